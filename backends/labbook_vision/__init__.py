@@ -1,0 +1,1 @@
+"""What the image backends share: data sets, augmentation, the classifier loop."""

@@ -1,0 +1,1 @@
+"""A lab book for studying how training shapes a model's interpretability."""

@@ -1,0 +1,1 @@
+"""From rows to numbers: columns, samples and units, tests, summary tables."""

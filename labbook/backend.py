@@ -1,0 +1,215 @@
+"""The plugin interface: subclass `Backend`, and talk to the lab book through `Run`.
+
+With `labbook.errors` and `labbook.style`, this is all that a backend imports from labbook.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from labbook.errors import UsageError
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+Scalar = bool | int | float | str
+Tensors = Mapping[str, Any]
+"""Torch tensors, or numpy arrays, by name."""
+Preset = Mapping[str, Any] | Callable[[Mapping[str, Any]], Mapping[str, Any]]
+"""Field values, or a function from the flags that the user gave to field values."""
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Data:
+    """Which data a run learns from. It holds no path, since lab books get shared."""
+
+    name: str
+    fingerprint: str
+    """A hash of the content. In a run's identity it takes the place of the `data` field."""
+    synthetic: bool = False
+
+
+class State(Protocol):
+    """All that a training loop needs to go on: weights, optimizer, random generators."""
+
+    def state_dict(self) -> Tensors: ...
+
+    def load_state_dict(self, tensors: dict[str, Any], /) -> object: ...
+
+
+class StoredRun(ABC):
+    """A run in the lab book, to read from."""
+
+    id: str
+    data: Data | None
+    """What `Backend.prepare` returned, or else the parent's data."""
+
+    @property
+    @abstractmethod
+    def config(self) -> Backend:
+        """The resolved config."""
+
+    @property
+    @abstractmethod
+    def parent(self) -> StoredRun:
+        """The run that this one was trained on, for a backend with a `parent_backend`."""
+
+    @abstractmethod
+    def peers(self) -> list[StoredRun]:
+        """The other finished runs of this backend and data that share a sweep with this one."""
+
+    @abstractmethod
+    def checkpoints(self) -> dict[str, str]:
+        """The SHA-256 of each checkpoint by name: a key for whatever is derived from weights."""
+
+    @abstractmethod
+    def weights(self, name: str = "final", framework: Literal["pt", "np"] = "pt") -> dict[str, Any]:
+        """A checkpoint's tensors, on the CPU, checked against its hash."""
+
+    @abstractmethod
+    def results(self, name: str) -> list[tuple[dict[str, Scalar], float]]:
+        """The coordinates and values of one result; empty if the run lacks it."""
+
+    @abstractmethod
+    def arrays(self, prefix: str = "") -> dict[str, NDArray[Any]]:
+        """The arrays stored with `Run.array` whose names start with `prefix`."""
+
+
+class Run(StoredRun):
+    """The run that is being trained or measured."""
+
+    device: str
+    """Where to compute: "auto", or a torch device name. It is no part of a run's identity."""
+    requested: bool
+    """Whether the user asked for the current measure, by `eval` or by name: it may download."""
+
+    @abstractmethod
+    def steps(
+        self, total: int, state: State | None = None, framework: Literal["pt", "np"] = "pt"
+    ) -> Iterator[int]:
+        """Count from 0 to `total` - 1 under a progress bar.
+
+        Pass `state` to the one main loop of `train`. It is saved between steps, every so often
+        and on Ctrl-C; a resumed run loads it and starts at the step after.
+        """
+
+    @abstractmethod
+    def log(self, step: int, **values: float) -> None:
+        """Add a point to curves. A `loss` that is not finite ends the run as `diverged`."""
+
+    @abstractmethod
+    def result(
+        self, *, at: Mapping[str, Scalar] | None = None, reason: str | None = None, **values: float
+    ) -> None:
+        """Record what statistics read, at coordinates. `reason` says why a value is NaN."""
+
+    @abstractmethod
+    def array(self, name: str, values: ArrayLike) -> None:
+        """Keep a numeric array for figures in the database itself; at most 4 MB."""
+
+    @abstractmethod
+    def save(self, tensors: Tensors, name: str = "final") -> None:
+        """Keep a checkpoint. Measures and child runs read the one named "final"."""
+
+    @abstractmethod
+    def note(self, **facts: Scalar) -> None:
+        """Record facts that are neither settings nor results, such as the precision chosen."""
+
+    @abstractmethod
+    def say(self, message: str) -> None:
+        """Tell the user something, on stderr."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """When a method marked with `measure` is computed."""
+
+    default: bool
+    peers: bool
+
+
+def measure(*, default: bool = True, peers: bool = False) -> Callable[[Method], Method]:
+    """Mark `def name(self, run: Run)` as an evaluation that works from the run's checkpoints.
+
+    Measures run after training, in the order written, and `labbook eval` adds missing ones.
+    With `default=False` one waits for `eval` or `--measures`. With `peers=True` it compares the
+    run with `run.peers()`: it runs when a sweep ends, and again when the peers have changed.
+    """
+
+    def mark(method: Method) -> Method:
+        vars(method)["labbook_measure"] = Measure(default, peers)
+        return method
+
+    return mark
+
+
+def figure(method: Method) -> Method:
+    """Mark `def name(self, run: StoredRun, option: int = 3) -> Figure` for `labbook plot`."""
+    vars(method)["labbook_figure"] = True
+    return method
+
+
+class Backend(BaseModel):
+    """A frozen config that can train itself. Each field becomes a flag, its docstring the help."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        validate_default=True,
+    )
+
+    version: ClassVar[int] = 1
+    """Raise it when a fix changes results, so that older runs no longer count as done."""
+    parent_backend: ClassVar[str | None] = None
+    """The backend whose runs this one is trained on."""
+    presets: ClassVar[Mapping[str, Preset]] = {}
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seed of every random draw in the run."""
+
+    def prepare(self, parent: StoredRun | None) -> tuple[Self, Data | None]:
+        """Check the config against its data and parent, and return it resolved, with its data.
+
+        This runs for every cell of a sweep before any trains. Raise `UsageError` to refuse.
+        """
+        return self, None
+
+    @abstractmethod
+    def train(self, run: Run) -> None:
+        """Train, and record through `run`."""
+
+    def load(self, run: StoredRun) -> Any:
+        """The trained model, for `labbook.open().load(run)`."""
+        raise UsageError(f"The backend of run {run.id} has no model to load.")
+
+    def export(self, run: StoredRun, folder: Path) -> None:
+        """Write the model into an empty folder, in the format that its field uses."""
+        raise UsageError(f"The backend of run {run.id} has no model to export.")
+
+    @classmethod
+    def measures(cls) -> dict[str, Measure]:
+        """The methods marked with `measure`, in the order written."""
+        return cls._marked("labbook_measure")
+
+    @classmethod
+    def figures(cls) -> list[str]:
+        """The names of the methods marked with `figure`."""
+        return list(cls._marked("labbook_figure"))
+
+    @classmethod
+    def _marked(cls, mark: str) -> dict[str, Any]:
+        members = {name: each for base in cls.__mro__[::-1] for name, each in vars(base).items()}
+        return {
+            name: vars(each)[mark]
+            for name, each in members.items()
+            if callable(each) and mark in getattr(each, "__dict__", ())
+        }

@@ -1,0 +1,42 @@
+"""Errors that reach the user as one message: the cause, then the next step."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LabbookError(Exception):
+    """Something went wrong that the user can put right. The command exits with 1."""
+
+    exit_code = 1
+
+
+class UsageError(LabbookError):
+    """The request itself is wrong. The command exits with 2."""
+
+    exit_code = 2
+
+
+class Unavailable(LabbookError):
+    """A measure can't be computed now. The run keeps its other results; `eval` tries again."""
+
+
+class NotApplicable(Unavailable):
+    """A measure has no meaning for this run, so there is nothing to try again."""
+
+
+class Diverged(LabbookError):
+    """Training reached a loss that is not finite."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a misspelt name: it offers the nearest names, or else lists some."""
+    names = sorted(set(known))
+    by_lower = {each.lower(): each for each in names}
+    close = [by_lower[each] for each in get_close_matches(name.lower(), by_lower, n=3)]
+    if close:
+        hint = " Did you mean " + " or ".join(f'"{each}"' for each in close) + "?"
+    elif names:
+        hint = " Choose from: " + ", ".join(names[:30]) + (", ..." if names[30:] else ".")
+    else:
+        hint = ""
+    return UsageError(f'There is no {kind} "{name}".{hint}')

@@ -1,0 +1,1 @@
+"""One module per format version of the lab book."""
