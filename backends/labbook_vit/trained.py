@@ -1,0 +1,43 @@
+"""A finished ViT run as others use it: its model, its images and their preprocessing."""
+
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from labbook.backend import StoredRun
+from labbook_vision.data import ImageSet, load
+from labbook_vit.config import Vit
+from labbook_vit.inputs import augmented, normalized
+from labbook_vit.model import VisionTransformer
+
+
+def load_model(run: StoredRun) -> VisionTransformer:
+    """The kept weights as a frozen float32 model on the CPU. This needs no data."""
+    weights = run.weights()
+    channels, classes = weights["patch_embed.proj.weight"].shape[1], len(weights["head.bias"])
+    with torch.device("meta"):
+        model = VisionTransformer(_config(run).shape(channels, classes))
+    model.load_state_dict(weights, assign=True)
+    return model.eval().requires_grad_(False)
+
+
+def load_images(run: StoredRun) -> ImageSet:
+    """The run's data at its image size, cut to its classes and images per class."""
+    config = _config(run)
+    assert run.data is not None
+    return load(run.data, config.image_size).subset(config.classes, config.per_class)
+
+
+def preprocess(run: StoredRun, pixels: Tensor, views: torch.Generator | None = None) -> Tensor:
+    """Turn uint8 [batch, channels, size, size] into the model's float32 input.
+
+    With `views`, a generator on the CPU, each image gets its own draw of the run's augmentation
+    (without Mixup and CutMix, which blend images).
+    """
+    config = _config(run)
+    return normalized(config, pixels / 255) if views is None else augmented(config, pixels, views)
+
+
+def _config(run: StoredRun) -> Vit:
+    return cast(Vit, run.config)
