@@ -1,0 +1,6 @@
+"""`python -m labbook`."""
+
+from labbook.cli.main import main
+
+if __name__ == "__main__":
+    main()

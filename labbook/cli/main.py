@@ -1,0 +1,109 @@
+"""The `labbook` command. It imports a subcommand's module only when that one is called."""
+
+import sys
+from pkgutil import resolve_name
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from labbook import plugins
+from labbook.errors import LabbookError, unknown
+
+COMMANDS = {
+    "run": ("run:app", "Train one run, or resume it."),
+    "sweep": ("sweep:app", "Train what is missing of a grid, arms or random draws."),
+    "eval": ("eval:evaluate", "Compute missing measures from checkpoints."),
+    "ls": ("ls:ls", "List runs."),
+    "show": ("show:show", "Show one run in full."),
+    "diff": ("diff:diff", "Show how two runs differ."),
+    "sql": ("sql:sql", "Run a read-only SQL query."),
+    "stats": ("stats:app", "Test for effects and correlations."),
+    "table": ("table:table", "Tabulate means or medians, with intervals."),
+    "plot": ("plot:plot", "Draw results, curves or a backend's pictures."),
+    "report": ("report:report", "Write a self-contained report."),
+    "import": ("importing:import_", "Bring in results from CSV or xlsx."),
+    "export": ("export:export", "Write results to a file, or a model to a folder."),
+    "merge": ("merge:merge", "Bring another lab book into this one."),
+    "rm": ("remove:rm", "Remove runs or sweeps."),
+    "gc": ("remove:gc", "Delete files that no run refers to."),
+    "backends": ("backends:backends", "List the installed backends."),
+}
+
+
+def as_command(target: Any, name: str) -> Any:
+    """A Typer app, or one function, as a command with plain help: users' text is no markup."""
+    holder = typer.Typer(rich_markup_mode=None)
+    if isinstance(target, typer.Typer):
+        holder.add_typer(target, name=name)
+    else:
+        holder.command(name)(target)
+    return typer.main.get_group(holder).commands[name]
+
+
+class Commands(TyperGroup):
+    """Lists the commands from a table, and loads the one that is called."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(dict.fromkeys([*COMMANDS, *plugins.installed(plugins.COMMANDS)]))
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name in COMMANDS:
+            return TyperCommand(cmd_name, help=COMMANDS[cmd_name][1])
+        try:
+            return self._load(ctx, cmd_name)
+        except LabbookError:
+            return TyperCommand(cmd_name, help="(This plugin can't be loaded.)")
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        return args[0], self._load(ctx, args[0]), args[1:]
+
+    def _load(self, ctx: Any, name: str) -> Any:
+        if name in COMMANDS:
+            return as_command(resolve_name(f"labbook.cli.{COMMANDS[name][0]}"), name)
+        if point := plugins.installed(plugins.COMMANDS).get(name):
+            return as_command(plugins.load(point), name)
+        raise unknown("command", name, self.list_commands(ctx))
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # Typer ends quietly, as `labbook ls | head` needs
+            raise
+        except (LabbookError, OSError) as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(getattr(error, "exit_code", 1)) from None
+
+
+app = typer.Typer(
+    cls=Commands,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"labbook {version('labbook')}")
+        raise typer.Exit
+
+
+@app.callback()
+def labbook(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A lab book for studying how training shapes a model's interpretability."""
+
+
+def main(args: list[str] | None = None) -> None:
+    args = sys.argv[1:] if args is None else args
+    if args and args[0].partition("=")[0] == "--db":  # people put it before the command, too
+        length = 1 if "=" in args[0] else 2
+        args = args[length:] + args[:length]
+    app(args, prog_name="labbook")

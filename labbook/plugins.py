@@ -1,0 +1,44 @@
+"""Finds plugins by their entry points, and imports one only when it is used."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING, Any
+
+from labbook.errors import LabbookError, unknown
+
+if TYPE_CHECKING:
+    from labbook.backend import Backend
+
+BACKENDS = "labbook.backends"
+COMMANDS = "labbook.commands"
+
+
+@cache
+def installed(group: str = BACKENDS) -> dict[str, EntryPoint]:
+    return {point.name: point for point in sorted(entry_points(group=group), key=lambda p: p.name)}
+
+
+def load(point: EntryPoint) -> Any:
+    """Import a plugin. Whatever is wrong with it becomes a message, and harms no other."""
+    try:
+        return point.load()
+    except (Exception, SystemExit) as error:
+        raise LabbookError(
+            f'The plugin "{point.name}" ({point.value}) can\'t be loaded: '
+            f"{type(error).__name__}: {error}. Repair or uninstall its package."
+        ) from error
+
+
+def backend(name: str) -> type[Backend]:
+    from labbook.backend import Backend
+
+    if name not in installed():
+        raise unknown("backend", name, installed())
+    found = load(installed()[name])
+    if not (isinstance(found, type) and issubclass(found, Backend)) or found.__abstractmethods__:
+        raise LabbookError(
+            f'The plugin "{name}" is not a subclass of labbook.backend.Backend with a train method.'
+        )
+    return found

@@ -1,0 +1,89 @@
+"""The git-ignored folder beside the database: checkpoints, locks and work in progress."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from labbook.errors import LabbookError
+
+CLAIM_PATIENCE = 0.25
+"""Seconds to wait for a lock, which a mere `is_held` in another process takes for a moment."""
+
+
+@dataclass(frozen=True)
+class Files:
+    """Paths in the folder. Nothing is created until something is written."""
+
+    folder: Path
+
+    def checkpoint(self, sha256: str) -> Path:
+        # The hash may come from a colleague's lab book, so it must not be able to name a path.
+        if not sha256.isalnum():
+            raise LabbookError(f'"{sha256}" is not the hash of a checkpoint.')
+        return self.folder / "checkpoints" / f"{sha256}.safetensors"
+
+    def staging(self, holder: str) -> Path:
+        """Where the holder of a lock prepares files. `gc` leaves it alone while it is held."""
+        return self.make("staging", holder)
+
+    def make(self, *parts: str) -> Path:
+        """A subfolder, created if need be."""
+        path = self.folder.joinpath(*parts)
+        path.mkdir(parents=True, exist_ok=True)
+        if not (ignore := self.folder / ".gitignore").exists():
+            ignore.write_text("*\n")
+        return path
+
+    def keep(self, staged: Path, sha256: str) -> None:
+        """Move a staged file into place. Call it in the transaction that records the file."""
+        self.make("checkpoints")
+        staged.replace(self.checkpoint(sha256))
+
+    @contextmanager
+    def hold(self, name: str, wait: bool = False) -> Iterator[bool]:
+        """Try to hold a lock, which the system lets go of if this process dies."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.make("locks") / name)
+        try:
+            lock.acquire(timeout=-1 if wait else CLAIM_PATIENCE)
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            shutil.rmtree(self.folder / "staging" / name, ignore_errors=True)
+            lock.release()
+
+    def is_held(self, name: str) -> bool:
+        """Whether a live process holds the lock."""
+        from filelock import FileLock, Timeout
+
+        path = self.folder / "locks" / name
+        if not path.exists():
+            return False
+        try:
+            with FileLock(path, timeout=0):
+                return False
+        except (Timeout, PermissionError):  # in a colleague's folder we can't tell: believe the row
+            return True
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Write a file that survives a power cut, as the row that will name it does."""
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

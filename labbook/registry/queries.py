@@ -1,0 +1,134 @@
+"""Reads over many runs. Each takes a fixed number of queries, however many runs there are."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from functools import cache
+from sqlite3 import Connection
+from typing import Any
+
+from labbook.errors import UsageError, unknown
+from labbook.registry.files import Files
+from labbook.registry.records import ResultRecord, RunRecord, Status, load_number
+
+RUN_COLUMNS = [each.name for each in fields(RunRecord) if each.name not in ("params", "sweeps")]
+
+Curves = dict[str, list[tuple[int, float]]]
+
+
+def among(**filters: Collection[str] | None) -> tuple[str, list[str]]:
+    """A WHERE clause and its arguments: each column among its values, or any where None."""
+    given = {column: values for column, values in filters.items() if values is not None}
+    tests = [f"{column} IN (SELECT value FROM json_each(?))" for column in given]
+    return " WHERE " + " AND ".join(tests or ["1"]), [json.dumps([*v]) for v in given.values()]
+
+
+def runs(db: Connection, files: Files, ids: Collection[str] | None = None) -> dict[str, RunRecord]:
+    """Runs by id, oldest first, with their parameters and sweeps."""
+    where, arguments = among(id=ids)
+    rows = db.execute(
+        f"SELECT {', '.join(RUN_COLUMNS)} FROM run {where} ORDER BY created, rowid", arguments
+    )
+    found = {row[0]: RunRecord(*row) for row in rows}
+    for run in found.values():
+        run.synthetic = bool(run.synthetic)
+        if run.status == Status.RUNNING and not files.is_held(run.id):
+            run.status = Status.LOST.value
+    where, arguments = among(run_id=ids)
+    for run_id, name, value, is_json in db.execute(
+        f"SELECT run_id, name, value, is_json FROM param {where}", arguments
+    ):
+        found[run_id].params[name] = json.loads(value) if is_json else value
+    for run_id, sweep in db.execute(f"SELECT run_id, sweep FROM member {where}", arguments):
+        found[run_id].sweeps.append(sweep)
+    return found
+
+
+def results(
+    db: Connection, ids: Collection[str] | None = None, names: Collection[str] | None = None
+) -> dict[str, list[ResultRecord]]:
+    """Results by run id. Equal coordinates share one dict: don't change it."""
+    where, arguments = among(run_id=ids, name=names)
+    coordinates = cache(json.loads)
+    found = defaultdict(list)
+    for run_id, name, at, value, reason in db.execute(
+        f"SELECT run_id, name, at, value, reason FROM result {where}", arguments
+    ):
+        found[run_id].append(ResultRecord(name, coordinates(at), load_number(value), reason))
+    return found
+
+
+def curves(
+    db: Connection, ids: Collection[str] | None = None, names: Collection[str] | None = None
+) -> dict[str, Curves]:
+    """Each run's curves by name, as (step, value) in the order of steps."""
+    where, arguments = among(run_id=ids, name=names)
+    found: dict[str, Curves] = defaultdict(lambda: defaultdict(list))
+    for run_id, name, step, value in db.execute(
+        f"SELECT run_id, name, step, value FROM point {where} ORDER BY 1, 2, 3", arguments
+    ):
+        found[run_id][name].append((step, load_number(value)))
+    return found
+
+
+def remarks(db: Connection, ids: Collection[str] | None = None) -> dict[str, dict[str, Any]]:
+    """Each run's `error`, `notes`, `provenance`, and `missing`: why a measure gave no results."""
+    where, arguments = among(id=ids)
+    rows = db.execute(f"SELECT id, error, notes, provenance FROM run {where}", arguments)
+    found = {
+        run_id: {
+            "error": error,
+            "notes": json.loads(notes),
+            "provenance": json.loads(provenance),
+            "missing": {},
+        }
+        for run_id, error, notes, provenance in rows
+    }
+    where, arguments = among(run_id=ids)
+    for run_id, name, missing in db.execute(
+        f"SELECT run_id, name, missing FROM stage {where} AND missing IS NOT NULL", arguments
+    ):
+        found[run_id]["missing"][name] = missing
+    return found
+
+
+def sweeps(db: Connection) -> dict[str, list[str]]:
+    """The ids in each sweep, oldest first."""
+    found = defaultdict(list)
+    for name, run_id in db.execute(
+        "SELECT sweep, run_id FROM member JOIN sweep ON sweep = sweep.name "
+        "JOIN run ON run_id = run.id ORDER BY sweep.created, run.created, run.rowid"
+    ):
+        found[name].append(run_id)
+    return dict(found)
+
+
+def find_run(db: Connection, prefix: str, kind: str = "run", others: Collection[str] = ()) -> str:
+    """The id that starts with `prefix`. `others` are further names to suggest."""
+    ids: list[str] = [run_id for (run_id,) in db.execute("SELECT id FROM run")]
+    matches = [run_id for run_id in ids if prefix and run_id.startswith(prefix.lower())]
+    if not matches:
+        raise unknown(kind, prefix, [*ids, *others])
+    if len(matches) > 1:
+        raise UsageError(
+            f'{len(matches)} runs start with "{prefix}", such as {matches[0]} and {matches[1]}. '
+            "Type more of the id."
+        )
+    return matches[0]
+
+
+def find_runs(db: Connection, name: str) -> list[str]:
+    """The ids in the sweep of that name, or else the one id that starts with it."""
+    members = sweeps(db)
+    return members.get(name) or [find_run(db, name, "run or sweep", members)]
+
+
+def lineage(everything: Mapping[str, RunRecord], run_id: str) -> list[RunRecord]:
+    """The run, its parent, and so on up."""
+    chain = [everything[run_id]]
+    while (parent := chain[-1].parent_id) is not None:
+        chain.append(everything[parent])
+    return chain

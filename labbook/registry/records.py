@@ -1,0 +1,112 @@
+"""Runs and results as plain Python values, and how they are spelt in the database."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import secrets
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+ID_LENGTH = 10
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    DIVERGED = "diverged"
+    INTERRUPTED = "interrupted"
+    LOST = "lost"
+    """Never stored: the row says running, but no process holds the run's lock."""
+
+
+SETTLED = (Status.DONE, Status.DIVERGED)
+"""Training again would give the same, so these are never resumed."""
+
+
+class ResultRecord(NamedTuple):
+    name: str
+    at: dict[str, Any]
+    value: float
+    reason: str | None = None
+
+
+@dataclass(slots=True)
+class RunRecord:
+    """A run's row with its parameters and sweeps. See `tables.Run` for the fields."""
+
+    id: str
+    backend: str
+    version: int
+    identity: str
+    parent_id: str | None
+    status: str
+    data_name: str | None
+    data_fingerprint: str | None
+    synthetic: bool
+    created: float
+    finished: float | None = None
+    heartbeat: float | None = None
+    progress: float = 0.0
+    wall_seconds: float | None = None
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None
+    energy_kwh: float | None = None
+    co2e_kg: float | None = None
+    energy_kind: str | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    sweeps: list[str] = field(default_factory=list)
+
+
+def new_id(seed: str | None = None) -> str:
+    """A global id, random unless derived from `seed`. A first letter keeps it from spreadsheets'
+    number parsing; one past "f" keeps it from looking like a hash."""
+    number = int(digest(seed), 16) if seed else secrets.randbits(64)
+    characters = []
+    for alphabet in ["ghkmnpqrstuvwxyz", *[string.digits + "abcdefghjkmnpqrstvwxyz"] * ID_LENGTH]:
+        number, index = divmod(number, len(alphabet))
+        characters.append(alphabet[index])
+    return "".join(characters[:ID_LENGTH])
+
+
+def identity(
+    backend: str,
+    version: int,
+    params: Mapping[str, Any],
+    fingerprint: str | None,
+    parent_identity: str | None,
+) -> str:
+    """What makes two runs the same experiment. Data counts by content, whatever it is called."""
+    if fingerprint is not None:
+        params = {**params, "data": fingerprint}
+    return digest([backend, version, params, parent_identity])
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]
+
+
+def canonical(value: object) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def store_param(value: Any) -> tuple[Any, bool]:
+    """A parameter as (value, is_json): as it is where SQLite has the type, else as JSON."""
+    native = (
+        value is None
+        or type(value) is str
+        or (type(value) is int and abs(value) < 2**63)
+        or (type(value) is float and not math.isnan(value))
+    )
+    return (value, False) if native else (canonical(value), True)
+
+
+def load_number(value: float | None) -> float:
+    """SQLite stores NaN as NULL."""
+    return math.nan if value is None else value
