@@ -1,0 +1,57 @@
+"""The look of every figure, labbook's own and the backends'. It needs no pyplot and no screen."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+if TYPE_CHECKING:
+    from matplotlib.backend_bases import RendererBase
+    from numpy.typing import NDArray
+
+COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+"""Okabe and Ito's colour-blind safe palette, with grey for its yellow, which is faint on white."""
+DIVERGING = "RdBu_r"
+"""The colormap for signed values: blue below zero, red above."""
+SEQUENTIAL = "viridis"
+PANEL = (4.6, 3.2)
+"""Inches. One panel fits a column of a paper."""
+
+_LOOK: dict[Any, Any] = {
+    "axes.prop_cycle": f"cycler(color={COLORS})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.axisbelow": True,
+    "axes.linewidth": 0.7,
+    "font.size": 9,
+    "grid.color": "#e6e6e6",
+}
+_NUMBER_AS_MATH = r"$\mathdefault{"
+"""How matplotlib's own tick labels start, such as the powers of ten on a log axis."""
+
+
+class PlainTextFigure(Figure):
+    """A figure in which "$" is a dollar sign: labels hold users' names, never formulas."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        for axes in self.axes:
+            axes.get_xticklabels()  # tick labels exist only once they are asked for
+            axes.get_yticklabels()
+        for text in self.findobj(Text):
+            if "$" in text.get_text() and not text.get_text().startswith(_NUMBER_AS_MATH):
+                text.set_parse_math(False)
+        super().draw(renderer)
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None
+) -> tuple[Figure, NDArray[Any]]:
+    """A figure of `size` inches that lays itself out, and its axes as a [rows, columns] array."""
+    with matplotlib.rc_context(_LOOK):
+        figure = PlainTextFigure(
+            figsize=size or (PANEL[0] * columns, PANEL[1] * rows), layout="constrained"
+        )
+        return figure, figure.subplots(rows, columns, squeeze=False)
