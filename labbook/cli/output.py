@@ -1,0 +1,54 @@
+"""Printing results, and the options that choose runs and formats."""
+
+import shutil
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from labbook import formats
+from labbook.cli import completion
+from labbook.formats import Table
+
+Format = Annotated[formats.Format, typer.Option("--format", help="How to print the table.")]
+TABLE = formats.Format.TABLE
+Where = Annotated[
+    str | None,
+    typer.Option(
+        "--where",
+        metavar="CONDITION",
+        help="Keep what meets a condition, such as 'wd > 0 and layer in (9, 10)'.",
+    ),
+]
+Sweep = Annotated[
+    str | None,
+    typer.Option(
+        "--sweep",
+        metavar="NAMES",
+        help="Keep the runs of these sweeps (a,b).",
+        autocompletion=completion.sweeps,
+    ),
+]
+
+
+def terminal_width() -> int | None:
+    """The terminal's columns, or None when the output is piped."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def print_json(value: Any) -> None:
+    print(formats.to_json(value))
+
+
+def print_table(table: Table, form: formats.Format = TABLE, as_json: bool = False) -> None:
+    """Print to stdout. Where the format has no place for notes, they go to stderr."""
+    form = formats.Format.JSON if as_json else form
+    print(formats.render(table, form, terminal_width()))
+    if form in (formats.Format.JSON, formats.Format.CSV):
+        for note in table.notes:
+            say(note)
+
+
+def say(message: str) -> None:
+    """Tell the user something that is no part of the result."""
+    print(formats.escape_terminal(message), file=sys.stderr)

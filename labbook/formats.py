@@ -1,0 +1,248 @@
+"""Tables as text, CSV, Markdown, LaTeX or strict JSON, and the escaping of users' text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import re
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+    LATEX = "latex"
+
+
+class Figures(str):
+    """Numbers already spelt out, such as "-0.5 [-0.8, 0.1]". They align to the right."""
+
+    __slots__ = ()
+
+
+@dataclass
+class Table:
+    """Cells are plain values, and None is a missing one. CSV and JSON hold only the cells."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    title: str = ""
+    notes: Sequence[str] = field(default_factory=list)
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds only numbers."""
+        numbers = {int, float, Figures, type(None)}
+        by_column = zip(*self.rows, strict=True) if self.rows else ([""] for _ in self.columns)
+        return [
+            all(kind in numbers or issubclass(kind, float) for kind in set(map(type, cells)))
+            for cells in by_column
+        ]
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A number for people: `digits` significant figures, and all of a whole part below 10^9."""
+    if isinstance(value, int):
+        return str(value)
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "inf" if value > 0 else "-inf"
+    if 10**digits - 0.5 <= abs(value) < 1e9:
+        return f"{value:.0f}"
+    return f"{value + 0.0:.{digits}g}"  # adding zero turns -0.0 into 0.0
+
+
+def text(value: Any) -> str:
+    """Any cell for people. It still needs the escaping of wherever it goes."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return number(value)
+    return exact(value)
+
+
+def exact(value: Any) -> str:
+    """Any cell at full precision. Use it for settings, where rounding could merge two levels."""
+    if value is None:
+        return ""
+    value = plain(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def plain(value: Any) -> Any:
+    """A value that strict JSON can hold: NaN and the infinities become strings."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else json.dumps(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    if isinstance(value, bytes):
+        return value.hex()
+    return plain(value.tolist())  # numpy's scalars and arrays
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON. A list has one item on each line, which is quick to write and to grep."""
+    if isinstance(value, list) and value:
+        return "[\n" + ",\n".join(map(_json_line, value)) + "\n]"
+    return json.dumps(plain(value), indent=2, allow_nan=False)
+
+
+_encode_strictly = json.JSONEncoder(allow_nan=False).encode
+
+
+def _json_line(value: Any) -> str:
+    try:
+        return _encode_strictly(value)
+    except (ValueError, TypeError):  # walking every value first would triple the time of `ls`
+        return _encode_strictly(plain(value))
+
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # or a row's first cell is an argument of \\
+    | {"τ": r"$\tau$", "ε": r"$\varepsilon$", "²": "$^2$", "×": r"$\times$", "±": r"$\pm$"}
+)
+
+
+def escape_terminal(words: str) -> str:
+    """Spell out control characters, so that text can't move the cursor or break a row."""
+    if words.isprintable():
+        return words
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), words)
+
+
+def escape_markdown(words: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", escape_terminal(words))
+
+
+def escape_latex(words: str) -> str:
+    return escape_terminal(words).translate(_LATEX)
+
+
+def escape_formula(words: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return "'" + words if _FORMULA.match(words) else words
+
+
+def unescape_formula(words: str) -> str:
+    """Undo `escape_formula`."""
+    return words[1:] if words.startswith("'") and _FORMULA.match(words) else words
+
+
+def render(table: Table, form: Format | str, width: int | None = None) -> str:
+    """The table without a final newline. `width` wraps the title and notes of plain text."""
+    match Format(form):
+        case Format.TABLE:
+            return _to_text(table, width)
+        case Format.JSON:
+            return to_json(table.records())
+        case Format.CSV:
+            return _to_csv(table)
+        case Format.MARKDOWN:
+            return _to_markdown(table)
+        case Format.LATEX:
+            return _to_latex(table)
+
+
+def _to_csv(table: Table) -> str:
+    def line(row: Iterable[Any]) -> str:
+        out = io.StringIO()  # with its default line end, the writer quotes both \r and \n
+        csv.writer(out).writerow(escape_formula(v) if isinstance(v, str) else exact(v) for v in row)
+        return out.getvalue().removesuffix("\r\n")
+
+    return "\n".join(map(line, [table.columns, *table.rows]))
+
+
+def _to_markdown(table: Table) -> str:
+    def line(row: Iterable[Any]) -> str:
+        cells = (v if isinstance(v, Figures) else escape_markdown(text(v)) for v in row)
+        return "| " + " | ".join(cells) + " |"
+
+    rule = "|" + "|".join("--:" if right else ":--" for right in table.numeric()) + "|"
+    blocks = [
+        table.title and f"**{escape_markdown(table.title)}**",
+        "\n".join([line(table.columns), rule, *map(line, table.rows)]) if table.columns else "",
+        "\n".join(f"- {escape_markdown(note)}" for note in table.notes),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _to_latex(table: Table) -> str:
+    """A booktabs tabular, to put in a table environment. The title and notes are comments."""
+
+    def line(row: Iterable[Any]) -> str:
+        return " & ".join(escape_latex(text(cell)) for cell in row) + r" \\"
+
+    lines = [f"% {escape_terminal(words)}" for words in (table.title, *table.notes) if words]
+    if table.columns:
+        alignment = "".join("r" if right else "l" for right in table.numeric())
+        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(table.columns)]
+        lines += [r"\midrule", *map(line, table.rows), r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines)
+
+
+GAP = "  "
+
+
+def padded_columns(table: Table) -> list[list[str]]:
+    """Each column as lines of one width, its heading first."""
+    columns = []
+    for right, *cells in zip(table.numeric(), table.columns, *table.rows, strict=True):
+        lines = [escape_terminal(text(cell)) for cell in cells]
+        widths = list(map(display_width, lines))
+        widest = max(widths)
+        pad = str.rjust if right else str.ljust
+        columns.append([pad(s, widest + len(s) - w) for s, w in zip(lines, widths, strict=True)])
+    return columns
+
+
+def display_width(words: str) -> int:
+    if words.isascii():
+        return len(words)
+    from rich.cells import cell_len
+
+    return cell_len(words)
+
+
+def _to_text(table: Table, width: int | None) -> str:
+    def wrapped(words: str) -> str:
+        words = escape_terminal(words)
+        if width is None or words.startswith("labbook "):  # a command must paste as one line
+            return words
+        return textwrap.fill(words, width, subsequent_indent=GAP, break_on_hyphens=False)
+
+    lines = [wrapped(table.title)] if table.title else []
+    for index, block in enumerate(_blocks(padded_columns(table), width)):
+        lines += [""] * (index > 0) + [GAP.join(row).rstrip() for row in zip(*block, strict=True)]
+    return "\n".join([*lines, *map(wrapped, table.notes)])
+
+
+def _blocks(columns: list[list[str]], width: int | None) -> list[list[list[str]]]:
+    """Columns in groups that fit the width, each starting with the first. No cell is cut."""
+    blocks = [columns[:2]]
+    for column in columns[2:]:
+        headings = GAP.join(each[0] for each in [*blocks[-1], column])
+        if width is not None and display_width(headings) > width:
+            blocks.append(columns[:1])
+        blocks[-1].append(column)
+    return blocks
