@@ -1,1 +1,22 @@
-"""Image data sets."""
+"""Image data sets: found by name or path, decoded once, and split the same way everywhere."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from labbook_vision.data.names import mirror_pairs
+from labbook_vision.data.sources import Source, identify, load
+
+if TYPE_CHECKING:
+    from labbook_vision.data.imageset import ImageSet
+
+__all__ = ["ImageSet", "Source", "identify", "load", "mirror_pairs"]
+
+
+def __getattr__(name: str) -> object:
+    """Import numpy only for those who ask for `ImageSet`, so that `--help` stays fast."""
+    if name != "ImageSet":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from labbook_vision.data.imageset import ImageSet
+
+    return ImageSet

@@ -1,0 +1,199 @@
+"""Data sets that come as arrays: IDX files, as MNIST does, and .npz files."""
+
+import gzip
+import math
+import re
+import struct
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labbook.errors import LabbookError, UsageError
+from labbook_vision.data.collection import TEST, TRAIN, VAL, Collection, Layout, Pixels, entries
+from labbook_vision.data.limits import MAX_ARRAY_BYTES, MAX_IMAGES, check_limit
+
+Array = NDArray[Any]
+IDX_NAME = re.compile(
+    r"(?P<set>.*?)(?P<part>train|t10k|test)[-_](?P<kind>images|labels)[-.]idx\d-ubyte(\.gz)?", re.I
+)
+NPZ_PARTS = {TRAIN: "train", VAL: "val", TEST: "test"}
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Name the file in whatever a damaged one raises."""
+    try:
+        yield
+    except (ValueError, EOFError, BadZipFile, gzip.BadGzipFile, zlib.error, struct.error) as error:
+        raise LabbookError(
+            f"{path} is damaged, or is not {kind} ({error}). Get a fresh copy."
+        ) from error
+
+
+def find_idx(path: Path) -> Layout | None:
+    """A folder of IDX files, or any one of them."""
+    given = IDX_NAME.fullmatch(path.name)
+    if path.is_file() and not given:
+        return None
+    folder = path.parent if path.is_file() else path
+    matches = [match for each in entries(folder) if (match := IDX_NAME.fullmatch(each.name))]
+    matches = [match for match in matches if not given or match["set"] == given["set"]]
+    if not matches:
+        return None
+    if len({match["set"] for match in matches}) > 1:
+        raise UsageError(
+            f"{folder} holds several IDX data sets. Give one file of the one you mean."
+        )
+    files = {}
+    for match in reversed(matches):  # so that an unpacked file wins over its .gz
+        part = TRAIN if match["part"].lower() == "train" else TEST
+        file = folder / match.string  # Kaggle's copy wraps each file in a folder of its name
+        if file.is_file():
+            files[part, match["kind"].lower()] = file
+    parts = sorted({TRAIN} | {part for part, _ in files})
+    for part, kind in ((part, kind) for part in parts for kind in ("images", "labels")):
+        if (part, kind) not in files:
+            raise UsageError(f"{folder} lacks the IDX file of {NPZ_PARTS[part]} {kind}. Add it.")
+
+    def read() -> Collection:
+        pairs = {p: (read_idx(files[p, "images"]), read_idx(files[p, "labels"])) for p in parts}
+        return from_arrays(pairs, None, folder)
+
+    return Layout(list(files.values()), read)
+
+
+def read_idx(path: Path) -> Array:
+    """An IDX file of unsigned bytes."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with reading(path, "an IDX file"), opener(path, "rb") as file:
+        magic, dimensions = struct.unpack(">3sB", file.read(4))
+        if magic != b"\0\0\x08":
+            raise ValueError("it does not start as one of unsigned bytes does")
+        shape = struct.unpack(f">{dimensions}I", file.read(4 * dimensions))
+        check_limit(math.prod(shape), MAX_ARRAY_BYTES, "bytes", path)
+        values = file.read(math.prod(shape) + 1)  # reaching the end makes gzip check its CRC
+        if len(values) != math.prod(shape):
+            raise ValueError("its length is not what its header says")
+        return np.frombuffer(values, np.uint8).reshape(shape)
+
+
+def find_npz(path: Path) -> Layout | None:
+    """An .npz file with `x_train` and `y_train`, and perhaps `x_val`, `x_test` and their labels."""
+    if path.suffix.lower() != ".npz" or not path.is_file():
+        return None
+    return Layout([path], lambda: read_npz(path))
+
+
+def read_npz(path: Path) -> Collection:
+    """Read an .npz file without unpickling anything."""
+    with reading(path, "an .npz file of plain arrays"):
+        with ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        check_limit(unpacked, MAX_ARRAY_BYTES, "bytes", path)
+        with np.load(path, allow_pickle=False) as file:
+            pairs = {}
+            for part, name in NPZ_PARTS.items():
+                keys = f"x_{name}", f"y_{name}"
+                if all(key in file for key in keys):
+                    pairs[part] = file[keys[0]], file[keys[1]]
+                elif part == TRAIN or any(key in file for key in keys):
+                    raise UsageError(
+                        f"{path} needs both {' and '.join(keys)}, but holds "
+                        f"{', '.join(file.files[:20]) or 'nothing'}. Save it with those names."
+                    )
+            names = (
+                file["class_names"].astype(str).ravel().tolist() if "class_names" in file else None
+            )
+    return from_arrays(pairs, names, path)
+
+
+def from_arrays(
+    pairs: Mapping[int, tuple[Array, Array]], names: Sequence[str] | None, where: Path
+) -> Collection:
+    """Join each part's images and labels. `names` is indexed by label."""
+    check_limit(sum(y.shape[0] for _, y in pairs.values() if y.ndim), MAX_IMAGES, "images", where)
+    images = {part: channels_last(x, where) for part, (x, _) in pairs.items()}
+    labels = {part: as_labels(y, len(images[part]), where) for part, (_, y) in pairs.items()}
+    if len({each.shape[1:] for each in images.values()}) > 1:
+        raise UsageError(f"The training and test images of {where} differ in shape. Resize them.")
+    values = np.unique(labels[TRAIN])
+    joined = np.concatenate(list(labels.values()))
+    if len(strangers := np.setdiff1d(joined, values)):
+        raise UsageError(
+            f"{where} has no training image with the label {strangers[0]}, which other images "
+            "have. Add some, or remove those."
+        )
+    return Collection(
+        as_bytes(np.concatenate(list(images.values())), where),
+        np.searchsorted(values, joined).astype(np.int64),
+        np.repeat(list(labels), [len(each) for each in labels.values()]),
+        class_names(values, names, where),
+    )
+
+
+def channels_last(images: Array, where: Path) -> Array:
+    """Images as [images, height, width, 1 or 3]."""
+    if images.size and images.ndim == 3:
+        return images[..., None]
+    if images.size and images.ndim == 4 and images.shape[3] in (1, 3):
+        return images
+    if images.size and images.ndim == 4 and images.shape[1] in (1, 3):
+        return images.transpose(0, 2, 3, 1)
+    raise UsageError(
+        f"The images in {where} have the shape {images.shape}. "
+        "Save them as [N, H, W], or as [N, H, W, C] or [N, C, H, W] with 1 or 3 channels."
+    )
+
+
+def as_bytes(images: Array, where: Path) -> Pixels:
+    """Pixels from 0 to 255, from whole numbers in that range or fractions from 0 to 1."""
+    if images.dtype == np.uint8:
+        return images
+    if images.dtype.kind in "biuf" and images.min() >= 0:
+        brightest = images.max()
+        if brightest <= 1:
+            return np.rint(images * np.float32(255)).astype(np.uint8)
+        if brightest <= 255:
+            return np.rint(images).astype(np.uint8)
+        if images.dtype == np.uint16:
+            return np.rint(images / np.float32(257)).astype(np.uint8)
+    raise UsageError(
+        f"The pixels in {where} are not numbers from 0 to 1 or from 0 to 255. "
+        "Save them as uint8, without normalising them."
+    )
+
+
+def as_labels(labels: Array, count: int, where: Path) -> Array:
+    """One label for each image, from whole numbers, text or one-hot rows."""
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
+        labels = labels.argmax(1)
+    if labels.shape != (count,):
+        raise UsageError(
+            f"{where} has {count:,} images, but labels of the shape {labels.shape}. "
+            "Save one label for each image."
+        )
+    if labels.dtype.kind in "US":
+        return labels.astype(str)
+    if labels.dtype.kind in "biuf" and np.isfinite(labels).all() and (labels % 1 == 0).all():
+        return labels.astype(np.int64)
+    raise UsageError(f"The labels in {where} are not classes. Save whole numbers or text.")
+
+
+def class_names(values: Array, names: Sequence[str] | None, where: Path) -> list[str]:
+    """A name for each label value that occurs."""
+    if names is None or values.dtype.kind == "U":
+        return [str(value) for value in values]
+    if values[0] >= 0 and values[-1] < len(names):
+        return [names[value] for value in values]
+    raise UsageError(
+        f"{where} has {len(names)} class names, but labels from {values[0]} to {values[-1]}. "
+        "Give a name for each label, counting from 0."
+    )

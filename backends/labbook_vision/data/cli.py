@@ -1,0 +1,86 @@
+"""`labbook data`: name local data sets, and list them."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from labbook_vision.data import sources
+from labbook_vision.data.names import BUILT_IN, SIGNS
+from labbook_vision.data.places import Location, explaining_file_errors, locations
+
+app = typer.Typer(help="Name local data sets, and list them.")
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.callback(invoke_without_command=True)
+def data(context: typer.Context, as_json: AsJson = False) -> None:
+    """Name local data sets, and list them."""
+    context.obj = as_json
+    if context.invoked_subcommand is None:
+        ls(context)
+
+
+@app.command()
+def add(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="What to give to --data from now on.")],
+    path: Annotated[Path, typer.Argument(help="A folder of images or IDX files, or an .npz file.")],
+    as_json: AsJson = False,
+) -> None:
+    """Check the data at PATH, and give it a name."""
+    sources.add(name, path)
+    row = describe(name, locations()[name])
+    if as_json or context.obj:
+        print(json.dumps(row, indent=2))
+        return
+    splits = ", ".join(f"{split} {count:,}" for split, count in row["splits"].items())
+    print(f"Added {name}: {row['images']:,} images of {row['classes']:,} classes ({splits}).")
+    print(f"Use it with --data {name}.")
+
+
+@app.command()
+def ls(context: typer.Context, as_json: AsJson = False) -> None:
+    """List the built-in data sets and your own."""
+    with explaining_file_errors():
+        known = dict.fromkeys(BUILT_IN) | dict(sorted(locations().items()))
+        rows = [describe(name, location) for name, location in known.items()]
+    if as_json or context.obj:
+        print(json.dumps(rows, indent=2))
+    else:
+        print_table(rows)
+
+
+def describe(name: str, location: Location | None) -> dict[str, Any]:
+    """What is known of a data set without reading or fetching it."""
+    from labbook_vision.data.cache import read_index
+    from labbook_vision.data.signs import FINGERPRINT
+    from labbook_vision.data.splits import SPLITS
+
+    if location:
+        fingerprint = location.fingerprint
+        status = "ready" if Path(location.path).exists() else "missing"
+    else:
+        fingerprint = FINGERPRINT if name == SIGNS else None
+        status = "synthetic" if name == SIGNS else "not downloaded"
+    index = read_index(fingerprint) if fingerprint else None
+    return {
+        "name": name,
+        "status": status,
+        "synthetic": name == SIGNS,
+        "images": index and len(index.labels),
+        "classes": index and len(index.class_names),
+        "splits": index and {s: int((index.splits == i).sum()) for i, s in enumerate(SPLITS)},
+        "fingerprint": fingerprint,
+        "path": location and location.path,
+    }
+
+
+def print_table(rows: list[dict[str, Any]]) -> None:
+    """Plain columns, so that a long path is never cut or wrapped."""
+    keys = ("name", "status", "images", "classes", "path")
+    lines = [keys, *(tuple(str(row[key] or "-") for key in keys) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -1,0 +1,55 @@
+"""What every layout is read into, and the folder listing that the layouts share."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+Indices = NDArray[np.int64]
+
+TRAIN, VAL, TEST = range(3)
+"""The parts into which a data set's makers divided it."""
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Labelled images in the source's order."""
+
+    images: Pixels | list[str]
+    """An array [images, height, width, channels], or the paths of image files."""
+    labels: Indices
+    parts: Indices
+    class_names: Sequence[str]
+    groups: Sequence[str] | None = None
+    """Images of one group stay in one split. Without groups, identical images do."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A data set that has been recognised, but not read."""
+
+    files: Sequence[str | Path]
+    """All that `read` depends on: while these are unchanged, the cache is used."""
+    read: Callable[[], Collection]
+
+
+def entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """What a folder holds, by name, less what operating systems and editors leave there."""
+    with os.scandir(folder) as found:
+        kept = [each for each in found if not each.name.startswith((".", "__MACOSX", "@eaDir"))]
+    return sorted(kept, key=lambda each: each.name)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """The folders in a folder, by name."""
+    return [Path(each) for each in entries(folder) if each.is_dir()]
+
+
+def say(message: str) -> None:
+    """Tell the user something, on stderr."""
+    print(message, file=sys.stderr, flush=True)

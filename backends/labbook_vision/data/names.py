@@ -1,0 +1,65 @@
+"""The built-in names of data sets and of their classes."""
+
+from collections.abc import Sequence
+
+SIGNS = "signs"
+DOWNLOADS = {
+    "mnist": "MNIST",
+    "fashion-mnist": "FashionMNIST",
+    "cifar10": "CIFAR10",
+    "cifar100": "CIFAR100",
+    "gtsrb": "GTSRB",
+}
+"""The class in `torchvision.datasets` that fetches each."""
+BUILT_IN = (SIGNS, *DOWNLOADS)
+
+GTSRB_CLASSES = (
+    *(f"speed limit {limit}" for limit in (20, 30, 50, 60, 70, 80)),
+    "end of speed limit 80",
+    "speed limit 100",
+    "speed limit 120",
+    "no passing",
+    "no passing for trucks",
+    "priority at next crossing",
+    "priority road",
+    "yield",
+    "stop",
+    "no vehicles",
+    "no trucks",
+    "no entry",
+    "general caution",
+    "curve left",
+    "curve right",
+    "double curve",
+    "bumpy road",
+    "slippery road",
+    "road narrows on the right",
+    "road work",
+    "traffic signals",
+    "pedestrians",
+    "children crossing",
+    "bicycles crossing",
+    "ice or snow",
+    "wild animals",
+    "end of all limits",
+    "turn right ahead",
+    "turn left ahead",
+    "ahead only",
+    "straight or right",
+    "straight or left",
+    "keep right",
+    "keep left",
+    "roundabout",
+    "end of no passing",
+    "end of no passing for trucks",
+)
+
+
+def mirror_pairs(class_names: Sequence[str]) -> list[tuple[str, str]]:
+    """The pairs of classes that a horizontal flip confuses: names that differ by left and right."""
+    by_lower = {name.lower(): name for name in class_names}
+    return [
+        (name, by_lower[lower.replace("left", "right")])
+        for lower, name in by_lower.items()
+        if "left" in lower and lower.replace("left", "right") in by_lower
+    ]

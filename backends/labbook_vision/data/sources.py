@@ -1,0 +1,189 @@
+"""From what the user typed to a data set, and from a run's fingerprint back to its images."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from labbook.backend import Data
+from labbook.errors import LabbookError, Unavailable, UsageError, unknown
+from labbook_vision.data.limits import MAX_SIZE
+from labbook_vision.data.names import BUILT_IN, DOWNLOADS, SIGNS
+from labbook_vision.data.places import (
+    Location,
+    cache_folder,
+    download_folder,
+    editing_locations,
+    explaining_file_errors,
+    locations,
+)
+
+if TYPE_CHECKING:
+    from labbook_vision.data.cache import Index
+    from labbook_vision.data.collection import Pixels
+    from labbook_vision.data.imageset import ImageSet
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set that has been found and checked."""
+
+    data: Data
+    class_names: list[str]
+    channels: int
+    native_size: int | None
+    """The side of the images, or None if they are not all one square."""
+
+
+@explaining_file_errors()
+def identify(name_or_path: str) -> Source:
+    """Find and check a data set, and remember a path so that the name works from then on."""
+    if name_or_path == SIGNS:
+        from labbook_vision.data.signs import signs_index
+
+        return source_of(SIGNS, signs_index())
+    if name_or_path not in DOWNLOADS and name_or_path and Path(name_or_path).expanduser().exists():
+        path = Path(name_or_path).expanduser().resolve()
+        index = read_once(path, cache_folder())
+        return source_of(remember(path, index.fingerprint), index)
+    path = path_of(name_or_path)
+    index = read_once(path, cache_folder())
+    return source_of(remember(path, index.fingerprint, name_or_path), index)
+
+
+@explaining_file_errors()
+def add(name: str, path: Path) -> Source:
+    """Check the data at `path`, and give it a name."""
+    if name == SIGNS or not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise UsageError(
+            f'"{name}" can\'t name a data set. Use up to 64 letters, digits, ".", "-" and "_", '
+            f'and not "{SIGNS}".'
+        )
+    path = path.expanduser().resolve()
+    index = read(path)
+    return source_of(remember(path, index.fingerprint, name), index)
+
+
+@explaining_file_errors()
+def load(data: Data, size: int | None = None) -> ImageSet:
+    """The images that a run's `data` stands for, `size` pixels a side (by default their own)."""
+    from labbook_vision.data.imageset import ImageSet
+
+    if size is not None and not 1 <= size <= MAX_SIZE:
+        raise UsageError(f"Images can't be {size} pixels a side. Use 1 to {MAX_SIZE}.")
+    index, images = cached(data, size) or decoded_again(data, size)
+    names = source_of(data.name, index).class_names
+    return ImageSet(images, index.labels, names, index.splits, index.shuffle_keys)
+
+
+def source_of(name: str, index: Index) -> Source:
+    """Describe an index. Drawn signs stand for photographs of many sizes."""
+    data = Data(name, index.fingerprint, synthetic=name == SIGNS)
+    return Source(data, index.class_names, index.channels, None if data.synthetic else index.side)
+
+
+def path_of(name: str) -> Path:
+    """Where a named data set lies, after downloading it if need be."""
+    known = locations()
+    if name in known and Path(known[name].path).exists():
+        return Path(known[name].path)
+    if name in known and Path(known[name].path) != download_folder(name):
+        raise UsageError(
+            f'The data set "{name}" is no longer at {known[name].path}. '
+            f"Say where it is with `labbook data add {name} PATH`."
+        )
+    if name in DOWNLOADS:
+        from labbook_vision.data.download import download
+
+        return download(name)
+    if Path(name).name != name or Path(name).suffix:
+        raise UsageError(f"There is no file or folder {name}. Check the path given to --data.")
+    raise unknown("data set or folder", name, [*BUILT_IN, *known])
+
+
+def read(path: Path, size: int | None = None) -> Index:
+    """The index of the data at a path, as it is now."""
+    from labbook_vision.data.cache import index_of
+    from labbook_vision.data.layouts import find_layout
+
+    return index_of(find_layout(path), path, size)
+
+
+@cache
+def read_once(path: Path, _cache: Path) -> Index:
+    """`read`, once for all the cells of a sweep."""
+    return read(path)
+
+
+def remember(path: Path, fingerprint: str, name: str | None = None) -> str:
+    """Note where a data set lies, under `name` or else one of its own; return that name."""
+    with editing_locations() as known:
+        name = name or name_for(path, fingerprint, known)
+        known[name] = Location(path=str(path), fingerprint=fingerprint)
+    return name
+
+
+def name_for(path: Path, fingerprint: str, known: dict[str, Location]) -> str:
+    """The name that a path has, or its base name, with a suffix if that means other data."""
+    for name, location in reversed(known.items()):
+        if location.path == str(path):
+            return name
+    name = re.sub(r"[^\w.-]+", "-", path.name if path.is_dir() else path.stem).strip(".-") or "data"
+    other = known.get(name)
+    taken = (
+        name in BUILT_IN
+        or (other is not None and other.fingerprint != fingerprint and Path(other.path).exists())
+        or (Path(name).exists() and Path(name).resolve() != path)
+    )
+    return f"{name}-{fingerprint[:6]}" if taken else name
+
+
+def cached(data: Data, size: int | None) -> tuple[Index, Pixels] | None:
+    """The index and images, if the cache alone can give them."""
+    from labbook_vision.data.cache import DEFAULT_SIZE, images_at, read_index
+
+    index = read_index(data.fingerprint)
+    if index is None:
+        return None
+    images = images_at(index, size or source_of(data.name, index).native_size or DEFAULT_SIZE)
+    return None if images is None else (index, images)
+
+
+def decoded_again(data: Data, size: int | None) -> tuple[Index, Pixels]:
+    """Refill the cache from wherever data with this fingerprint lies."""
+    from labbook_vision.data.cache import DEFAULT_SIZE
+    from labbook_vision.data.signs import signs_index
+
+    if data.synthetic:
+        signs_index()
+    for path in candidates(data):
+        with suppress(LabbookError, FileNotFoundError):
+            index = read(path)
+            if index.fingerprint == data.fingerprint:
+                break
+    else:
+        path = None
+    if path is not None:
+        read(path, index.side or size or DEFAULT_SIZE)
+    if found := cached(data, size):
+        return found
+    if data.synthetic:
+        raise Unavailable(
+            f'This run used the "{SIGNS}" that another version of labbook drew. Train it again.'
+        )
+    raise Unavailable(
+        f'The data set "{data.name}" (fingerprint {data.fingerprint[:12]}) is not on this machine, '
+        f"or has changed. Say where it is with `labbook data add {data.name} PATH`."
+    )
+
+
+def candidates(data: Data) -> Iterator[Path]:
+    """The paths that had this fingerprint, or have this name."""
+    for name, location in locations().items():
+        if location.fingerprint == data.fingerprint or name == data.name:
+            yield Path(location.path)
