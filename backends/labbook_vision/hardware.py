@@ -54,3 +54,10 @@ def training_hardware(run: Run, precision: Precision) -> tuple[torch.device, tor
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """A context that computes in `dtype` from float32 weights; it does nothing for float32."""
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a CPU tensor to the device; on CUDA, without waiting for queued work."""
+    if device.type == "cuda":
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)

@@ -1,1 +1,5 @@
-"""The vit backend."""
+"""The `vit` backend: a Vision Transformer that classifies images."""
+
+from labbook_vit.config import Vit
+
+__all__ = ["Vit"]

@@ -1,37 +1,14 @@
 """The Vision Transformer, written plainly, with timm's parameter names."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from labbook_vit.shape import MLP_RATIO, Shape
+
 NORM_EPS = 1e-6
-MLP_RATIO = 4
-
-
-@dataclass(frozen=True)
-class Shape:
-    """The sizes that define a ViT."""
-
-    image_size: int
-    patch: int
-    channels: int
-    classes: int
-    depth: int
-    width: int
-    heads: int
-
-    @property
-    def grid(self) -> int:
-        """Patches along one side."""
-        return self.image_size // self.patch
-
-    @property
-    def tokens(self) -> int:
-        """The CLS token, which comes first, and the patches in row-major order."""
-        return 1 + self.grid**2
 
 
 class PatchEmbed(nn.Module):
@@ -131,6 +108,14 @@ class VisionTransformer(nn.Module):
         for block in self.blocks:
             x = block(x)
             yield x
+
+    def cls_by_layer(self, images: Tensor) -> Tensor:
+        """The CLS token's residual stream after every block, [depth, batch, width]."""
+        x, found = self.embed(images), []
+        for block in self.blocks:
+            x = block(x, block is self.blocks[-1])
+            found.append(x[:, 0].clone())
+        return torch.stack(found)
 
     def logits_from(self, residual: Tensor, layer: int, masks: Tensor | None = None) -> Tensor:
         """Go on to the logits from the residual stream after block `layer`."""

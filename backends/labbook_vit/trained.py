@@ -29,6 +29,13 @@ def load_images(run: StoredRun) -> ImageSet:
     return load(run.data, config.image_size).subset(config.classes, config.per_class)
 
 
+def split_tensors(images: ImageSet, split: str, device: torch.device) -> tuple[Tensor, Tensor]:
+    """A split's uint8 pixels and its labels, in the device's memory."""
+    indices = images.split(split)
+    pixels, labels = images.images[indices], images.labels[indices]
+    return torch.from_numpy(pixels).to(device), torch.from_numpy(labels).to(device)
+
+
 def preprocess(run: StoredRun, pixels: Tensor, views: torch.Generator | None = None) -> Tensor:
     """Turn uint8 [batch, channels, size, size] into the model's float32 input.
 

@@ -1,0 +1,134 @@
+"""The ViT's forward and backward passes written out by hand, for the CPU.
+
+They compute what `model.py` and autograd do, with less work between the matrix products: weights
+arrive already cast, gradients go straight into a buffer, and attention is plain products, which
+a CPU differentiates several times as fast as the fused kernel. The residual stream, LayerNorm
+and the loss stay in float32. Names are the model's; `d_x` is the loss's gradient by `x`.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from labbook_vit.model import NORM_EPS, patches
+from labbook_vit.shape import Shape
+
+aten = torch.ops.aten
+
+
+class Backprop:
+    """One thread's passes over micro-batches, with the gradient in `flat`."""
+
+    def __init__(self, shape: Shape, weights: dict[str, Tensor], dtype: torch.dtype) -> None:
+        self.shape, self.weights, self.dtype = shape, weights, dtype
+        self.flat = torch.empty(sum(each.numel() for each in weights.values()), dtype=dtype)
+        self.grads = views_like(weights, self.flat)
+        # Each pass replaces these one by one. Freed all at once, their memory would go back to
+        # the system, and the next pass would take a page fault for every 4 kB of it.
+        self.saved: dict[str, tuple[Tensor, ...]] = {}
+
+    def forward(self, images: Tensor, masks: Tensor | None = None) -> Tensor:
+        """Float32 logits; the arguments are those of `VisionTransformer.forward`."""
+        x = self.weights["pos_embed"].repeat(len(images), 1, 1)
+        x[:, :1] += self.weights["cls_token"]
+        x[:, 1:] += self.linear(
+            "patch_embed.proj", patches(images, self.shape.patch).to(self.dtype)
+        )
+        for index in range(self.shape.depth):
+            name = f"blocks.{index}"
+            kept = 1 if index == self.shape.depth - 1 else self.shape.tokens
+            branch = self.attention(f"{name}.attn", self.norm(f"{name}.norm1", x), kept)
+            x = x[:, :kept] + dropped(branch, masks, index, 0)
+            branch = self.mlp(f"{name}.mlp", self.norm(f"{name}.norm2", x))
+            x = x + dropped(branch, masks, index, 1)
+        return self.linear("head", self.norm("norm", x))[:, 0].float()
+
+    def backward(self, d_logits: Tensor, masks: Tensor | None = None) -> None:
+        """Overwrite `flat` with the gradient for the last forward pass."""
+        d_x = self.d_norm("norm", self.d_linear("head", d_logits[:, None].to(self.dtype)))
+        for index in reversed(range(self.shape.depth)):
+            name = f"blocks.{index}"
+            d_branch = dropped(d_x.to(self.dtype), masks, index, 1)
+            d_x += self.d_norm(f"{name}.norm2", self.d_mlp(f"{name}.mlp", d_branch))
+            d_branch = dropped(d_x.to(self.dtype), masks, index, 0)
+            d_input = self.d_norm(f"{name}.norm1", self.d_attention(f"{name}.attn", d_branch))
+            d_input[:, : d_x.shape[1]].add_(d_x)
+            d_x = d_input
+        d_positions = d_x.sum(0, keepdim=True)
+        self.grads["pos_embed"].copy_(d_positions)
+        self.grads["cls_token"].copy_(d_positions[:, :1])
+        self.d_weights("patch_embed.proj", d_x[:, 1:].to(self.dtype))
+
+    def linear(self, name: str, x: Tensor) -> Tensor:
+        self.saved[name] = (x,)
+        return F.linear(x, self.weights[f"{name}.weight"].flatten(1), self.weights[f"{name}.bias"])
+
+    def d_weights(self, name: str, d_y: Tensor) -> None:
+        x, d_y = self.saved[name][0].flatten(0, 1), d_y.flatten(0, 1)
+        torch.mm(d_y.T, x, out=self.grads[f"{name}.weight"].flatten(1))
+        torch.sum(d_y, 0, out=self.grads[f"{name}.bias"])
+
+    def d_linear(self, name: str, d_y: Tensor) -> Tensor:
+        self.d_weights(name, d_y)
+        return d_y @ self.weights[f"{name}.weight"]
+
+    def norm(self, name: str, x: Tensor) -> Tensor:
+        affine = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        y, mean, inverse_std = torch.native_layer_norm(x, x.shape[2:], *affine, NORM_EPS)
+        self.saved[name] = x, mean, inverse_std, *affine
+        return y.to(self.dtype)
+
+    def d_norm(self, name: str, d_y: Tensor) -> Tensor:
+        x, *rest = self.saved[name]
+        d_x: Tensor
+        d_x, d_weight, d_bias = aten.native_layer_norm_backward.default(
+            d_y.float(), x, x.shape[2:], *rest, [True, True, True]
+        )
+        self.grads[f"{name}.weight"].copy_(d_weight)
+        self.grads[f"{name}.bias"].copy_(d_bias)
+        return d_x
+
+    def mlp(self, name: str, x: Tensor) -> Tensor:
+        hidden = self.linear(f"{name}.fc1", x)
+        self.saved[name] = (hidden,)
+        return self.linear(f"{name}.fc2", F.gelu(hidden))
+
+    def d_mlp(self, name: str, d_y: Tensor) -> Tensor:
+        d_hidden = aten.gelu_backward.default(self.d_linear(f"{name}.fc2", d_y), *self.saved[name])
+        return self.d_linear(f"{name}.fc1", d_hidden)
+
+    def attention(self, name: str, x: Tensor, queries: int) -> Tensor:
+        qkv = self.linear(f"{name}.qkv", x).unflatten(2, (3, self.shape.heads, -1))
+        q, k, v = qkv.permute(2, 0, 3, 1, 4).contiguous()  # each [batch, heads, tokens, d]
+        q = q[:, :, :queries].mul_(q.shape[3] ** -0.5).contiguous()
+        shares = (q @ k.mT).softmax(3)
+        self.saved[name] = q, k, v, shares
+        return self.linear(f"{name}.proj", (shares @ v).transpose(1, 2).flatten(2))
+
+    def d_attention(self, name: str, d_y: Tensor) -> Tensor:
+        q, k, v, shares = self.saved[name]
+        batch, heads, tokens, d = k.shape
+        d_mixed = self.d_linear(f"{name}.proj", d_y).unflatten(2, (heads, d))
+        d_mixed = d_mixed.transpose(1, 2).contiguous()
+        d_scores = aten._softmax_backward_data.default(d_mixed @ v.mT, shares, 3, self.dtype)
+        d_qkv = k.new_empty(batch, tokens, 3, heads, d)
+        d_q, d_k, d_v = d_qkv.permute(2, 0, 3, 1, 4)
+        torch.mul(d_scores @ k, d**-0.5, out=d_q[:, :, : q.shape[2]])
+        d_q[:, :, q.shape[2] :].zero_()
+        d_k.copy_(d_scores.mT @ q)
+        d_v.copy_(shares.mT @ d_mixed)
+        return self.d_linear(f"{name}.qkv", d_qkv.flatten(2))
+
+
+def dropped(branch: Tensor, masks: Tensor | None, block: int, which: int) -> Tensor:
+    """A branch's output, or its gradient, after dropout."""
+    return branch if masks is None else branch * masks[block, which, :, : branch.shape[1]]
+
+
+def views_like(tensors: dict[str, Tensor], flat: Tensor) -> dict[str, Tensor]:
+    """Consecutive pieces of `flat`, with the names and shapes of `tensors`."""
+    pieces = flat.split([each.numel() for each in tensors.values()])
+    return {
+        name: piece.view(each.shape)
+        for (name, each), piece in zip(tensors.items(), pieces, strict=True)
+    }

@@ -1,0 +1,172 @@
+"""The ViT's settings, and the entry points that the lab book calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from labbook.backend import Data, Preset, Run, StoredRun, measure
+from labbook.errors import UsageError
+from labbook_vision.config import MAX_BATCH, ClassifierBackend
+from labbook_vit.shape import Shape
+
+if TYPE_CHECKING:
+    from labbook_vit.model import VisionTransformer
+
+HEAD_WIDTH = 64
+MAX_GRID = 64
+
+
+def paper_preset(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The recipe of the weight-decay paper. A shorter run keeps its share of warm-up."""
+    return {
+        "image_size": 56,
+        "epochs": 300,
+        "warmup": float(given.get("epochs", 300)) / 30,
+        "batch": 256,
+        "lr": 1e-3,
+        "beta2": 0.999,
+        "clip": 1.0,
+        "smoothing": 0.0,
+        "augment": "full",
+        "flip": True,
+        "normalize": "paper",
+        "init": "prisma",
+    }
+
+
+class Vit(ClassifierBackend):
+    """A Vision Transformer that classifies images; ViT-Tiny by default."""
+
+    presets: ClassVar[Mapping[str, Preset]] = {"paper": paper_preset}
+
+    wd: float = Field(0.0, ge=0, le=1000)
+    """AdamW's weight decay. It shrinks weights by exp(-wd × the sum of learning rates)."""
+    decay: Literal["all", "matrices"] = "all"
+    """Which parameters decay; matrices spares biases, norms, positions and CLS."""
+    lr: float = Field(5e-4, gt=0, le=10)
+    """Peak learning rate."""
+    batch: int = Field(64, ge=1, le=MAX_BATCH)
+    """Images per step. Memory does not grow with it: large batches are computed in parts."""
+    epochs: int = Field(8, ge=1, le=100_000)
+    """Passes over the training split. The one with the best validation accuracy is kept."""
+    warmup: float | None = Field(None, ge=0)
+    """Epochs of linear warm-up before the cosine decay; by default a tenth of the run."""
+    beta2: float = Field(0.95, ge=0, lt=1)
+    """AdamW's decay rate for squared gradients."""
+    clip: float = Field(1.0, ge=0)
+    """Largest norm of the gradient; 0 turns clipping off."""
+    dropout: float = Field(0.0, ge=0, le=0.99)
+    """Dropout on the outputs of attention and of the MLP."""
+    smoothing: float = Field(0.0, ge=0, lt=1)
+    """Label smoothing."""
+    augment: Literal["none", "light", "full"] = "light"
+    """light: resized crops. full: also colour jitter, RandAugment, erasing, Mixup and CutMix."""
+    flip: bool = False
+    """Mirror half of the training images. This turns "keep left" into "keep right"."""
+    normalize: Literal["image", "paper", "pretrained"] = "image"
+    """Whose mean and deviation scale the pixels: each image's, the paper's, or --pretrained's."""
+    init: Literal["mimetic", "timm", "prisma"] = "mimetic"
+    """Initial weights. mimetic learns fastest from little data; prisma is the paper's."""
+    pretrained: str | None = Field(None, min_length=1, max_length=200)
+    """Start from a plain timm ViT, such as vit_tiny_patch16_224.augreg_in21k_ft_in1k."""
+    patch: int = Field(8, ge=1, le=64)
+    """Side of a patch in pixels; it must divide the image size."""
+    image_size: int = Field(32, ge=4, le=512)
+    """Side in pixels to which images are resized."""
+    depth: int = Field(12, ge=1, le=48)
+    """Number of blocks."""
+    width: int = Field(192, ge=4, le=2048)
+    """Width of the residual stream."""
+    heads: int | None = Field(None, ge=1, le=64)
+    """Attention heads; by default one for each 64 of the width."""
+    classes: int | None = Field(None, ge=2)
+    """Use only this many classes, the largest ones."""
+    per_class: int | None = Field(None, ge=1)
+    """Train on only this many images of each class."""
+
+    def shape(self, channels: int, classes: int) -> Shape:
+        """The model's sizes, given those of the data."""
+        heads = self.heads or max(1, self.width // HEAD_WIDTH)
+        return Shape(self.image_size, self.patch, channels, classes, self.depth, self.width, heads)
+
+    def prepare(self, parent: StoredRun | None) -> tuple[Self, Data]:
+        from labbook_vision.data import identify, load
+
+        config = self
+        if self.pretrained is not None:
+            from labbook_vit.pretrained import inherited_settings
+
+            config = self.model_copy(update=inherited_settings(self))
+        config._check_sizes()
+        config._check_recipe()
+        data = identify(self.data).data
+        images = load(data, config.image_size).subset(self.classes, self.per_class)
+        for split in ("vit_train", "vit_val", "holdout"):
+            images.split(split)  # refuses a split that is empty
+        return config.model_copy(update={"data": data.name}), data
+
+    def _check_sizes(self) -> None:
+        size, shape = self.image_size, self.shape(channels=3, classes=2)
+        if size % self.patch:
+            fits = [str(each) for each in range(2, min(size, 64) + 1) if size % each == 0]
+            raise UsageError(
+                f"--patch {self.patch} does not divide --image-size {size}. "
+                f"Use --patch {', '.join(fits) or 1}, or another --image-size."
+            )
+        if shape.grid > MAX_GRID:
+            raise UsageError(
+                f"--patch {self.patch} cuts an image into {shape.grid**2:,} patches; the limit is "
+                f"{MAX_GRID**2:,}. Use a larger --patch or a smaller --image-size."
+            )
+        if self.width % shape.heads:
+            raise UsageError(
+                f"--width {self.width} can't be shared among {shape.heads} attention heads. "
+                "Give --heads a number that divides it."
+            )
+
+    def _check_recipe(self) -> None:
+        if self.warmup is not None and self.warmup > self.epochs:
+            raise UsageError(
+                f"--warmup {self.warmup:g} is longer than the run's {self.epochs} epochs. "
+                "Lower --warmup or raise --epochs."
+            )
+        if self.wd * self.lr >= 1:
+            raise UsageError(
+                f"--wd {self.wd:g} at --lr {self.lr:g} would erase the weights in one step. "
+                "Keep wd × lr below 1."
+            )
+        if self.normalize == "pretrained" and self.pretrained is None:
+            raise UsageError("--normalize pretrained needs a model. Name one with --pretrained.")
+
+    def train(self, run: Run) -> None:
+        from labbook_vit.training import train
+
+        train(self, run)
+
+    @measure()
+    def accuracy(self, run: Run) -> None:
+        """Accuracy and cross-entropy on the holdout."""
+        from labbook_vit.measures import record_accuracy
+
+        record_accuracy(run)
+
+    @measure()
+    def geometry(self, run: Run) -> None:
+        """Effective rank, condition number and residual norm of the holdout's CLS, by layer."""
+        from labbook_vit.measures import record_geometry
+
+        record_geometry(run)
+
+    def load(self, run: StoredRun) -> VisionTransformer:
+        from labbook_vit.trained import load_model
+
+        return load_model(run)
+
+    def export(self, run: StoredRun, folder: Path) -> None:
+        from labbook_vit.export import write_for_timm
+
+        write_for_timm(self, run, folder)

@@ -1,0 +1,167 @@
+"""A batch's gradient, computed in parts: by hand on CPU threads, or by autograd on a GPU."""
+
+import math
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from labbook_vision.hardware import autocast
+from labbook_vit.backprop import Backprop, views_like
+from labbook_vit.model import VisionTransformer
+from labbook_vit.shape import Shape
+
+CPU_PART = 1100 * 192
+"""Values of the residual stream in one micro-batch: a block's work then stays in the cache."""
+GPU_PART = 32 * CPU_PART
+
+
+def part_size(shape: Shape, device: torch.device) -> int:
+    """The most images to put through the model at once."""
+    values = CPU_PART if device.type == "cpu" else GPU_PART
+    # A wide model needs as many rows as ViT-Tiny to keep its matrix products efficient.
+    return max(1, values // (shape.tokens * min(shape.width, 192)))
+
+
+def dropout_masks(
+    shape: Shape, images: Tensor, rate: float, seed: int, dtype: torch.dtype
+) -> Tensor | None:
+    """For each block and branch, 0 with probability `rate` and else 1 / (1 - rate)."""
+    if rate == 0:
+        return None
+    size = (shape.depth, 2, len(images), shape.tokens, shape.width)
+    if images.is_cpu:
+        # Sixteen raw bits for each value come many times as fast as torch's uniform numbers.
+        bits = np.random.SFC64(seed).random_raw(math.ceil(math.prod(size) / 4)).view(np.uint16)
+        kept = torch.from_numpy((bits[: math.prod(size)] >= round(rate * 2**16)).view(np.uint8))
+    else:
+        generator = torch.Generator(images.device).manual_seed(seed)
+        kept = torch.rand(size, generator=generator, device=images.device) >= rate
+    return kept.view(size).to(dtype).mul_(1 / (1 - rate))
+
+
+class Autograd:
+    """The plain path, and the one for GPUs, where attention has a fast fused kernel."""
+
+    def __init__(self, model: VisionTransformer, dtype: torch.dtype, dropout: float) -> None:
+        self.model, self.dtype, self.dropout = model, dtype, dropout
+        self.device = model.cls_token.device
+        self.part = part_size(model.shape, self.device)
+
+    def gradient(self, images: Tensor, targets: Tensor, seed: int, clip: float) -> Tensor:
+        """Set every `.grad` for the mean cross-entropy against soft targets, and return it."""
+        self.model.zero_grad()
+        total = images.new_zeros(())
+        for index, (x, y) in enumerate(self.parts(images, targets)):
+            masks = dropout_masks(self.model.shape, x, self.dropout, seed + index, self.dtype)
+            with autocast(self.device, self.dtype):
+                logits = self.model(x, masks)
+            loss = F.cross_entropy(logits.float(), y, reduction="sum") / len(images)
+            loss.backward()
+            total += loss.detach()
+        if clip:
+            nn.utils.clip_grad_norm_(self.model.parameters(), clip)
+        return total
+
+    def logits(self, images: Tensor) -> Tensor:
+        """Logits in the training precision, without dropout."""
+        with torch.no_grad(), autocast(self.device, self.dtype):
+            return torch.cat([self.model(x) for x in images.split(self.part)]).float()
+
+    def parts(self, images: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Micro-batches of nearly equal size."""
+        count = math.ceil(len(images) / self.part)
+        if images.is_cpu and 2 * len(images) > self.part:
+            count += count % 2  # an even number keeps two cores equally busy
+        count = min(count, len(images))
+        return list(zip(images.tensor_split(count), targets.tensor_split(count), strict=True))
+
+
+class Threaded(Autograd):
+    """The CPU path. Each thread takes whole micro-batches, so cores seldom wait for each other."""
+
+    def __init__(
+        self, model: VisionTransformer, dtype: torch.dtype, dropout: float, pool: ThreadPoolExecutor
+    ) -> None:
+        super().__init__(model, dtype, dropout)
+        self.pool, self.local = pool, threading.local()
+        self.masters = {name: each.detach() for name, each in model.named_parameters()}
+        self.weights = {
+            name: each if "norm" in name or name in ("cls_token", "pos_embed") else each.to(dtype)
+            for name, each in self.masters.items()
+        }
+        self.total = torch.empty(sum(each.numel() for each in self.masters.values()))
+        for name, grad in views_like(self.masters, self.total).items():
+            model.get_parameter(name).grad = grad
+
+    def gradient(self, images: Tensor, targets: Tensor, seed: int, clip: float) -> Tensor:
+        self._cast_weights()
+        loss: Future[Tensor] | None = None
+        for index, (x, y) in enumerate(self.parts(images, targets)):
+            loss = self.pool.submit(self._add_part, x, y, len(images), seed + index, loss)
+        assert loss is not None
+        mean_loss = loss.result()
+        if clip and (norm := float(self.total.dot(self.total).sqrt())) > clip:
+            self.total *= clip / norm
+        return mean_loss
+
+    def logits(self, images: Tensor) -> Tensor:
+        self._cast_weights()
+        parts = self.pool.map(lambda x: self._backprop().forward(x), images.split(self.part))
+        return torch.cat(list(parts))
+
+    def _add_part(
+        self, images: Tensor, targets: Tensor, batch: int, seed: int, before: Future[Tensor] | None
+    ) -> Tensor:
+        """Add a micro-batch's gradient to the total, and return the loss so far."""
+        backprop = self._backprop()
+        masks = dropout_masks(self.model.shape, images, self.dropout, seed, self.dtype)
+        log_p = backprop.forward(images, masks).log_softmax(1)
+        backprop.backward((log_p.exp() - targets) / batch, masks)
+        loss = -(targets * log_p).sum() / batch
+        if before is None:
+            self.total.copy_(backprop.flat)
+            return loss
+        loss += before.result()  # adding in turn makes the sum independent of the threads' pace
+        # In pieces, since torch first makes a float32 copy of the whole of a bf16 operand.
+        for total, own in zip(self.total.split(2**16), backprop.flat.split(2**16), strict=True):
+            total.add_(own)
+        return loss
+
+    def _cast_weights(self) -> None:
+        for name, weight in self.weights.items():
+            weight.copy_(self.masters[name])
+
+    def _backprop(self) -> Backprop:
+        if not hasattr(self.local, "backprop"):
+            self.local.backprop = Backprop(self.model.shape, self.weights, self.dtype)
+        backprop: Backprop = self.local.backprop
+        return backprop
+
+
+@contextmanager
+def fastest_path(
+    model: VisionTransformer, dtype: torch.dtype, dropout: float, batch: int
+) -> Iterator[Autograd]:
+    """The way to compute gradients on the model's device."""
+    if not model.cls_token.is_cpu:
+        yield Autograd(model, dtype, dropout)
+        return
+    threads = torch.get_num_threads()
+    workers = min(threads, 2)
+    pool = ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,))
+    try:
+        yield Threaded(model, dtype, dropout, pool)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # a thread's first call resets its count to the process's
+    torch.set_num_threads(count)

@@ -1,0 +1,83 @@
+"""What is measured of a trained ViT, on the holdout and in float32 or float64."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from labbook.backend import Run
+from labbook_vision.classifier import accuracy_and_loss
+from labbook_vision.hardware import pick_device
+from labbook_vit.gradients import part_size
+from labbook_vit.trained import load_images, load_model, preprocess, split_tensors
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """What one pass over the holdout gives, on the CPU."""
+
+    cls: Tensor  # [layers, images, width]
+    logits: Tensor
+    labels: Tensor
+
+
+_latest: dict[tuple[object, ...], Holdout] = {}
+
+
+def holdout_pass(run: Run) -> Holdout:
+    """Put the holdout through the model. The latest pass is kept, since the measures share it."""
+    key = run.checkpoints()["final"], run.config, run.data, run.device
+    if key not in _latest:
+        _latest.clear()
+        device = pick_device(run.device)
+        model = load_model(run).to(device)
+        pixels, labels = split_tensors(load_images(run), "holdout", device)
+        parts = pixels.split(part_size(model.shape, device))
+        cls = torch.cat([model.cls_by_layer(preprocess(run, each)) for each in parts], 1)
+        logits = model.logits_from(cls[-1, :, None], model.shape.depth - 1)
+        _latest[key] = Holdout(cls.cpu(), logits.cpu(), labels.cpu())
+    return _latest[key]
+
+
+def record_accuracy(run: Run) -> None:
+    """Record `accuracy` and `cross_entropy`."""
+    holdout = holdout_pass(run)
+    accuracy, loss = accuracy_and_loss(holdout.logits, holdout.labels)
+    run.result(accuracy=accuracy, cross_entropy=loss)
+    run.note(holdout_images=len(holdout.labels))
+
+
+def record_geometry(run: Run) -> None:
+    """Record `effective_rank`, `condition_number` and `residual_norm` at each layer."""
+    for layer, cls in enumerate(holdout_pass(run).cls):
+        at, singular = {"layer": layer}, singular_values(cls)
+        rank, condition = effective_rank(singular), condition_number(singular)
+        run.result(at=at, residual_norm=cls.double().norm(dim=1).mean().item())
+        constant = "CLS is the same for every image"
+        run.result(at=at, effective_rank=rank, reason=constant if math.isnan(rank) else None)
+        flat = f"the CLS vectors of {len(cls)} images span fewer than {cls.shape[1]} dimensions"
+        run.result(
+            at=at, condition_number=condition, reason=flat if math.isnan(condition) else None
+        )
+
+
+def singular_values(activations: Tensor) -> Tensor:
+    """Of [images, width] centred by column, in float64 and from the largest down."""
+    exact = activations.double()
+    singular: Tensor = torch.linalg.svdvals(exact - exact.mean(0))
+    return singular
+
+
+def effective_rank(singular: Tensor) -> float:
+    """Exponential of the entropy of the normalized singular values; NaN if all vanish."""
+    singular = singular[singular >= 1e-10]
+    if not len(singular):
+        return math.nan
+    return math.exp(torch.special.entr(singular / singular.sum()).sum())
+
+
+def condition_number(singular: Tensor) -> float:
+    """Largest over smallest singular value; NaN if the smallest is only float32 rounding."""
+    largest, smallest = singular[0].item(), singular[-1].item()
+    return largest / smallest if smallest > largest * torch.finfo(torch.float32).eps else math.nan
