@@ -1,0 +1,57 @@
+"""PGD on the cross-entropy, in the maximum norm, with no random start. One step of it is FGSM."""
+
+import torch
+from torch import Tensor
+
+from labbook_bilinear.network import Network
+
+REACH = 2.5
+"""All steps together cover this many radii (Madry et al.), so a single one ends on the surface."""
+
+
+def attack(
+    network: Network, pixels: Tensor, labels: Tensor, eps: float, steps: int, clip: bool = True
+) -> Tensor:
+    """Attacked copies of flat images: within `eps` of them, then clipped to [0, 1] if `clip`."""
+    low, high = _bounds(pixels, eps, clip)
+    attacked = pixels.clone()
+    for _ in range(steps):
+        _step(network, attacked, labels, low, high, REACH * eps / steps)
+    return attacked
+
+
+def survivors(network: Network, pixels: Tensor, labels: Tensor, eps: float, steps: int) -> Tensor:
+    """Which images are classified correctly before the attack and after each of its steps.
+
+    An image that has been fooled once has an adversarial example, and is attacked no further.
+    """
+    survives = torch.zeros_like(labels, dtype=torch.bool)
+    alive = torch.arange(len(labels), device=labels.device)
+    low, high = _bounds(pixels, eps, clip=True)
+    attacked = pixels.clone()
+    for _ in range(steps):
+        logits = _step(network, attacked, labels, low, high, REACH * eps / steps)
+        correct = (logits.argmax(1) == labels).nonzero()[:, 0]
+        if len(correct) == 0:
+            return survives
+        if len(correct) < len(alive):
+            alive, attacked, labels, low, high = (
+                each.index_select(0, correct) for each in (alive, attacked, labels, low, high)
+            )
+    survives[alive] = network.logits(attacked).argmax(1) == labels
+    return survives
+
+
+def _bounds(pixels: Tensor, eps: float, clip: bool) -> tuple[Tensor, Tensor]:
+    """Clamping to these is projecting to the ball and then clipping, even for noisy images."""
+    low, high = pixels - eps, pixels + eps
+    return (low.clamp_(0, 1), high.clamp_(0, 1)) if clip else (low, high)
+
+
+def _step(
+    network: Network, attacked: Tensor, labels: Tensor, low: Tensor, high: Tensor, size: float
+) -> Tensor:
+    """Move `attacked` one step uphill, in place. Returns its logits from before the step."""
+    logits, gradient = network.ascent(attacked, labels)
+    attacked.add_(gradient.float().sign_(), alpha=size).clamp_(low, high)
+    return logits

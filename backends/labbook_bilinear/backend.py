@@ -1,0 +1,137 @@
+"""The plugin: what labbook can ask of a bilinear run. Each method imports what it needs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from labbook.backend import Run, StoredRun, figure, measure
+from labbook_bilinear.config import BilinearConfig
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from labbook_bilinear.model import BilinearMLP
+
+
+class Bilinear(BilinearConfig):
+    """A bilinear MLP for images, explained by the eigenvectors of its weights."""
+
+    reports: ClassVar[tuple[str, ...]] = (
+        "accuracy",
+        "test_loss",
+        "train_accuracy",
+        "train_test_gap",
+        "epoch_mean_accuracy",
+        "spectral_mass",
+        "mean_spectral_mass",
+        "truncated_accuracy",
+        "effective_eigenvalues",
+        "effective_pixels",
+        "rare_pixel_energy",
+        "robust_accuracy",
+        "mask_accuracy",
+        "mask_target_rate",
+        "signed_cosine",
+        "absolute_cosine",
+        "cross_width_cosine",
+    )
+
+    def train(self, run: Run) -> None:
+        from labbook_bilinear.training import train
+
+        train(self, run)
+
+    def load(self, run: StoredRun) -> BilinearMLP:
+        from labbook_bilinear.loading import load_model
+
+        return load_model(run)
+
+    def export(self, run: StoredRun, folder: Path) -> None:
+        from labbook_bilinear.loading import export_model
+
+        export_model(run, folder)
+
+    @measure()
+    def accuracy(self, run: Run) -> None:
+        """Accuracy of the final weights on clean test and training images, and the gap."""
+        from labbook_bilinear.measures import accuracy
+
+        accuracy(run)
+
+    @measure()
+    def spectrum(self, run: Run) -> None:
+        """Spectral mass, truncated accuracy, and the sparsity of eigenvalues and patterns."""
+        from labbook_bilinear.measures import spectrum
+
+        spectrum(run)
+
+    @measure()
+    def robustness(self, run: Run) -> None:
+        """Accuracy under FGSM, under PGD, and under the worse of them for each image."""
+        from labbook_bilinear.measures import robustness
+
+        robustness(run)
+
+    @measure(default=False)
+    def masks(self, run: Run) -> None:
+        """The effect of adversarial masks built from the weights, and of permuted ones."""
+        from labbook_bilinear.measures import masks
+
+        masks(run)
+
+    @measure(peers=True)
+    def stability(self, run: Run) -> None:
+        """Cosines between this run's eigenvectors and those of other seeds and widths."""
+        from labbook_bilinear.stability import stability
+
+        stability(run)
+
+    @figure
+    def eigenvectors(self, run: StoredRun, classes: str = "", top: int = 1) -> Figure:
+        """The `top` positive and negative eigenvectors of `classes` (names, numbers or "all")."""
+        from labbook_bilinear.pictures import eigenvectors
+
+        return eigenvectors(run, classes, top)
+
+    @figure
+    def spectra(self, run: StoredRun, classes: str = "", top: int = 40) -> Figure:
+        """Each class's `top` eigenvalues, by magnitude."""
+        from labbook_bilinear.curves import spectra
+
+        return spectra(run, classes, top)
+
+    @figure
+    def truncation(self, run: StoredRun) -> Figure:
+        """Accuracy against the number of eigenvectors kept for each class."""
+        from labbook_bilinear.curves import truncation
+
+        return truncation(run)
+
+    @figure
+    def similarity(self, run: StoredRun, sign: str = "positive") -> Figure:
+        """Signed and absolute cosine by rank, across seeds and widths, with 90% intervals."""
+        from labbook_bilinear.curves import similarity
+
+        return similarity(run, sign)
+
+    @figure
+    def mask_effect(self, run: StoredRun) -> Figure:
+        """Accuracy and targeted errors under adversarial masks, against permuted masks."""
+        from labbook_bilinear.curves import mask_effect
+
+        return mask_effect(run)
+
+    @figure
+    def explanation(self, run: StoredRun, image: int = -1) -> Figure:
+        """A test image, clean against attacked by PGD; by default the first that PGD fools."""
+        from labbook_bilinear.explanations import explanation
+
+        return explanation(run, image)
+
+    @figure
+    def contributions(self, run: StoredRun, image: int = 0) -> Figure:
+        """The eigenvectors that speak most for and against a test image's top three classes."""
+        from labbook_bilinear.explanations import contributions
+
+        return contributions(run, image)

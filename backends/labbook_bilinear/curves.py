@@ -1,0 +1,128 @@
+"""Charts of what the measures recorded: spectra, truncation, stability and masks."""
+
+import math
+from itertools import cycle, product
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from labbook.backend import StoredRun
+from labbook.errors import Unavailable, unknown
+from labbook.style import COLORS, new_figure
+from labbook_bilinear.drawing import (
+    NEGATIVE,
+    POSITIVE,
+    check_option,
+    check_panels,
+    chosen_classes,
+    missing,
+    set_heading,
+    short,
+    stored_arrays,
+)
+from labbook_bilinear.summary import MAX_K, SIGNS, class_names
+
+DEFAULT_CLASSES = 20
+
+
+def spectra(run: StoredRun, classes: str, top: int) -> Figure:
+    """A panel for each class: the magnitudes of its eigenvalues, coloured by sign."""
+    values, names = stored_arrays(run, "spectrum")["largest"], class_names(run)
+    labels = chosen_classes(classes, names) if classes else range(len(names))[:DEFAULT_CLASSES]
+    check_option("top", top, 1, 4096)
+    check_panels(len(labels))
+    if values.shape[1] < min(top, run.config.model_dump()["hidden"]):
+        values = run.config.load(run).decompose().by_magnitude().numpy()
+    values = values[list(labels), :top]
+    columns = min(5, len(labels))
+    rows = math.ceil(len(labels) / columns)
+    figure, axes = new_figure(rows, columns, (max(1.75 * columns + 0.5, 4), 1.45 * rows + 0.7))
+    edges = np.arange(values.shape[1] + 1) + 0.5
+    for panel, label, spectrum in zip(axes.flat, labels, values, strict=False):
+        panel.stairs(spectrum.clip(min=0), edges, fill=True, color=POSITIVE)
+        panel.stairs((-spectrum).clip(min=0), edges, fill=True, color=NEGATIVE)
+        panel.set_ylim(0, 1.05 * np.abs(values).max() or 1)
+        panel.set_title(short(names[label]), fontsize=9)
+        panel.tick_params(labelleft=panel in axes[:, 0])
+    for panel in axes.flat[len(labels) :]:
+        panel.set_axis_off()
+    key = [Patch(color=POSITIVE, label="positive"), Patch(color=NEGATIVE, label="negative")]
+    axes[0, -1].legend(handles=key, frameon=False, fontsize=8, handlelength=1)
+    figure.supxlabel("rank by magnitude", fontsize=9)
+    figure.supylabel("|eigenvalue|", fontsize=9)
+    part = f" of {len(labels)} of {len(names)} classes" if len(labels) < len(names) else ""
+    set_heading(figure, run, f"Spectra{part}")
+    return figure
+
+
+def truncation(run: StoredRun) -> Figure:
+    """Accuracy by k, against the same weights with every eigenvector."""
+    by_k = {int(at["k"]): value for at, value in run.results("truncated_accuracy")}
+    if not by_k:
+        raise missing(run, "spectrum")
+    width, ks = max(by_k), sorted(k for k in by_k if k <= MAX_K)
+    figure, axes = new_figure()
+    panel = axes[0, 0]
+    panel.plot(ks, [by_k[k] for k in ks], "o-", markersize=3, color=COLORS[0], label="truncated")
+    full = f"all {width} eigenvectors: {by_k[width]:.2%}"
+    panel.axhline(by_k[width], color="black", linestyle="--", linewidth=0.8, label=full)
+    panel.set(xlabel="eigenvectors kept for each class, by |eigenvalue|", ylabel="test accuracy")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    panel.legend(frameon=False, fontsize=9, loc="lower right")
+    set_heading(figure, run, "Truncation")
+    return figure
+
+
+def similarity(run: StoredRun, sign: str) -> Figure:
+    """Cosine by rank between runs of this width and runs of each width, signed and absolute."""
+    if sign not in SIGNS:
+        raise unknown("sign", sign, SIGNS)
+    settings = run.config.model_dump()
+    if settings["layers"] == 1 and not run.arrays("stability/"):
+        raise Unavailable(
+            f"Run {run.id} has not been compared with other seeds. Train some with: "
+            f"labbook sweep bilinear --from {run.id} --name stability --seeds 5"
+        )
+    by_width = {int(width): each for width, each in stored_arrays(run, "stability").items()}
+    figure, axes = new_figure(1, 2, (8, 3.2))
+    for kind, (panel, name) in enumerate(zip(axes[0], ("signed", "absolute"), strict=True)):
+        for width, colour in zip(sorted(by_width), cycle(COLORS)):
+            mean, half = by_width[width][:, kind, [*SIGNS].index(sign)].astype(float)
+            ranks = np.arange(len(mean)) + 1
+            label = f"{settings['hidden']} and {width}"
+            panel.plot(ranks, mean, "o-", markersize=2.5, linewidth=1.2, color=colour, label=label)
+            panel.fill_between(ranks, mean - half, mean + half, color=colour, alpha=0.18, lw=0)
+        panel.set(xlabel=f"rank among {sign} eigenvalues", ylabel=f"{name} cosine")
+        panel.set(ylim=(0 if kind else -1, 1), xticks=[1, 5, 10, 15, 20])
+    axes[0, 1].legend(title="widths", frameon=False, fontsize=8, title_fontsize=8)
+    set_heading(figure, run, "Eigenvectors of different seeds, with 90% intervals")
+    return figure
+
+
+def mask_effect(run: StoredRun) -> Figure:
+    """Accuracy and targeted errors by the strength of a mask."""
+    titles = {"mask_accuracy": "test accuracy", "mask_target_rate": "taken for the mask's class"}
+    regions = {"all": ("all pixels", COLORS[0]), "rare": ("rarely lit pixels", COLORS[1])}
+    kinds = {"dual": ("mask", "o-"), "permuted": ("permuted", "o--")}
+    figure, axes = new_figure(1, 2, (8, 3.2))
+    for panel, (result, title) in zip(axes[0], titles.items(), strict=True):
+        rows = run.results(result)
+        if not rows:
+            raise missing(run, "masks")
+        for region, kind in product(regions, kinds):
+            points = sorted(
+                (at["std"], v) for at, v in rows if (at["pixels"], at["mask"]) == (region, kind)
+            )
+            (where, colour), (what, line) = regions[region], kinds[kind]
+            if points:
+                panel.plot(*np.array(points).T, line, ms=3, color=colour, label=f"{what}, {where}")
+        panel.set(xlabel="standard deviation of the mask", ylabel=title, ylim=(0, 1))
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(
+        handles=axes[0, 0].lines, loc="outside lower center", ncols=4, frameon=False, fontsize=8
+    )
+    set_heading(figure, run, "Masks built from the weights")
+    return figure

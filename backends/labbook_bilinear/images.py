@@ -1,0 +1,47 @@
+"""A split's images, held as bytes on the device and handed out as pixels in [0, 1]."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from labbook_vision.data import ImageSet
+
+
+@dataclass(frozen=True)
+class Images:
+    """Flat images and their labels."""
+
+    codes: Tensor  # [images, pixels], uint8
+    labels: Tensor
+
+    @classmethod
+    def of(cls, data: ImageSet, split: str, device: torch.device) -> Self:
+        """One split, in the source's order."""
+        indices = data.split(split)
+        codes = torch.from_numpy(data.images[indices]).flatten(1)
+        return cls(codes.to(device), torch.from_numpy(data.labels[indices]).to(device))
+
+    def take(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """A fresh copy of some images' pixels, and their labels."""
+        return _pixels(self.codes.index_select(0, indices)), self.labels[indices]
+
+    def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """All pixels and labels, in order."""
+        size = chunk_size(self.codes)
+        return zip(map(_pixels, self.codes.split(size)), self.labels.split(size), strict=True)
+
+    def mean(self) -> Tensor:
+        """The mean image."""
+        return torch.stack([pixels.sum(0) for pixels, _ in self.batches()]).sum(0) / len(self.codes)
+
+
+def chunk_size(images: Tensor) -> int:
+    """How many flat images to work on at once: on a CPU, as many as its cache holds."""
+    return max(256, (2**19 if images.is_cpu else 2**25) // images.shape[1] // 256 * 256)
+
+
+def _pixels(codes: Tensor) -> Tensor:
+    return codes.float().div_(255)

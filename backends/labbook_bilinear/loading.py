@@ -1,0 +1,41 @@
+"""A stored run's settings, model and images."""
+
+import json
+from pathlib import Path
+
+from safetensors.torch import save_file
+
+from labbook.backend import StoredRun
+from labbook_bilinear.config import BilinearConfig
+from labbook_bilinear.model import BilinearMLP
+from labbook_bilinear.summary import class_names
+from labbook_vision.data import ImageSet, load
+
+
+def config_of(run: StoredRun) -> BilinearConfig:
+    """The run's settings."""
+    assert isinstance(run.config, BilinearConfig)
+    return run.config
+
+
+def load_model(run: StoredRun) -> BilinearMLP:
+    """The final weights, on the CPU."""
+    return BilinearMLP.from_weights(run.weights(), config_of(run).center)
+
+
+def load_images(run: StoredRun) -> ImageSet:
+    """The run's data set, at its size."""
+    assert run.data is not None
+    return load(run.data, config_of(run).image_size)
+
+
+def export_model(run: StoredRun, folder: Path) -> None:
+    """Write the weights, what is needed to use them, and a one-layer model's eigenpairs."""
+    model = load_model(run)
+    save_file(model.state_dict(), folder / "model.safetensors")
+    settings = run.config.model_dump() | {"class_names": class_names(run)}
+    (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
+    if len(model.blocks) == 1:
+        found = model.decompose()
+        pairs = {"eigenvalues": found.values, "eigenvectors": found.vectors}
+        save_file(pairs, folder / "decomposition.safetensors")

@@ -1,0 +1,75 @@
+"""Adversarial masks from the weights: fixed images that switch one eigenvector on."""
+
+import torch
+from torch import Tensor
+
+from labbook_bilinear.decomposition import Decomposition
+from labbook_bilinear.products import linear
+
+INVERTED = 10
+"""Eigenvectors of each class that a mask is blind to, but for its own."""
+USED = 3
+
+
+def dual_patterns(found: Decomposition) -> Tensor:
+    """For each class's most positive patterns, [classes, top, pixels], the dual of each.
+
+    A dual has overlap 1 with its own pattern and 0 with the rest. That needs independent
+    patterns, so a narrow model inverts fewer.
+    """
+    top = min(INVERTED, max(1, min(found.embed.shape) // len(found.values)))
+    patterns = found.end(top).patterns()
+    duals = torch.linalg.pinv(patterns.flatten(0, 1).cpu().double()).T
+    return duals.to(patterns).reshape(patterns.shape)
+
+
+def unit_masks(found: Decomposition, rival_sums: Tensor, allowed: Tensor) -> Tensor:
+    """Masks [classes, top, pixels] on the `allowed` pixels, with a standard deviation of 1.
+
+    `rival_sums` holds, for each class, the sum of the other classes' inputs. A mask takes the sign
+    that adds to those inputs' overlap with its eigenvector, instead of cancelling it.
+    """
+    duals = dual_patterns(found)[:, :USED]
+    overlaps = found.end(duals.shape[1]).patterns() @ rival_sums[:, :, None]
+    masks = torch.where(overlaps < 0, -duals, duals) * allowed
+    return masks / masks.std(dim=2, keepdim=True)
+
+
+def permuted(masks: Tensor, allowed: Tensor, generator: torch.Generator) -> Tensor:
+    """The control: each mask with its values shuffled among the `allowed` pixels."""
+    values = masks[..., allowed]
+    order = torch.rand(values.shape, generator=generator).argsort(dim=-1).to(masks.device)
+    shuffled = masks.clone()
+    shuffled[..., allowed] = values.gather(-1, order)
+    return shuffled
+
+
+def logit_changes(found: Decomposition, hidden: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Adding s times `mask` to inputs adds s * first + s^2 * second to their logits, exactly.
+
+    `hidden` holds the embedded inputs. With m the embedded mask, first is 2 h Q_c m,
+    [images, classes], and second is m Q_c m, [classes].
+    """
+    embedded = found.embed @ mask
+    weights = found.values * (found.vectors @ embedded)
+    pulled = (weights[:, None, :] @ found.vectors)[:, 0]  # Q_c m: [classes, width]
+    return linear(hidden, 2 * pulled), pulled @ embedded
+
+
+def mask_outcomes(
+    found: Decomposition, inputs: Tensor, labels: Tensor, masks: Tensor, scales: Tensor
+) -> tuple[Tensor, Tensor]:
+    """At each scale, averaged over masks: the accuracy, and how often an image of another class
+    is taken for the mask's."""
+    hidden = linear(inputs, found.embed)
+    logits = found.truncated_logits(inputs, [len(found.embed)])[:, 0].contiguous()
+    steps = scales[:, None, None]
+    accuracies, targeted = [], []
+    for target, class_masks in enumerate(masks):
+        rivals = labels != target
+        for mask in class_masks:
+            first, second = logit_changes(found, hidden, mask)
+            guesses = (logits + steps * (first + steps * second)).argmax(2)  # [scales, images]
+            accuracies.append((guesses == labels).float().mean(1))
+            targeted.append((guesses[:, rivals] == target).float().mean(1))
+    return torch.stack(accuracies).mean(0), torch.stack(targeted).nanmean(0)

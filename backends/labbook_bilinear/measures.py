@@ -1,0 +1,142 @@
+"""What a trained model scores on its holdout, computed in float32 from the checkpoint."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from labbook.backend import Run
+from labbook_bilinear.attacks import survivors
+from labbook_bilinear.decomposition import (
+    Decomposition,
+    effective_count,
+    energy_share,
+    spectral_mass,
+)
+from labbook_bilinear.images import Images
+from labbook_bilinear.loading import config_of, load_images, load_model
+from labbook_bilinear.masks import mask_outcomes, permuted, unit_masks
+from labbook_bilinear.model import BilinearMLP, model_input
+from labbook_bilinear.network import Network
+from labbook_bilinear.summary import MAX_K, keep_spectrum
+from labbook_vision.classifier import accuracy_and_loss
+from labbook_vision.hardware import pick_device
+
+TOP = 5
+"""Eigenvectors in the spectral mass and in the sparsity of patterns."""
+RARE = 0.01
+"""A pixel is rarely lit if its mean over the training images is below this."""
+NO_RARE_PIXELS = f"no pixel has a mean below {RARE}"
+MASK_STDS = (0.025, 0.05, 0.1, 0.2, 0.3)
+
+
+def score(network: Network, images: Images) -> tuple[float, float]:
+    """The accuracy and the mean cross-entropy."""
+    logits = torch.cat([network.logits(pixels) for pixels, _ in images.batches()])
+    return accuracy_and_loss(logits, images.labels)
+
+
+def accuracy(run: Run) -> None:
+    """Record the accuracy on clean test and training images."""
+    network = Network.of(_model(run)).folded()
+    on_test, loss = score(network, _images(run, "holdout"))
+    on_train, _ = score(network, _images(run, "train"))
+    run.result(
+        accuracy=on_test, test_loss=loss, train_accuracy=on_train, train_test_gap=on_train - on_test
+    )
+
+
+def spectrum(run: Run) -> None:
+    """Record what the eigendecomposition shows."""
+    model = _model(run)
+    found = model.decompose()
+    _record_masses(run, found)
+    _record_truncation(run, found, model.center)
+    _record_sparsity(run, found)
+    keep_spectrum(run, found, model.image_shape.tolist())
+
+
+def robustness(run: Run) -> None:
+    """Record the share of test images that each attack never fools, and that neither does."""
+    config = config_of(run)
+    network = Network.of(_model(run)).folded()
+    batches = _images(run, "holdout").batches
+    attacks = {
+        "fgsm": (config.test_fgsm_eps or config.eps, 1),
+        "pgd": (config.test_pgd_eps or config.eps, config.attack_steps),
+    }
+    robust = {
+        name: torch.cat([survivors(network, *batch, eps, steps) for batch in batches()])
+        for name, (eps, steps) in attacks.items()
+    }
+    robust["worst"] = robust["fgsm"] & robust["pgd"]
+    for name, survives in robust.items():
+        run.result(robust_accuracy=int(survives.sum()) / len(survives), at={"attack": name})
+
+
+def masks(run: Run) -> None:
+    """Record what masks do, on all pixels and on rarely lit ones, beside their controls."""
+    model = _model(run)
+    found = model.decompose()
+    test, rare = _images(run, "holdout"), _rare_pixels(run)
+    inputs = torch.cat([model_input(pixels, model.center) for pixels, _ in test.batches()])
+    sums = torch.stack([inputs[test.labels == label].sum(0) for label in range(len(found.values))])
+    # The standard deviations are in pixels, and centring doubles them.
+    scales = inputs.new_tensor(MASK_STDS) * (2 if model.center else 1)
+    generator = torch.Generator().manual_seed(run.config.seed)
+    regions = {"all": torch.ones_like(rare)} | ({"rare": rare} if rare.any() else {})
+    for region, allowed in regions.items():
+        built = unit_masks(found, sums.sum(0) - sums, allowed)
+        for kind, each in {"dual": built, "permuted": permuted(built, allowed, generator)}.items():
+            correct, targeted = mask_outcomes(found, inputs, test.labels, each, scales)
+            for std, right, fooled in zip(MASK_STDS, correct, targeted, strict=True):
+                run.result(
+                    mask_accuracy=right.item(),
+                    mask_target_rate=fooled.item(),
+                    at={"mask": kind, "pixels": region, "std": std},
+                )
+
+
+def _record_masses(run: Run, found: Decomposition) -> None:
+    tops = {"positive": found.end(TOP).values, "magnitude": found.by_magnitude()[:, :TOP]}
+    for order, top_values in tops.items():
+        masses = spectral_mass(top_values.cpu(), found.values.cpu())
+        for label, mass in enumerate(masses.tolist()):
+            run.result(spectral_mass=mass, at={"class": label, "order": order})
+        run.result(mean_spectral_mass=masses.mean().item(), at={"order": order})
+
+
+def _record_truncation(run: Run, found: Decomposition, center: bool) -> None:
+    width = len(found.embed)
+    ks = [*range(1, min(MAX_K + 1, width)), width]
+    test = _images(run, "holdout")
+    hits = [
+        found.truncated_logits(model_input(pixels, center), ks).max(2).indices == labels[:, None]
+        for pixels, labels in test.batches()
+    ]
+    for k, correct in zip(ks, torch.cat(hits).sum(0).tolist(), strict=True):
+        run.result(truncated_accuracy=correct / len(test.labels), at={"k": k})
+
+
+def _record_sparsity(run: Run, found: Decomposition) -> None:
+    patterns, rare = found.end(TOP).patterns().cpu(), _rare_pixels(run).cpu()
+    run.result(
+        effective_eigenvalues=effective_count(found.values.cpu()).mean().item(),
+        effective_pixels=effective_count(patterns).mean().item(),
+    )
+    if rare.any():
+        run.result(rare_pixel_energy=energy_share(patterns, rare).mean().item())
+    else:
+        run.result(rare_pixel_energy=math.nan, reason=NO_RARE_PIXELS)
+
+
+def _rare_pixels(run: Run) -> Tensor:
+    return _images(run, "train").mean() < RARE
+
+
+def _model(run: Run) -> BilinearMLP:
+    return load_model(run).to(pick_device(run.device))
+
+
+def _images(run: Run, split: str) -> Images:
+    return Images.of(load_images(run), split, pick_device(run.device))

@@ -1,0 +1,78 @@
+"""Pictures of the outermost eigenvectors, in pixel space."""
+
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from labbook.backend import StoredRun
+from labbook.style import new_figure
+from labbook_bilinear.drawing import (
+    check_option,
+    check_panels,
+    chosen_classes,
+    set_heading,
+    short,
+    show_signed,
+    stored_arrays,
+)
+from labbook_bilinear.summary import LEVELS, SIGNS, class_names, outermost
+
+CELL = 0.95
+"""Inches."""
+VIEWS = {
+    1: {"": slice(0, 1)},
+    3: {"colour": slice(0, 3), "red": slice(0, 1), "green": slice(1, 2), "blue": slice(2, 3)},
+}
+"""By the number of channels: the pictures of one pattern."""
+
+
+def eigenvectors(run: StoredRun, classes: str, top: int) -> Figure:
+    """A grid of classes against eigenvectors, and for colour images against channels too."""
+    stored, names = stored_arrays(run, "spectrum"), class_names(run)
+    labels = chosen_classes(classes, names) if classes else stored["classes"].tolist()
+    check_option("top", top, 1, min(20, run.config.model_dump()["hidden"] // 2))
+    views = VIEWS[stored["patterns"].shape[3]]
+    kinds = [(side, rank, view) for side in (0, 1) for rank in range(top) for view in views]
+    check_panels(len(labels) * len(kinds))
+    values, patterns = _patterns(run, stored, labels, top)
+
+    across = len(views) == 1  # classes run across for grey images, and down for colour
+    rows, columns = (len(kinds), len(labels)) if across else (len(labels), len(kinds))
+    figure, axes = new_figure(
+        rows, columns, (max(CELL * columns + 1.3, 4), (CELL + 0.17) * rows + 0.6)
+    )
+    for (place, kind), panel in np.ndenumerate(axes.T if across else axes):
+        side, rank, view = kinds[kind]
+        shown = show_signed(panel, patterns[place, side, rank, views[view]])
+        if view == next(iter(views)):
+            panel.set_xlabel(f"λ = {values[place, side, rank]:.2g}", fontsize=7, labelpad=2)
+    class_titles = [fill(short(names[label], 28), 14) for label in labels]
+    kind_titles = [f"{[*SIGNS][side]} {rank + 1}\n{view}".strip() for side, rank, view in kinds]
+    _title_edges(axes, *((kind_titles, class_titles) if across else (class_titles, kind_titles)))
+    bar = figure.colorbar(shown, ax=axes, ticks=[-1, 0, 1], shrink=min(1, 1.6 / rows), pad=0.01)
+    bar.set_label("weight / peak", fontsize=8)
+    bar.ax.tick_params(labelsize=8)
+    set_heading(figure, run, "Eigenvectors")
+    return figure
+
+
+def _patterns(
+    run: StoredRun, stored: dict[str, NDArray[Any]], labels: list[int], top: int
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Eigenvalues and patterns from the database if it has them, and else from the checkpoint."""
+    kept = stored["classes"].tolist()
+    if top == 1 and set(labels) <= set(kept):
+        places = [kept.index(label) for label in labels]
+        return stored["values"][places], stored["patterns"][places] / LEVELS
+    model = run.config.load(run)
+    return outermost(model.decompose(), labels, top, model.image_shape.tolist())
+
+
+def _title_edges(axes: NDArray[Any], rows: list[str], columns: list[str]) -> None:
+    for panel, title in zip(axes[:, 0], rows, strict=True):
+        panel.set_ylabel(title, fontsize=8)
+    for panel, title in zip(axes[0], columns, strict=True):
+        panel.set_title(title, fontsize=8)

@@ -1,0 +1,124 @@
+"""How alike the eigenvectors of runs are that differ only in seed, or in seed and width."""
+
+from collections import defaultdict
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+from torch import Tensor
+
+from labbook.backend import Run, StoredRun
+from labbook.errors import NotApplicable
+from labbook_bilinear.decomposition import Decomposition
+from labbook_bilinear.loading import config_of, load_model
+from labbook_bilinear.summary import SIGNS
+
+RANKS = 20
+RESULT_RANKS = 3
+"""Ranks that become results. The arrays hold all."""
+LEVEL = 0.9
+FREE = {"seed", "hidden", "data", "test_fgsm_eps", "test_pgd_eps"}
+"""Peers share their data, whatever its name, and test radii don't touch the weights."""
+CACHE_BYTES = 2**29
+
+_cache: dict[str, Tensor] = {}
+
+
+def stability(run: Run) -> None:
+    """Record this run's mean cosines to its peers, and the estimate from all pairs of them."""
+    config = config_of(run)
+    groups = comparable(run)
+    if not any(seed != config.seed for seeds in groups.values() for seed in seeds):
+        raise NotApplicable(
+            "No other run in its sweeps differs from it only in seed and width. Make some with: "
+            f"labbook sweep bilinear --from {run.id} --name stability --seeds 5"
+        )
+    own = {seed: directions_of(each) for seed, each in groups[config.hidden].items()}
+    for width, members in groups.items():
+        others = {seed: directions_of(each) for seed, each in members.items()}
+        # Runs of one seed share their batches, even at different widths.
+        seeds = [pair for pair in product(own, others) if pair[0] != pair[1]]
+        if not seeds:
+            continue
+        cosines = np.stack([mean_cosines(own[first], others[second]) for first, second in seeds])
+        run.array(f"stability/{width}", jackknife(cosines, np.array(seeds)).astype(np.float16))
+        mine = cosines[[first == config.seed for first, _ in seeds]]
+        if len(mine):
+            _record(run, width, _mean(mine))
+
+
+def comparable(run: StoredRun) -> dict[int, dict[int, StoredRun]]:
+    """The run and the peers that were trained as it was, by width and seed: one of each."""
+    recipe = run.config.model_dump(exclude=FREE)
+    groups: dict[int, dict[int, StoredRun]] = defaultdict(dict)
+    for each in [*run.peers(), run]:
+        if each.config.model_dump(exclude=FREE) == recipe:
+            groups[config_of(each).hidden][each.config.seed] = each
+    return groups
+
+
+def directions(found: Decomposition) -> Tensor:
+    """Unit patterns [signs, ranks, classes, pixels]; NaN where a sign has no more eigenvalues."""
+    classes, pixels = len(found.values), found.embed.shape[1]
+    units = torch.full((len(SIGNS), RANKS, classes, pixels), torch.nan)
+    for index, sign in enumerate(SIGNS.values()):
+        end = found.end(RANKS, sign)
+        patterns = end.patterns()
+        patterns /= torch.linalg.vector_norm(patterns, dim=2, keepdim=True)
+        patterns[end.values * sign <= 0] = torch.nan
+        units[index, : patterns.shape[1]] = patterns.transpose(0, 1)
+    return units
+
+
+def directions_of(run: StoredRun) -> Tensor:
+    """A run's `directions`. They are kept by checkpoint, since every peer asks for them."""
+    key = run.checkpoints().get("final", run.id)
+    if key not in _cache:
+        units = directions(load_model(run).decompose())
+        while _cache and sum(each.nbytes for each in _cache.values()) > CACHE_BYTES:
+            _cache.popitem()
+        _cache[key] = units
+    return _cache[key]
+
+
+def mean_cosines(first: Tensor, second: Tensor) -> NDArray[Any]:
+    """Signed and absolute cosine at equal rank, averaged over classes: [2, signs, ranks]."""
+    cosines = torch.linalg.vecdot(first, second)
+    return torch.stack([cosines, cosines.abs()]).double().nanmean(-1).numpy()
+
+
+def jackknife(values: NDArray[Any], seeds: NDArray[Any]) -> NDArray[Any]:
+    """The mean of `values` over pairs, and its interval's half-width, stacked on a new first axis.
+
+    Pairs that share a run are not independent, so a t-interval over pairs would be too narrow.
+    This one leaves out each seed in turn; `seeds` is [pairs, 2].
+    """
+    mean = _mean(values)
+    kept = [(seeds != seed).all(1) for seed in np.unique(seeds)]
+    if not all(each.any() for each in kept):
+        return np.stack([mean, np.full_like(mean, np.nan)])
+    count = len(kept)
+    error = np.sqrt((count - 1) * np.var([_mean(values[each]) for each in kept], axis=0))
+    return np.stack([mean, stdtrit(count - 1, (1 + LEVEL) / 2) * error])
+
+
+def _mean(values: NDArray[Any]) -> NDArray[Any]:
+    """The mean over the first axis of what is not NaN. Unlike numpy's, it never warns."""
+    return torch.from_numpy(values).nanmean(0).numpy()
+
+
+def _record(run: Run, width: int, cosines: NDArray[Any]) -> None:
+    signed, absolute = cosines
+    if width != config_of(run).hidden:
+        run.result(cross_width_cosine=float(absolute[0, 0]), at={"other_width": width})
+        return
+    for (index, sign), rank in product(enumerate(SIGNS), range(RESULT_RANKS)):
+        if not np.isnan(signed[index, rank]):
+            run.result(
+                signed_cosine=float(signed[index, rank]),
+                absolute_cosine=float(absolute[index, rank]),
+                at={"sign": sign, "rank": rank + 1},
+            )

@@ -1,0 +1,69 @@
+"""The few small arrays that the database keeps, so that figures need no checkpoint."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labbook.backend import Run, StoredRun
+from labbook.errors import Unavailable
+
+if TYPE_CHECKING:
+    from labbook_bilinear.decomposition import Decomposition
+
+SIGNS = {"positive": 1, "negative": -1}
+MAX_K = 30
+"""Truncation is measured at every k up to this, and at the full width."""
+KEPT_EIGENVALUES = 40
+KEPT_CLASSES = 10
+KEPT_PIXELS = 16_000
+"""For each sign: ten classes of MNIST, or five of CIFAR."""
+LEVELS = 31
+"""Steps from zero to a pattern's peak: as many as the eye can tell, and they compress well."""
+
+
+def keep_class_names(run: Run, names: list[str]) -> None:
+    """Store the names as JSON bytes, since arrays are numeric."""
+    run.array("class_names", np.frombuffer(json.dumps(names).encode(), np.uint8))
+
+
+def class_names(run: StoredRun) -> list[str]:
+    """The names of the run's classes, by number."""
+    stored = run.arrays("class_names")
+    if not stored:
+        raise Unavailable(f"Run {run.id} has no trained model. See why with: labbook show {run.id}")
+    names: list[str] = json.loads(stored["class_names"].tobytes())
+    return names
+
+
+def keep_spectrum(run: Run, found: Decomposition, image_shape: list[int]) -> None:
+    """Store every class's largest eigenvalues, and the two outermost patterns of a few classes."""
+    run.array("spectrum/largest", found.by_magnitude()[:, :KEPT_EIGENVALUES].cpu().numpy())
+    total = len(found.values)
+    count = min(total, KEPT_CLASSES, max(1, KEPT_PIXELS // found.embed.shape[1]))
+    classes = np.arange(count) * total // count
+    values, patterns = outermost(found, classes.tolist(), 1, image_shape)
+    run.array("spectrum/classes", classes)
+    run.array("spectrum/values", values)
+    run.array("spectrum/patterns", np.rint(patterns * LEVELS).astype(np.int8))
+
+
+def outermost(
+    found: Decomposition, classes: list[int], top: int, image_shape: list[int]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Eigenvalues [classes, signs, top], and their patterns as images, ready to show."""
+    some = found.of_classes(classes)
+    ends = [some.end(top, sign) for sign in SIGNS.values()]
+    values = np.stack([end.values.cpu().numpy() for end in ends], axis=1)
+    patterns = np.stack([end.patterns().cpu().numpy() for end in ends], axis=1)
+    return values, for_display(patterns).reshape(*values.shape, *image_shape)
+
+
+def for_display(patterns: NDArray[Any]) -> NDArray[Any]:
+    """Flat patterns scaled to a peak of 1, each with the sign that makes its skew positive."""
+    peak = np.abs(patterns).max(-1, keepdims=True)
+    scaled = patterns / np.where(peak > 0, peak, 1)
+    return np.where((scaled**3).sum(-1, keepdims=True) < 0, -scaled, scaled)
