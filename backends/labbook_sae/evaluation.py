@@ -1,0 +1,130 @@
+"""Turn a probe into a run's results."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from labbook.backend import Run
+from labbook_sae import clip, measures
+from labbook_sae.probe import Probe
+from labbook_sae.spec import Tokens
+
+TOP_IMAGES = 8
+EXTREMES = 3
+"""How many of the most, and of the least, monosemantic features keep their top images."""
+CONSTANT = "the activations are the same for every image"
+SILENT = "no feature fires"
+
+
+def record(run: Run, reason: str, suffix: str = "", **values: float) -> None:
+    """Record results, with `reason` beside those that are NaN."""
+    for name, value in values.items():
+        run.result(at=None, reason=reason if math.isnan(value) else None, **{name + suffix: value})
+
+
+def reconstruction(run: Run, probe: Probe) -> None:
+    """Sparsity, explained variance and the dead features."""
+    totals, codes = probe.holdout.totals, probe.holdout.codes
+    record(
+        run,
+        CONSTANT,
+        "",
+        **measures.firing_counts(codes),
+        holdout_images=len(codes),
+        l0=totals.l0,
+        explained_variance=totals.explained_variance,
+        input_norm=totals.norm / totals.count,
+        # A normalized input always has the length √(width - 1).
+        bias_ratio=probe.sae.b_dec.norm().item() / math.sqrt(probe.sae.spec.width - 1),
+    )
+
+
+def validation(run: Run, probe: Probe) -> None:
+    """Sparsity and explained variance on the split that is meant for choosing settings."""
+    totals = probe.survey("sae_val", probe.sae.spec.tokens).totals
+    record(run, CONSTANT, val_l0=totals.l0, val_explained_variance=totals.explained_variance)
+
+
+def recovery(run: Run, probe: Probe, tokens: Tokens, suffix: str) -> None:
+    """What becomes of the ViT's predictions when the reconstruction replaces `tokens`."""
+    source, layer = probe.source, probe.sae.spec.layer
+    logits = (
+        source.clean_logits(),
+        source.spliced_logits(layer, tokens, probe.sae),
+        source.zeroed_logits(layer, tokens),
+    )
+    clean, spliced, zero = (measures.cross_entropy(each, source.labels) for each in logits)
+    record(
+        run,
+        f"zeroing these tokens costs under {measures.NEGLIGIBLE_CE} nats",
+        suffix,
+        ce_recovered=measures.recovered(clean, spliced, zero),
+        ce_clean=clean,
+        recon_ce=spliced,
+        ce_zero=zero,
+        ce_increase=spliced - clean,
+        kl=measures.kl_divergence(logits[0], logits[1]),
+    )
+
+
+def usage(run: Run, probe: Probe) -> None:
+    """How varied the images' top five features are."""
+    record(run, SILENT, **measures.usage(probe.holdout.codes)._asdict())
+
+
+def patches(run: Run, probe: Probe) -> None:
+    """Where features fire among the patches, and how well the autoencoder fits patches at all."""
+    own = probe.sae.spec.tokens == "patches"
+    survey = probe.holdout if own else probe.survey("holdout", "patches")
+    record(
+        run, SILENT, gini=survey.gini.nanmean().item(), gini_skipped=int(survey.gini.isnan().sum())
+    )
+    used = measures.usage(survey.codes)
+    record(
+        run,
+        CONSTANT,
+        "_patches",
+        explained_variance=survey.totals.explained_variance,
+        l0=survey.totals.l0,
+        diversity=used.diversity,
+        max_frequency=used.max_frequency,
+    )
+    run.note(patches_out_of_distribution=probe.sae.spec.tokens == "cls")
+
+
+def monosemanticity(run: Run, probe: Probe) -> None:
+    """Each feature's score, their mean, and the top images of the features at both ends."""
+    embeddings = clip.holdout_embeddings(run, probe.source)
+    codes = probe.holdout.codes
+    scores = measures.monosemanticity(codes, embeddings)
+    live = scores[~scores.isnan()]
+    record(
+        run,
+        "too few features are alive",
+        monosemanticity=live.mean().item(),
+        monosemanticity_std=live.std().item() if len(live) > 1 else math.nan,
+        monosemanticity_baseline=measures.mean_cosine(embeddings),
+    )
+    run.array("monosemanticity", scores.numpy().astype(np.float16))
+    features = extremes(scores, codes)
+    run.array("top/features", features.numpy().astype(np.int32))
+    run.array("top/images", top_images(probe, features).numpy().astype(np.int32))
+
+
+def extremes(scores: Tensor, codes: Tensor) -> Tensor:
+    """The best and the worst features, best first."""
+    live = ~scores.isnan()
+    # A feature that fires on two images is scored on one pair, and would crowd both ends.
+    common = live & (codes.count_nonzero(0) >= TOP_IMAGES)
+    candidates = (common if common.sum() >= 2 * EXTREMES else live).nonzero()[:, 0]
+    ranked = candidates[scores[candidates].argsort(descending=True, stable=True)]
+    return torch.cat([ranked[:EXTREMES], ranked[EXTREMES:][-EXTREMES:]])
+
+
+def top_images(probe: Probe, features: Tensor) -> Tensor:
+    """[features, TOP_IMAGES] indices into the data set, strongest first; -1 once none fires."""
+    values, order = probe.holdout.codes[:, features].T.sort(descending=True, stable=True)
+    indices = torch.from_numpy(probe.source.images.split("holdout"))[order]
+    return indices.where(values > 0, -1)[:, :TOP_IMAGES]

@@ -1,0 +1,112 @@
+"""Pictures of features. The lab book holds only image indices; pixels come from the data set."""
+
+from itertools import islice
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from labbook.backend import StoredRun
+from labbook.errors import Unavailable, UsageError
+from labbook.style import COLORS, new_figure
+from labbook_sae.evaluation import TOP_IMAGES, top_images
+from labbook_sae.probe import Probe, open_probe
+from labbook_sae.spec import POSITIONS
+
+GAP = 0.06
+"""Between pictures, as a share of one."""
+CPU = torch.device("cpu")
+
+
+def extreme_features(run: StoredRun) -> Figure:
+    """The most monosemantic features on the left, and the least on the right."""
+    scores, top = _scores(run), run.arrays("top/")
+    features, probe = top["top/features"].tolist(), open_probe(run, CPU)
+    rows = (len(features) + 1) // 2
+    figure, axes = new_figure(rows, 2, (11, 0.4 + 1.65 * rows))
+    for panel in axes.flat:
+        panel.set_axis_off()
+    for place, (feature, images) in enumerate(zip(features, top["top/images"], strict=True)):
+        panel = axes[place % rows, place // rows]
+        _draw_feature(panel, probe, feature, images[images >= 0].tolist())
+        end = "Most" if place < rows else "Least"
+        panel.set_title(f"{end} monosemantic: feature {feature}, score {scores[feature]:.2f}")
+    figure.supxlabel(_caption(probe), fontsize=8)
+    return figure
+
+
+def one_feature(run: StoredRun, feature: int) -> Figure:
+    """The images on which any one feature fires most."""
+    probe = open_probe(run, CPU)
+    count = probe.sae.spec.features
+    if not 0 <= feature < count:
+        raise UsageError(f"Run {run.id} has no feature {feature}. Choose from 0 to {count - 1}.")
+    fires = probe.holdout.codes[:, feature] > 0
+    if not fires.any():
+        raise UsageError(
+            f"Feature {feature} of run {run.id} fires on no holdout image. Choose another."
+        )
+    images = top_images(probe, torch.tensor([feature]))[0]
+    figure, axes = new_figure(size=(8, 2.7))
+    _draw_feature(axes[0, 0], probe, feature, images[images >= 0].tolist())
+    axes[0, 0].set_title(f"Feature {feature}: fires on {fires.sum():,} of {len(fires):,} images")
+    figure.supxlabel(_caption(probe), fontsize=8)
+    return figure
+
+
+def score_histogram(run: StoredRun) -> Figure:
+    """The scores of the live features. This needs neither data nor weights."""
+    scores = _scores(run)
+    figure, axes = new_figure()
+    panel, baseline = axes[0, 0], run.results("monosemanticity_baseline")[0][1]
+    panel.hist(scores[~np.isnan(scores)], bins=40, color=COLORS[0])
+    panel.axvline(baseline, color=COLORS[1], label="an uninformative feature")
+    panel.set(xlabel="monosemanticity", ylabel="features")
+    panel.legend(frameon=False)
+    return figure
+
+
+def heat_maps(probe: Probe, feature: int, images: list[int]) -> Tensor:
+    """A feature's activation on each patch, [images, rows, columns]."""
+    layers = probe.source.model.residuals(probe.source.inputs(images))
+    residual = next(islice(layers, probe.sae.spec.layer, None))
+    codes, _ = probe.sae.encode(residual[:, POSITIONS["patches"]])
+    grid = probe.source.model.shape.grid
+    return codes[..., feature].view(-1, grid, grid)
+
+
+def _draw_feature(panel: Axes, probe: Probe, feature: int, images: list[int]) -> None:
+    """A row of images, and under it a row of heat maps on one scale."""
+    heat = heat_maps(probe, feature, images).numpy()
+    for place, index in enumerate(images):
+        pixels = probe.source.images.images[index].transpose(1, 2, 0)
+        left = place * (1 + GAP)
+        panel.imshow(pixels, "gray", vmin=0, vmax=255, extent=(left, left + 1, 1 + GAP, 2 + GAP))
+        panel.imshow(
+            heat[place], "magma", vmin=0, vmax=heat.max() or 1, extent=(left, left + 1, 0, 1)
+        )
+    panel.set(xlim=(0, TOP_IMAGES * (1 + GAP) - GAP), ylim=(0, 2 + GAP))
+    panel.set_axis_off()
+
+
+def _caption(probe: Probe) -> str:
+    parts = ["Under each image, the feature on its patches (black: silent)."]
+    if probe.sae.spec.tokens == "cls":
+        parts.append("Patches are out of distribution for a CLS autoencoder.")
+    if probe.source.vit.data is not None and probe.source.vit.data.synthetic:
+        parts.append("Synthetic data.")
+    return " ".join(parts)
+
+
+def _scores(run: StoredRun) -> np.typing.NDArray[np.float32]:
+    stored = run.arrays("monosemanticity")
+    if not stored:
+        raise Unavailable(
+            f"Run {run.id} has no monosemanticity scores. Add them with `labbook eval {run.id}`."
+        )
+    scores = stored["monosemanticity"].astype(np.float32)
+    if np.isnan(scores).all():
+        raise Unavailable(f"Every feature of run {run.id} is dead, so none has a score.")
+    return scores

@@ -1,0 +1,148 @@
+"""The measures, as pure functions. `codes` is [images, features] and never negative."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+TOP_FEATURES = 5
+NEGLIGIBLE_CE = 0.01
+"""In nats. When zeroing costs less than this, a recovery ratio would be noise."""
+FEATURES_AT_ONCE = 1024
+
+
+@dataclass
+class Totals:
+    """Sums over a whole data set, so that no result depends on how it was cut into batches."""
+
+    count: int = 0
+    active: int = 0
+    squared_error: float = 0.0
+    norm: float = 0.0
+    squared_norm: float = 0.0
+    total: Tensor | float = 0.0
+
+    def add(self, x: Tensor, x_hat: Tensor, codes: Tensor) -> None:
+        """Count a batch of raw activations [..., width], its reconstruction and its codes."""
+        x, x_hat = (each.flatten(0, -2).cpu().double() for each in (x, x_hat))
+        self.count += len(x)
+        self.active += int(codes.count_nonzero())
+        self.squared_error += (x_hat - x).square().sum().item()
+        self.norm += x.norm(dim=1).sum().item()
+        self.squared_norm += x.square().sum().item()
+        self.total = self.total + x.sum(0)
+
+    @property
+    def l0(self) -> float:
+        """Active features per vector."""
+        return self.active / self.count
+
+    @property
+    def explained_variance(self) -> float:
+        """1 for a perfect reconstruction, 0 for predicting the mean; NaN if nothing varies."""
+        variance = (
+            self.squared_norm - float(torch.as_tensor(self.total).square().sum()) / self.count
+        )
+        if variance <= 1e-12 * self.squared_norm:
+            return torch.nan
+        return 1 - self.squared_error / variance
+
+
+def is_dead(codes: Tensor) -> Tensor:
+    """The features with no monosemanticity score: fewer than two images are above the minimum."""
+    return (codes > codes.amin(0)).count_nonzero(0) < 2
+
+
+def firing_counts(codes: Tensor) -> dict[str, int]:
+    """The dead features, and the three kinds that add up to them."""
+    dead, images = is_dead(codes), codes.count_nonzero(0)
+    return {
+        "dead": int(dead.sum()),
+        "never_fires": int((images == 0).sum()),
+        "fires_once": int((images == 1).sum()),
+        "constant": int((dead & (images > 1)).sum()),
+    }
+
+
+def monosemanticity(codes: Tensor, embeddings: Tensor) -> Tensor:
+    """Per feature, the mean cosine over pairs of images, weighted by activation; NaN if dead.
+
+    With unit embeddings e and weights w, the sum over pairs is (|Σ w e|² - Σ w²) / 2.
+    """
+    unit = F.normalize(embeddings.double())
+    scores = torch.full([codes.shape[1]], torch.nan, dtype=torch.float64)
+    for live in (~is_dead(codes)).nonzero()[:, 0].split(FEATURES_AT_ONCE):
+        a = codes.index_select(1, live).double()
+        w = a - a.amin(0)  # dividing by the range, as the definition does, would cancel below
+        own = w.square().sum(0)
+        scores[live] = ((w.T @ unit).square().sum(1) - own) / (w.sum(0).square() - own)
+    return scores
+
+
+def mean_cosine(embeddings: Tensor) -> float:
+    """The mean cosine over all pairs: the score of a feature that says nothing of its images."""
+    n, total = len(embeddings), F.normalize(embeddings.double()).sum(0)
+    return ((total.square().sum() - n) / (n * n - n)).item()
+
+
+def strongest(values: Tensor, k: int) -> Tensor:
+    """A mask of the `k` largest positive values in each row. Ties go to the lower index."""
+    cut = values.topk(min(k, values.shape[1])).values[:, -1:]
+    above, tied = values > cut, values == cut
+    room = k - above.count_nonzero(1)[:, None]
+    return (above | tied & (tied.cumsum(1, dtype=torch.int32) <= room)) & (values > 0)
+
+
+class Usage(NamedTuple):
+    """How varied the images' top features are."""
+
+    diversity: float
+    """Features that are among any image's top five."""
+    max_frequency: float
+    """The commonest one's share of the 5 × images places: 0.2 means every image."""
+    most_common_feature: float
+
+
+def usage(codes: Tensor) -> Usage:
+    """Count each image's top five features."""
+    counts = sum(strongest(part, TOP_FEATURES).count_nonzero(0) for part in codes.split(256))
+    assert isinstance(counts, Tensor)
+    commonest = int(counts.argmax()) if counts.any() else torch.nan
+    return Usage(
+        int(counts.count_nonzero()), int(counts.max()) / (TOP_FEATURES * len(codes)), commonest
+    )
+
+
+def gini(patch_codes: Tensor) -> Tensor:
+    """For [images, patches, features]: how unevenly each image's strongest feature is spread.
+
+    0 is uniform and (n - 1) / n is one patch of n; an image on which nothing fires gives NaN.
+    """
+    images, n, _ = patch_codes.shape
+    feature = patch_codes.sum(1).argmax(1)
+    a = patch_codes[torch.arange(images), :, feature].cpu().double().sort().values
+    return 2 * (a * torch.arange(1, n + 1)).sum(1) / (n * a.sum(1)) - (n + 1) / n
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> float:
+    """The mean over images, against the true labels."""
+    return F.cross_entropy(logits.double(), labels).item()
+
+
+def kl_divergence(clean: Tensor, spliced: Tensor) -> float:
+    """The mean over images of KL(clean ‖ spliced), from logits."""
+    p, q = clean.double().log_softmax(1), spliced.double().log_softmax(1)
+    return (p.exp() * (p - q)).sum(1).mean().item()
+
+
+def recovered(clean: float, spliced: float, zero: float) -> float:
+    """The share of the loss from zeroing that the reconstruction wins back; never clipped."""
+    return (zero - spliced) / (zero - clean) if zero - clean >= NEGLIGIBLE_CE else torch.nan
+
+
+def logit_margin(logits: Tensor, labels: Tensor) -> Tensor:
+    """Per image, the true class's logit less the best other one."""
+    true = labels[:, None]
+    return logits.gather(1, true)[:, 0] - logits.scatter(1, true, -torch.inf).amax(1)

@@ -1,0 +1,62 @@
+"""A trained autoencoder on its ViT's held-out images: what the measures and figures share."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import torch
+from torch import Tensor
+
+from labbook.backend import Run, StoredRun
+from labbook_sae.activations import Activations
+from labbook_sae.autoencoder import Autoencoder
+from labbook_sae.checkpoints import from_tensors
+from labbook_sae.measures import Totals, gini
+from labbook_sae.spec import Tokens
+from labbook_vision.hardware import pick_device
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What an autoencoder did on some tokens of a split."""
+
+    codes: Tensor
+    """[images, features], on the CPU: each image's mean over those tokens."""
+    totals: Totals
+    gini: Tensor
+    """[images]: the spread over those tokens of each image's strongest feature."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """An autoencoder with the activations that it reads."""
+
+    sae: Autoencoder
+    source: Activations
+
+    @cached_property
+    def holdout(self) -> Survey:
+        """The survey of the tokens that the autoencoder was trained on."""
+        return self.survey("holdout", self.sae.spec.tokens)
+
+    def survey(self, split: str, tokens: Tokens) -> Survey:
+        """Encode and decode a split, a batch at a time."""
+        pooled = torch.empty(len(self.source.images.split(split)), self.sae.spec.features)
+        totals, ginis = Totals(), []
+        batches = self.source.residuals(split, self.sae.spec.layer, tokens)
+        for x, rows in zip(batches, pooled.split(self.source.batch), strict=True):
+            codes, scale = self.sae.encode(x)
+            totals.add(x, self.sae.decode(codes, scale), codes)
+            rows.copy_(codes.mean(1))
+            ginis.append(gini(codes))
+        return Survey(pooled, totals, torch.cat(ginis))
+
+
+def open_probe(run: StoredRun, device: torch.device) -> Probe:
+    """A stored run's final autoencoder, on `device`."""
+    return Probe(from_tensors(run.weights()).to(device), Activations(run.parent, device))
+
+
+@lru_cache(maxsize=1)
+def probe_of(run: Run) -> Probe:
+    """The probe that all the measures of the current run share."""
+    return open_probe(run, pick_device(run.device))

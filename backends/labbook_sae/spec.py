@@ -1,0 +1,24 @@
+"""What an autoencoder is and where it reads. This module imports no torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Arch = Literal["relu", "topk", "batchtopk", "jumprelu", "gated", "matryoshka"]
+Tokens = Literal["cls", "patches", "all"]
+
+POSITIONS: dict[Tokens, slice] = {"cls": slice(1), "patches": slice(1, None), "all": slice(None)}
+"""The one token selector: training, splicing and counting all index the token axis with it."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """All but the weights of an autoencoder. Every checkpoint holds a copy."""
+
+    arch: Arch
+    width: int
+    features: int
+    k: int | None
+    layer: int
+    tokens: Tokens
+    model: str
+    """The SHA-256 of the ViT checkpoint whose residual stream it reads."""
