@@ -4,9 +4,11 @@ import gzip
 import math
 import re
 import struct
+import tarfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -17,12 +19,19 @@ from numpy.typing import NDArray
 from labbook.errors import LabbookError, UsageError
 from labbook_vision.data.collection import TEST, TRAIN, VAL, Collection, Layout, Pixels, entries
 from labbook_vision.data.limits import MAX_ARRAY_BYTES, MAX_IMAGES, check_limit
+from labbook_vision.data.names import FASHION_CLASSES, FASHION_LABELS
 
 Array = NDArray[Any]
 IDX_NAME = re.compile(
     r"(?P<set>.*?)(?P<part>train|t10k|test)[-_](?P<kind>images|labels)[-.]idx\d-ubyte(\.gz)?", re.I
 )
-NPZ_PARTS = {TRAIN: "train", VAL: "val", TEST: "test"}
+NPZ_KEY = re.compile(r"[xy]_(train|val|test)|class_names")
+PART_NAMES = {TRAIN: "train", VAL: "val", TEST: "test"}
+DAMAGE = (
+    *(ValueError, EOFError, OverflowError, MemoryError, struct.error),
+    *(BadZipFile, gzip.BadGzipFile, tarfile.TarError, zlib.error),
+)
+"""What readers raise on a damaged file. One whose header claims terabytes gives MemoryError."""
 
 
 @contextmanager
@@ -30,9 +39,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     """Name the file in whatever a damaged one raises."""
     try:
         yield
-    except (ValueError, EOFError, BadZipFile, gzip.BadGzipFile, zlib.error, struct.error) as error:
+    except DAMAGE as error:
         raise LabbookError(
-            f"{path} is damaged, or is not {kind} ({error}). Get a fresh copy."
+            f"{path} is damaged, or is not {kind} ({error}). Get a fresh copy, or save it again."
         ) from error
 
 
@@ -42,7 +51,11 @@ def find_idx(path: Path) -> Layout | None:
     if path.is_file() and not given:
         return None
     folder = path.parent if path.is_file() else path
-    matches = [match for each in entries(folder) if (match := IDX_NAME.fullmatch(each.name))]
+    matches = [
+        match
+        for each in entries(folder)
+        if each.is_file() and (match := IDX_NAME.fullmatch(each.name))
+    ]
     matches = [match for match in matches if not given or match["set"] == given["set"]]
     if not matches:
         return None
@@ -53,17 +66,16 @@ def find_idx(path: Path) -> Layout | None:
     files = {}
     for match in reversed(matches):  # so that an unpacked file wins over its .gz
         part = TRAIN if match["part"].lower() == "train" else TEST
-        file = folder / match.string  # Kaggle's copy wraps each file in a folder of its name
-        if file.is_file():
-            files[part, match["kind"].lower()] = file
+        files[part, match["kind"].lower()] = folder / match.string
     parts = sorted({TRAIN} | {part for part, _ in files})
     for part, kind in ((part, kind) for part in parts for kind in ("images", "labels")):
         if (part, kind) not in files:
-            raise UsageError(f"{folder} lacks the IDX file of {NPZ_PARTS[part]} {kind}. Add it.")
+            raise UsageError(f"{folder} lacks the IDX file of {PART_NAMES[part]} {kind}. Add it.")
 
     def read() -> Collection:
         pairs = {p: (read_idx(files[p, "images"]), read_idx(files[p, "labels"])) for p in parts}
-        return from_arrays(pairs, None, folder)
+        fashion = sha256(pairs[TRAIN][1]).hexdigest() == FASHION_LABELS
+        return from_arrays(pairs, FASHION_CLASSES if fashion else None, folder)
 
     return Layout(list(files.values()), read)
 
@@ -97,18 +109,20 @@ def read_npz(path: Path) -> Collection:
             unpacked = sum(member.file_size for member in archive.infolist())
         check_limit(unpacked, MAX_ARRAY_BYTES, "bytes", path)
         with np.load(path, allow_pickle=False) as file:
-            pairs = {}
-            for part, name in NPZ_PARTS.items():
-                keys = f"x_{name}", f"y_{name}"
-                if all(key in file for key in keys):
-                    pairs[part] = file[keys[0]], file[keys[1]]
-                elif part == TRAIN or any(key in file for key in keys):
-                    raise UsageError(
-                        f"{path} needs both {' and '.join(keys)}, but holds "
-                        f"{', '.join(file.files[:20]) or 'nothing'}. Save it with those names."
-                    )
-            names = (
-                file["class_names"].astype(str).ravel().tolist() if "class_names" in file else None
+            held = {key.lower(): key for key in file.files}  # X_train is as common as x_train
+            arrays = {key: np.asarray(file[held[key]]) for key in held if NPZ_KEY.fullmatch(key)}
+        names = (
+            arrays["class_names"].astype(str).ravel().tolist() if "class_names" in held else None
+        )
+    pairs = {}
+    for part, name in PART_NAMES.items():
+        x, y = f"x_{name}", f"y_{name}"
+        if x in arrays and y in arrays:
+            pairs[part] = arrays[x], arrays[y]
+        elif part == TRAIN or x in arrays or y in arrays:
+            raise UsageError(
+                f"{path} needs both {x} and {y}, but holds "
+                f"{', '.join(list(held.values())[:20]) or 'nothing'}. Save it with those names."
             )
     return from_arrays(pairs, names, path)
 
@@ -130,7 +144,7 @@ def from_arrays(
             "have. Add some, or remove those."
         )
     return Collection(
-        as_bytes(np.concatenate(list(images.values())), where),
+        np.concatenate([as_bytes(each, where) for each in images.values()]),
         np.searchsorted(values, joined).astype(np.int64),
         np.repeat(list(labels), [len(each) for each in labels.values()]),
         class_names(values, names, where),

@@ -162,9 +162,8 @@ def hashed_and_resized(
     """For each image, a hash of its own pixels, and the image at `size`."""
 
     def convert(pixels: Pixels) -> tuple[bytes, Pixels]:
-        return sha256(repr(pixels.shape).encode() + pixels.tobytes()).digest(), resized(
-            pixels, size
-        )
+        digest = sha256(repr(pixels.shape).encode() + pixels.tobytes()).digest()
+        return digest, resized(pixels, size)
 
     if isinstance(images, list):
         return in_threads(lambda path: convert(decode(path, channels)), images)

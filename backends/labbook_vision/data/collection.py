@@ -1,7 +1,6 @@
 """What every layout is read into, and the folder listing that the layouts share."""
 
 import os
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +49,6 @@ def subfolders(folder: Path) -> list[Path]:
     return [Path(each) for each in entries(folder) if each.is_dir()]
 
 
-def say(message: str) -> None:
-    """Tell the user something, on stderr."""
-    print(message, file=sys.stderr, flush=True)
+def file_name(path: str) -> str:
+    """A file's own name."""
+    return path.rpartition(os.sep)[2]

@@ -10,16 +10,26 @@ from pathlib import Path
 import numpy as np
 
 from labbook.errors import UsageError
-from labbook_vision.data.collection import TEST, TRAIN, VAL, Collection, Layout, say, subfolders
+from labbook_vision.data.collection import (
+    TEST,
+    TRAIN,
+    VAL,
+    Collection,
+    Layout,
+    entries,
+    file_name,
+    subfolders,
+)
 from labbook_vision.data.limits import MAX_CLASSES, MAX_IMAGES, check_limit
-from labbook_vision.data.pictures import image_files
+from labbook_vision.data.pictures import image_files, is_image
+from labbook_vision.data.places import say
 
 PARTS = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation"), VAL),
     **dict.fromkeys(("test", "testing"), TEST),
 }
-ZOD_CROP = re.compile(r"(?P<frame>\d+)_[\w-]+\.png")
+ZOD_CROP = re.compile(r"\d+_[\w-]+\.png")
 ZOD_NOT_CLASSES = ("NotListed", "unclear")
 ZOD_CLASSES = 17
 
@@ -34,18 +44,18 @@ def find_class_folders(path: Path) -> Layout | None:
     folders = part_folders(path)
     if not folders and len(subfolders(path)) < 2:
         return None
-    tree = {part: class_files(folder) for part, folder in (folders or {TRAIN: path}).items()}
+    folders = folders or {TRAIN: path}
+    tree = {part: class_files(folder) for part, folder in folders.items()}
     if not tree[TRAIN]:
         return None
     files = [file for classes in tree.values() for each in classes.values() for file in each]
-    if (path / "dataset.json").is_file() and all(ZOD_CROP.fullmatch(base(f)) for f in files):
-        return Layout([path / "dataset.json", *files], lambda: read_zod(tree))
+    described = path / "dataset.json"
+    if described.is_file() and all(ZOD_CROP.fullmatch(file_name(file)) for file in files):
+        return Layout([described, *files], lambda: read_zod(tree))
+    if unused := left_out(path, folders, tree):
+        more = f" and {len(unused) - 3:,} more" if unused[3:] else ""
+        say(f"Left out of {path}, as no class folders with images: {', '.join(unused[:3])}{more}.")
     return Layout(files, lambda: read_classes(tree, folders))
-
-
-def base(file: str) -> str:
-    """A file's own name."""
-    return file.rpartition(os.sep)[2]
 
 
 def composed(name: str) -> str:
@@ -54,16 +64,30 @@ def composed(name: str) -> str:
 
 
 def part_folders(path: Path) -> dict[int, Path]:
-    """The folders for training, validation and testing; none if there is none for training."""
-    named = [folder for folder in subfolders(path) if folder.name.lower() in PARTS]
-    parts = {PARTS[folder.name.lower()]: folder for folder in named}
-    # "train" is also a vehicle: as a class it holds images, not folders, and has no test/ beside it
-    if TRAIN not in parts or (len(named) == 1 and not subfolders(parts[TRAIN])):
+    """The folders for training, validation and testing, named as in "Train" or "seg_train"."""
+    named = [
+        (PARTS[word], folder)
+        for folder in subfolders(path)
+        for word in re.findall("[a-z]+", folder.name.lower())
+        if word in PARTS
+    ]
+    # "train" and "test tube" may be classes: then they hold images, not folders.
+    if not any(part == TRAIN and subfolders(folder) for part, folder in named):
+        if sum(folder.name.lower() in PARTS for _, folder in named) > 1:
+            raise UsageError(
+                f"{path} has no train/ with class folders in it. "
+                "Sort the images as train/<class>/<image>."
+            )
         return {}
-    if len(parts) < len(named):
-        names = ", ".join(folder.name for folder in named)
+    if len(dict(named)) < len(named):
+        names = ", ".join(folder.name for _, folder in named)
         raise UsageError(f"{path} has two folders for one purpose among {names}. Keep one.")
-    return dict(sorted(parts.items()))
+    return {part: unwrapped(folder) for part, folder in sorted(named)}
+
+
+def unwrapped(folder: Path) -> Path:
+    """train/train for train, where unpacking made the former."""
+    return folder / folder.name if subfolders(folder) == [folder / folder.name] else folder
 
 
 def class_files(folder: Path) -> dict[str, list[str]]:
@@ -80,18 +104,29 @@ def class_files(folder: Path) -> dict[str, list[str]]:
     return classes
 
 
+def left_out(path: Path, folders: dict[int, Path], tree: Tree) -> list[str]:
+    """The folders and images that belong to no class, relative to `path`."""
+    used = {folder: set(tree[part]) for part, folder in folders.items()}
+    if path not in used:
+        used[path] = {composed(folder.relative_to(path).parts[0]) for folder in used}
+    return [
+        composed(os.path.relpath(each, path))
+        for folder, names in used.items()
+        for each in entries(folder)
+        if composed(each.name) not in names and (each.is_dir() or is_image(each.name))
+    ]
+
+
 def read_classes(tree: Tree, folders: dict[int, Path]) -> Collection:
-    """Classes in the order of their names, with numbers in numeric order."""
+    """Classes in the order of their names, or of their numbers if all are numbers."""
     for part, classes in tree.items():
-        if not classes:
-            say(f"{folders[part]} has no class folders with images, so it is left out.")
         if strangers := sorted(classes.keys() - tree[TRAIN].keys()):
             raise UsageError(
                 f'{folders[part]} has the class "{strangers[0]}", which {folders[TRAIN]} lacks. '
                 "Rename that folder or remove it."
             )
-    numbered = all(name.isdecimal() for name in tree[TRAIN])
-    return from_tree(tree, sorted(tree[TRAIN], key=int) if numbered else sorted(tree[TRAIN]))
+    names = sorted(tree[TRAIN])
+    return from_tree(tree, sorted(names, key=int) if "".join(names).isdecimal() else names)
 
 
 def read_zod(tree: Tree) -> Collection:
@@ -100,18 +135,18 @@ def read_zod(tree: Tree) -> Collection:
     for name in sorted(tree[TRAIN].keys() - set(ZOD_NOT_CLASSES)):
         sizes[name] = sum(len(classes.get(name, ())) for classes in tree.values())
     largest = sorted(name for name, _ in sizes.most_common(ZOD_CLASSES))
-    return from_tree(tree, largest, lambda file: base(file).partition("_")[0])
+    return from_tree(tree, largest, lambda file: file_name(file).partition("_")[0])
 
 
 def from_tree(
     tree: Tree, names: Sequence[str], group_of: Callable[[str], str] | None = None
 ) -> Collection:
-    """The images of the named classes, by part, class and path."""
+    """The images of the named classes, by part, class and path, in one order on every system."""
     rows = [
         (file, label, part)
         for part, classes in tree.items()
         for label, name in enumerate(names)
-        for file in sorted(classes.get(name, ()), key=lambda f: composed(f).split(os.sep))  # noqa: PTH206
+        for file in sorted(classes.get(name, ()), key=lambda f: composed(f).replace(os.sep, "/"))
     ]
     files = [file for file, _, _ in rows]
     return Collection(

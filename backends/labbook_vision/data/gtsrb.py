@@ -1,14 +1,22 @@
 """GTSRB as its makers, torchvision and Kaggle lay it out. All three give the same data set."""
 
-import csv
 import re
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from labbook.errors import LabbookError, UsageError
-from labbook_vision.data.collection import TEST, TRAIN, Collection, Layout, entries, subfolders
-from labbook_vision.data.folders import base
+from labbook_vision.data.collection import (
+    TEST,
+    TRAIN,
+    Collection,
+    Layout,
+    entries,
+    file_name,
+    subfolders,
+)
+from labbook_vision.data.gtsrb_labels import read_labels
 from labbook_vision.data.names import GTSRB_CLASSES
 from labbook_vision.data.pictures import image_files
 
@@ -18,16 +26,20 @@ FOLDERS = (
     ("Final_Training/Images", "Final_Test/Images"),  # official, and the full training set
     ("Training", "Final_Test/Images"),  # torchvision
     ("Train", "Test"),  # Kaggle
+    ("train", "test"),
 )
 LABEL_FILES = ("Test.csv", "GT-final_test.csv")
 
 
 def find_gtsrb(path: Path) -> Layout | None:
-    """GTSRB in `path` or in its GTSRB/."""
+    """GTSRB in `path` or in its GTSRB/, or only its training folder."""
     for root in (path, path / "GTSRB"):
         for train, test in FOLDERS:
             if is_training_folder(root / train):
                 return layout_of(root, root / train, root / test)
+    if is_training_folder(path):  # as class folders, frames of one track would land in every split
+        training = training_files(path)
+        return Layout(list(chain(*training.values())), lambda: read_gtsrb(training, {}))
     return None
 
 
@@ -41,9 +53,14 @@ def is_training_folder(folder: Path) -> bool:
     )
 
 
+def training_files(folder: Path) -> dict[int, list[str]]:
+    """The training images by class."""
+    return {int(each.name): image_files(each) for each in subfolders(folder)}
+
+
 def layout_of(root: Path, train: Path, test: Path) -> Layout:
     """List the images, and find the labels of the test images if there are any."""
-    training = {int(folder.name): image_files(folder) for folder in subfolders(train)}
+    training = training_files(train)
     testing = sorted(image_files(test)) if test.is_dir() else []
     places = (folder / name for folder in (root, root.parent, test) for name in LABEL_FILES)
     labels = next((file for file in places if file.is_file() and file.stat().st_size), None)
@@ -52,8 +69,8 @@ def layout_of(root: Path, train: Path, test: Path) -> Layout:
             f"The test images in {test} have no labels. Put GT-final_test.csv (from "
             f"GTSRB_Final_Test_GT.zip) or Kaggle's Test.csv in {root}."
         )
-    files = [file for each in training.values() for file in each] + testing
-    if labels is None:
+    files = list(chain(*training.values(), testing))
+    if labels is None or not testing:
         return Layout(files, lambda: read_gtsrb(training, {}))
     return Layout([labels, *files], lambda: read_gtsrb(training, label_images(testing, labels)))
 
@@ -82,7 +99,7 @@ def read_gtsrb(training: dict[int, list[str]], testing: dict[str, int]) -> Colle
 
 def track_of(file: str) -> str:
     """The number of the physical sign that a training image shows, within its class."""
-    if match := TRAINING_FILE.fullmatch(base(file)):
+    if match := TRAINING_FILE.fullmatch(file_name(file)):
         return match["track"]
     raise UsageError(f"{file} is not named by track and frame, as GTSRB's images are. Remove it.")
 
@@ -90,7 +107,7 @@ def track_of(file: str) -> str:
 def label_images(files: list[str], table: Path) -> dict[str, int]:
     """Each test image's class. The table and the folder must list the same images."""
     labels = read_labels(table)
-    stems = {file: base(file).rpartition(".")[0] for file in files}
+    stems = {file: file_name(file).rpartition(".")[0] for file in files}
     for file, stem in stems.items():
         if stem not in labels:
             raise LabbookError(f"{table} has no row for {file}. Add one, or remove the image.")
@@ -100,10 +117,3 @@ def label_images(files: list[str], table: Path) -> dict[str, int]:
             "Unpack all the test images, or remove those rows."
         )
     return {file: labels[stem] for file, stem in stems.items()}
-
-
-def read_labels(table: Path) -> dict[str, int]:
-    """Classes by file stem."""
-    lines = table.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    rows = csv.DictReader(lines, delimiter=";" if ";" in lines[0] else ",")
-    return {Path(row.get("Path") or row["Filename"]).stem: int(row["ClassId"]) for row in rows}

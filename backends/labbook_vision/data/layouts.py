@@ -4,12 +4,13 @@ from pathlib import Path
 
 from labbook.errors import UsageError
 from labbook_vision.data.arrays import find_idx, find_npz
+from labbook_vision.data.cifar import find_cifar
 from labbook_vision.data.collection import Layout, entries, subfolders
 from labbook_vision.data.folders import find_class_folders
 from labbook_vision.data.gtsrb import find_gtsrb
 
-# GTSRB's and CIFAR's folders would also pass for class folders, so those come last.
-FINDERS = (find_npz, find_idx, find_gtsrb, find_class_folders)
+# GTSRB's folders would also pass for class folders, so those come last.
+FINDERS = (find_npz, find_idx, find_cifar, find_gtsrb, find_class_folders)
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
 WRAPPERS = 3
 

@@ -10,6 +10,8 @@ MAX_SIZE = 512
 """The side of the images that a model gets."""
 MAX_ARRAY_BYTES = 8 * 2**30
 """Of an IDX file, an .npz file or a CIFAR archive, once unpacked: these are read into memory."""
+MAX_TABLE_BYTES = 64 * 2**20
+"""Of a CSV file of labels."""
 MAX_CACHE_BYTES = 64 * 2**30
 """Of one data set at one size."""
 

@@ -13,6 +13,12 @@ DOWNLOADS = {
 """The class in `torchvision.datasets` that fetches each."""
 BUILT_IN = (SIGNS, *DOWNLOADS)
 
+FASHION_LABELS = "657fbd221bfc9f4198cc14b5619cc33ec57c58dd0e47af4d99d6650759e869a7"
+"""IDX files name no classes, so Fashion-MNIST is known by the SHA-256 of its training labels."""
+FASHION_CLASSES = (
+    *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
+    *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+)
 GTSRB_CLASSES = (
     *(f"speed limit {limit}" for limit in (20, 30, 50, 60, 70, 80)),
     "end of speed limit 80",

@@ -15,6 +15,7 @@ from labbook_vision.data.limits import MAX_IMAGES, MAX_PIXELS, check_limit
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".ppm", ".pgm", ".pbm", ".pnm"),
     *(".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".heic", ".heif"),  # not readable, but better refused than silently left out
 )
 # Pillow goes by content, not by suffix, and would hand a disguised EPS file to Ghostscript.
 FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
@@ -58,7 +59,7 @@ def opened(path: str) -> Iterator[Image.Image]:
         ) from error
     except Exception as error:  # Pillow's decoders raise a dozen types on damaged files
         unknown = isinstance(error, Image.UnidentifiedImageError)
-        cause = "it is damaged, or not an image" if unknown else error
+        cause = "it is damaged, or in a format that labbook does not read" if unknown else error
         raise LabbookError(
             f"The image {path} can't be read ({cause}). Replace it or remove it."
         ) from error

@@ -1,8 +1,10 @@
-"""The user's own folders: the cache, and the list of where their data sets lie."""
+"""The user's side: their cache, the list of where their data sets lie, and notes to them."""
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +20,12 @@ class Location(BaseModel):
 
     path: str
     fingerprint: str
+
+
+@cache
+def say(message: str) -> None:
+    """Tell the user something on stderr, once however many runs a sweep has."""
+    print(message, file=sys.stderr, flush=True)
 
 
 def cache_folder() -> Path:
@@ -54,12 +62,10 @@ def editing_locations() -> Iterator[dict[str, Location]]:
     """The locations, to change; other processes wait their turn."""
     with locked(locations_file()):
         known = locations()
-        before = dict(known)
         yield known
-        if known != before:
-            plain = {name: each.model_dump() for name, each in known.items()}
-            with replacing(locations_file()) as file:
-                file.write(json.dumps(plain, indent=2).encode())
+        plain = {name: each.model_dump() for name, each in known.items()}
+        with replacing(locations_file()) as file:
+            file.write(json.dumps(plain, indent=2).encode())
 
 
 def locked(path: Path) -> FileLock:

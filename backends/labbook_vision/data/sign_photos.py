@@ -113,9 +113,9 @@ class Camera:
 
     def pose(self) -> NDArray[np.float64]:
         """The homography from a sign's plane, -1 to 1 each way, to the picture's pixels."""
-        yaw, pitch, roll = self.random.normal(0, (0.3, 0.14, 0.065)).clip(-0.7, 0.7)
-        radius = SIDE / 2 * self.random.uniform(0.72, 0.88)
-        x, y = SIDE / 2 + self.random.normal(0, 0.022 * SIDE, 2)
+        yaw, pitch, roll = self.random.normal(0, (0.4, 0.19, 0.11)).clip(-0.85, 0.85)
+        radius = SIDE / 2 * self.random.uniform(0.66, 0.9)
+        x, y = SIDE / 2 + self.random.normal(0, 0.036 * SIDE, 2)
         # Whoever crops a sign boxes it as it appears, which undoes part of its foreshortening.
         wide, high = math.cos(yaw) ** 0.6, math.cos(pitch) ** 0.6
         tilt = [[wide, 0, 0], [yaw * pitch, high, 0], [0.2 * yaw, 0.2 * pitch, 1]]
@@ -136,19 +136,19 @@ class Camera:
     def obstruct(self, scene: Image.Image) -> None:
         """Now and then a sticker, a twig or leaves cover part of the sign."""
         pen = ImageDraw.Draw(scene)
-        if self.chance(0.12):
+        if self.chance(0.18):
             corner = self.random.uniform(14, 44, 2)
             box = [*corner, *(corner + self.random.uniform(4, 10, 2))]
             pen.rectangle(
                 box,
                 tuple((self.random.randint(40, 200) + self.random.randint(50, size=3)).tolist()),
             )
-        if self.chance(0.12):
+        if self.chance(0.18):
             twig = np.column_stack([np.linspace(0, SIDE, 5), self.random.normal(0, 7, 5).cumsum()])
             twig[:, 1] += self.random.uniform(0, SIDE)
             twig = twig[:, ::-1] if self.chance(0.5) else twig
             pen.line(twig.ravel().tolist(), (52, 46, 38), self.random.randint(1, 4))
-        if self.chance(0.15):
+        if self.chance(0.22):
             angle = self.random.uniform(0, 2 * math.pi)
             bush = SIDE / 2 + 27 * np.array([math.cos(angle), math.sin(angle)])
             green = np.array(LEAVES[self.random.randint(len(LEAVES))])
@@ -175,7 +175,7 @@ class Camera:
             steps = np.arange(-2, 3)
             streak[2 + np.rint(steps * self.random.uniform(-1, 1)).astype(int), 2 + steps] = 1
             scene = scene.filter(ImageFilter.Kernel((5, 5), streak.ravel().tolist()))
-        scene = scene.filter(ImageFilter.GaussianBlur(self.random.uniform(0.3, 1.0)))
+        scene = scene.filter(ImageFilter.GaussianBlur(self.random.uniform(0.3, 1.1)))
         side = round(22 * (SIDE / 22) ** self.random.random_sample())
         sensed = np.asarray(scene.resize((side, side), BILINEAR))
         grain = self.patch(self.grain, side)

@@ -5,13 +5,13 @@ from hashlib import sha256
 import numpy as np
 
 from labbook_vision.data import cache
-from labbook_vision.data.collection import TEST, TRAIN, Collection, Pixels, say
+from labbook_vision.data.collection import TEST, TRAIN, Collection, Pixels
 from labbook_vision.data.names import SIGNS
-from labbook_vision.data.places import cache_folder, locked
+from labbook_vision.data.places import cache_folder, locked, say
 from labbook_vision.data.sign_faces import FACES, draw_face
 from labbook_vision.data.sign_photos import FACE, SIDE, Camera
 
-DRAWING = 0
+DRAWING = 2
 """Raise it when the pictures change."""
 # Not a hash of the pixels: rounding differs between processors, and lab books must still merge.
 FINGERPRINT = sha256(f"{SIGNS} {DRAWING} ".encode() + cache.VERSION).hexdigest()

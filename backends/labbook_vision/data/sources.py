@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 from labbook.backend import Data
 from labbook.errors import LabbookError, Unavailable, UsageError, unknown
@@ -21,6 +22,7 @@ from labbook_vision.data.places import (
     editing_locations,
     explaining_file_errors,
     locations,
+    say,
 )
 
 if TYPE_CHECKING:
@@ -43,14 +45,16 @@ class Source:
 @explaining_file_errors()
 def identify(name_or_path: str) -> Source:
     """Find and check a data set, and remember a path so that the name works from then on."""
+    local = absolute(name_or_path) if name_or_path else None
+    if local and local.exists():
+        if name_or_path not in BUILT_IN:
+            index = read_once(local, cache_folder())
+            return source_of(remember(local, index.fingerprint), index)
+        say(f'"{name_or_path}" is built in. For the folder here, use --data ./{name_or_path}.')
     if name_or_path == SIGNS:
         from labbook_vision.data.signs import signs_index
 
         return source_of(SIGNS, signs_index())
-    if name_or_path not in DOWNLOADS and name_or_path and Path(name_or_path).expanduser().exists():
-        path = Path(name_or_path).expanduser().resolve()
-        index = read_once(path, cache_folder())
-        return source_of(remember(path, index.fingerprint), index)
     path = path_of(name_or_path)
     index = read_once(path, cache_folder())
     return source_of(remember(path, index.fingerprint, name_or_path), index)
@@ -64,7 +68,7 @@ def add(name: str, path: Path) -> Source:
             f'"{name}" can\'t name a data set. Use up to 64 letters, digits, ".", "-" and "_", '
             f'and not "{SIGNS}".'
         )
-    path = path.expanduser().resolve()
+    path = absolute(str(path))
     index = read(path)
     return source_of(remember(path, index.fingerprint, name), index)
 
@@ -85,6 +89,11 @@ def source_of(name: str, index: Index) -> Source:
     """Describe an index. Drawn signs stand for photographs of many sizes."""
     data = Data(name, index.fingerprint, synthetic=name == SIGNS)
     return Source(data, index.class_names, index.channels, None if data.synthetic else index.side)
+
+
+def absolute(path: str) -> Path:
+    """A typed path in full. pathlib would raise on an unknown ~user or a loop of links."""
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
 
 
 def path_of(name: str) -> Path:
@@ -122,9 +131,14 @@ def read_once(path: Path, _cache: Path) -> Index:
 
 def remember(path: Path, fingerprint: str, name: str | None = None) -> str:
     """Note where a data set lies, under `name` or else one of its own; return that name."""
+    location = Location(path=str(path), fingerprint=fingerprint)
+    known = locations()
+    usual = name or name_for(path, fingerprint, known)
+    if known.get(usual) == location:  # no need to write: a cluster's nodes often can't
+        return usual
     with editing_locations() as known:
         name = name or name_for(path, fingerprint, known)
-        known[name] = Location(path=str(path), fingerprint=fingerprint)
+        known[name] = location
     return name
 
 
@@ -133,12 +147,16 @@ def name_for(path: Path, fingerprint: str, known: dict[str, Location]) -> str:
     for name, location in reversed(known.items()):
         if location.path == str(path):
             return name
-    name = re.sub(r"[^\w.-]+", "-", path.name if path.is_dir() else path.stem).strip(".-") or "data"
+    for name, location in known.items():
+        if location.fingerprint == fingerprint and not Path(location.path).exists():
+            return name  # it was moved
+    stem = path.name if path.is_dir() else path.stem.removesuffix(".tar")
+    name = re.sub(r"[^\w.-]+", "-", normalize("NFC", stem))[:56].strip(".-") or "data"
     other = known.get(name)
     taken = (
         name in BUILT_IN
         or (other is not None and other.fingerprint != fingerprint and Path(other.path).exists())
-        or (Path(name).exists() and Path(name).resolve() != path)
+        or (Path(name).exists() and absolute(name) != path)
     )
     return f"{name}-{fingerprint[:6]}" if taken else name
 
@@ -156,34 +174,32 @@ def cached(data: Data, size: int | None) -> tuple[Index, Pixels] | None:
 
 def decoded_again(data: Data, size: int | None) -> tuple[Index, Pixels]:
     """Refill the cache from wherever data with this fingerprint lies."""
+    from labbook_vision.data import signs
     from labbook_vision.data.cache import DEFAULT_SIZE
-    from labbook_vision.data.signs import signs_index
 
-    if data.synthetic:
-        signs_index()
-    for path in candidates(data):
-        with suppress(LabbookError, FileNotFoundError):
-            index = read(path)
-            if index.fingerprint == data.fingerprint:
-                break
-    else:
-        path = None
-    if path is not None:
-        read(path, index.side or size or DEFAULT_SIZE)
-    if found := cached(data, size):
-        return found
-    if data.synthetic:
+    if data.fingerprint == signs.FINGERPRINT:
+        signs.signs_index()
+    elif data.synthetic:
         raise Unavailable(
             f'This run used the "{SIGNS}" that another version of labbook drew. Train it again.'
         )
+    elif found := search(data):
+        path, index = found
+        read(path, index.side or size or DEFAULT_SIZE)
+    if refilled := cached(data, size):
+        return refilled
     raise Unavailable(
         f'The data set "{data.name}" (fingerprint {data.fingerprint[:12]}) is not on this machine, '
         f"or has changed. Say where it is with `labbook data add {data.name} PATH`."
     )
 
 
-def candidates(data: Data) -> Iterator[Path]:
-    """The paths that had this fingerprint, or have this name."""
+def search(data: Data) -> tuple[Path, Index] | None:
+    """Look where this fingerprint or this name was last seen, and check what is there now."""
     for name, location in locations().items():
         if location.fingerprint == data.fingerprint or name == data.name:
-            yield Path(location.path)
+            with suppress(LabbookError, FileNotFoundError):
+                index = read(Path(location.path))
+                if index.fingerprint == data.fingerprint:
+                    return Path(location.path), index
+    return None
