@@ -26,7 +26,6 @@ _LOOK: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.axisbelow": True,
     "axes.linewidth": 0.7,
-    "font.size": 9,
     "grid.color": "#e6e6e6",
 }
 _NUMBER_AS_MATH = r"$\mathdefault{"

@@ -1,1 +1,1 @@
-"""Tables in and out: CSV, xlsx and JSON."""
+"""Results in and out of the lab book, as CSV, xlsx or JSON."""

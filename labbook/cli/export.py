@@ -1,0 +1,146 @@
+"""`labbook export`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labbook import formats
+from labbook.analysis.frame import as_table, frame
+from labbook.analysis.selection import select
+from labbook.analysis.snapshot import Snapshot
+from labbook.cli import completion, options, output
+from labbook.errors import UsageError
+from labbook.exchange.writing import new_folder, write_file
+from labbook.registry import queries
+from labbook.registry.book import Book
+
+
+class Kind(StrEnum):
+    CSV = "csv"
+    XLSX = "xlsx"
+    JSON = "json"
+
+
+_BY_SUFFIX = {f".{kind}": kind for kind in Kind}
+
+
+def export(
+    target: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[RUN|SWEEP|FILE]",
+            help="What to export (default: every run), or the file to write.",
+            autocompletion=completion.runs_and_sweeps,
+        ),
+    ] = None,
+    to: Annotated[
+        Path | None,
+        typer.Option(
+            "--to",
+            "--out",
+            metavar="PATH",
+            help="A .csv, .xlsx or .json file, or a new folder for a model. Default: stdout.",
+        ),
+    ] = None,
+    kind: Annotated[
+        Kind | None, typer.Option("--format", help="Default: as the file's name says, else csv.")
+    ] = None,
+    where: output.Where = None,
+    sweep: output.Sweep = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMES",
+            help="Write a row for each coordinate of these results, in place of a column.",
+            autocompletion=completion.columns,
+        ),
+    ] = None,
+    curves: Annotated[bool, typer.Option("--curves", help="Write curve points instead.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    db: options.Db = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write runs as CSV, xlsx or JSON, or with `RUN --to FOLDER`, a trained model.
+
+    Tables hold every parameter and result at full precision, with those of ancestors as
+    `vit.wd`. `labbook import` reads them back.
+    """
+    book = Book.find(db)
+    if to is None and target is not None and Path(target).suffix.lower() in _BY_SUFFIX:
+        target, to = None, Path(target)
+    kind = kind or (_BY_SUFFIX.get(to.suffix.lower()) if to else Kind.JSON if as_json else Kind.CSV)
+    if kind is None:
+        assert to is not None
+        if target is None or where or sweep or metric or curves:
+            raise UsageError(
+                f"End the name {to} in .csv, .xlsx or .json, or add --format. "
+                "To write a model to a folder: labbook export RUN --to FOLDER"
+            )
+        _export_model(book, target, to, as_json)
+        return
+    if to is None and kind == Kind.XLSX:
+        raise UsageError("An xlsx file can't be printed. Name one: --to runs.xlsx")
+    if to is not None and to.exists() and (not force or to.resolve() == book.path):
+        raise UsageError(f"{to} exists. Name another file, or add --force to replace an export.")
+    if metric and (curves or target):
+        raise UsageError("--metric goes with --where and --sweep, not with --curves or a name.")
+    content, count = _content(book, kind, target, where, sweep, metric, curves)
+    if to is None:
+        sys.stdout.buffer.write(content)
+        return
+    write_file(to, content)
+    if as_json:
+        output.print_json({"file": str(to), "rows": count})
+    else:
+        print(formats.escape_terminal(f"Wrote {count} rows to {to}."))
+
+
+def _content(
+    book: Book,
+    kind: Kind,
+    target: str | None,
+    where: str | None,
+    sweep: str | None,
+    metric: str | None,
+    curves: bool,
+) -> tuple[bytes, int]:
+    """The file, and its number of rows."""
+    from labbook.exchange import exporting
+
+    snapshot = Snapshot(book)
+    nodes = [] if metric else select(snapshot, where, sweep)
+    if target is not None:
+        with book.read() as db:
+            named = set(queries.find_runs(db, target))
+        nodes = [node for node in nodes if node.run.id in named]
+    if metric:
+        table = as_table(frame(snapshot, metric, where, sweep))
+    elif curves:
+        table = exporting.curves_table(book, nodes)
+    elif kind == Kind.JSON:
+        return f"{formats.to_json(exporting.runs_json(book, nodes))}\n".encode(), len(nodes)
+    else:
+        table = exporting.runs_table(nodes)
+    if kind == Kind.XLSX:
+        return exporting.to_xlsx(table, "curves" if curves else "runs"), len(table.rows)
+    return f"{formats.render(table, kind)}\n".encode(), len(table.rows)
+
+
+def _export_model(book: Book, prefix: str, folder: Path, as_json: bool) -> None:
+    from labbook.execution.stored import open_run
+
+    with book.read() as db:
+        if prefix in queries.sweeps(db):
+            raise UsageError(f'"{prefix}" is a sweep. Name one of its runs, or a .csv file.')
+        run_id = queries.find_run(db, prefix)
+    run = open_run(book, run_id)
+    with new_folder(folder) as draft:
+        run.config.export(run, draft)
+        files = sorted(each.name for each in draft.iterdir())
+    if as_json:
+        output.print_json({"run": run_id, "folder": str(folder), "files": files})
+    else:
+        print(formats.escape_terminal(f"Wrote {', '.join(files)} to {folder}."))

@@ -1,0 +1,176 @@
+"""From a table that was written anywhere to runs: one for each row, and one for each unit."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from labbook.errors import UsageError
+from labbook.exchange.batch import Batch
+from labbook.exchange.cells import SUMMARIES, Reader, moment
+from labbook.exchange.layout import STATUSES, Layout
+from labbook.exchange.sheets import Sheet, lines, loosely
+from labbook.registry.records import ResultRecord, RunRecord, Status, canonical
+
+BACKEND_NAME = re.compile(r"[^\W\d][\w-]*")
+
+
+@dataclass(slots=True)
+class Row:
+    """A row's values. Empty cells are absent."""
+
+    line: int
+    params: dict[str, Any]
+    at: dict[str, Any]
+    metrics: dict[str, float]
+    status: str
+    run_id: str | None
+    started: str | None
+
+    def results(self) -> list[ResultRecord]:
+        return [ResultRecord(name, self.at, value) for name, value in self.metrics.items()]
+
+
+def to_batch(sheet: Sheet, layout: Layout, backend: str | None, mark: str | None) -> Batch:
+    """Check every row, and describe the runs. Nothing is written yet."""
+    if backend is None or not BACKEND_NAME.fullmatch(backend) or backend == "at":
+        raise UsageError(
+            "Name the kind of model with --backend, as one word of your choice such as my_sae."
+        )
+    rows = _read_rows(sheet, layout, mark)
+    _check_rows(sheet, layout, rows)
+    batch = Batch(sheet.file, notes=sheet.notes)
+    parents = _add_units(batch, rows, layout, backend) if layout.unit else {}
+    seen: Counter[str] = Counter()
+    first_line: dict[str, int] = {}
+    repeats = []
+    for group in _by_run(sheet, layout, rows):
+        row, parent = group[0], parents.get(group[0].line)
+        params = {k: v for k, v in row.params.items() if not (parent and k in parent.params)}
+        results = [result for each in group for result in each.results()]
+        sample: object = None if "seed" in params else row.run_id
+        if "seed" not in params and row.run_id is None:
+            # Nothing names this replicate, so its values do. Equal rows are numbered.
+            sample = [sorted((r.name.lower(), canonical(r.at), r.value) for r in results)]
+            seen[key := canonical([row.params, sample])] += 1
+            sample = [sample, seen[key]]
+        run = batch.add(backend, params, parent, sample, results, row.status, row.run_id)
+        run.created = moment(row.started) or run.created
+        if row.status == Status.DONE and first_line.setdefault(run.identity, row.line) != row.line:
+            repeats.append(row.line)
+    if repeats:
+        batch.notes.append(
+            f"These repeat the parameters and seed of an earlier row, and statistics count only "
+            f"the newest: {lines(repeats)}. If they are separate samples, add --ignore seed."
+        )
+    return batch
+
+
+def _read_rows(sheet: Sheet, layout: Layout, mark: str | None) -> list[Row]:
+    reader = Reader(sheet, mark)
+    as_text = set(layout.labels)
+    if len(layout.unit) == 1 and layout.unit != ["seed"]:
+        as_text.add(layout.params[layout.unit[0]])
+    typed = [i for i in [*layout.params.values(), *layout.at.values()] if i not in as_text]
+    reader.find_mark([*layout.metrics.values(), *typed])
+
+    def settings(columns: dict[str, int]) -> dict[str, list[Any]]:
+        return {
+            name: reader.labels(index) if index in as_text else reader.settings(index)
+            for name, index in columns.items()
+        }
+
+    def optional(index: int | None) -> list[str | None]:
+        return [None] * len(sheet.rows) if index is None else reader.labels(index)
+
+    metrics = {name: reader.results(index) for name, index in layout.metrics.items()}
+    groups = [settings(layout.params), settings(layout.at), metrics]
+    run_ids, started = optional(layout.run_id), optional(layout.started)
+    rows = []
+    for index, (line, cells) in enumerate(sheet.rows):
+        status = STATUSES.get(
+            "done" if layout.status is None else loosely(str(cells[layout.status]))
+        )
+        if status is None:
+            cause = "this is no known status. Use done, failed, diverged or interrupted."
+            raise sheet.fault(line, layout.status, cause)
+        params, at, results = (_values_at(group, index) for group in groups)
+        rows.append(Row(line, params, at, results, status, run_ids[index], started[index]))
+    return rows
+
+
+def _values_at(columns: dict[str, list[Any]], index: int) -> dict[str, Any]:
+    return {name: values[index] for name, values in columns.items() if values[index] is not None}
+
+
+def _check_rows(sheet: Sheet, layout: Layout, rows: list[Row]) -> None:
+    """Refuse sums and footnotes, which would pass for runs, and tell of empty cells."""
+    usual = max(len(row.params) for row in rows)
+    for row in rows:
+        for name in layout.unit:
+            if name not in row.params:
+                raise sheet.fault(row.line, layout.params[name], "the row names no unit.")
+        if layout.run_id is not None or row.status != Status.DONE:
+            continue
+        words = [str(value).lower() for value in row.params.values()]
+        is_sum = (len(words) < usual and all(word in SUMMARIES for word in words)) or not {
+            "total",
+            "grand total",
+        }.isdisjoint(words[:1] if row is rows[-1] else [])
+        if (is_sum and not row.at) or (usual > 1 and len(words) == 1 and not row.metrics):
+            cause = "this looks like a sum or a note rather than a run. Delete it or fill it in."
+            raise sheet.fault(row.line, None, cause)
+    done = [row for row in rows if row.status == Status.DONE]
+    for name in layout.params:
+        if 0 < len(empty := [row.line for row in done if name not in row.params]) < len(done):
+            sheet.notes.append(f'"{name}" is empty on {lines(empty)}.')
+    for name in layout.metrics:
+        empty = [row.line for row in done if name not in row.metrics]
+        if empty and (not layout.at or len(empty) == len(done)):
+            sheet.notes.append(f'"{name}" is missing on {lines(empty)}.')
+
+
+def _by_run(sheet: Sheet, layout: Layout, rows: list[Row]) -> list[list[Row]]:
+    """With coordinates, rows that agree in all else are one run."""
+    if not layout.at:
+        return [[row] for row in rows]
+    runs: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        run = runs[canonical([row.params, row.run_id, row.status])]
+        if (other := run.setdefault(canonical(row.at), row)) is not row:
+            cause = (
+                f"the parameters and coordinates are those of line {other.line}. "
+                "Add a seed column that tells the runs apart."
+            )
+            raise sheet.fault(row.line, None, cause)
+    return [list(run.values()) for run in runs.values()]
+
+
+def _add_units(batch: Batch, rows: list[Row], layout: Layout, backend: str) -> dict[int, RunRecord]:
+    """Each line's parent: its unit, which owns the parameters that vary within no unit."""
+    units: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        units[canonical([row.params[name] for name in layout.unit])].append(row)
+    # A run that failed early may not have logged its parameters, so finished ones decide.
+    witnesses = [[r for r in unit if r.status == Status.DONE] or unit for unit in units.values()]
+    owned = [
+        name
+        for name in layout.params
+        if all(len({repr(row.params.get(name)) for row in unit}) == 1 for unit in witnesses)
+    ]
+    kind = layout.unit[0]
+    if layout.unit[1:] or kind in (backend, "seed", "at") or not BACKEND_NAME.fullmatch(kind):
+        kind = "unit" if backend != "unit" else "model"
+    parents = {}
+    for unit, (first, *_) in zip(units.values(), witnesses, strict=True):
+        parent = batch.add(kind, {k: v for k, v in first.params.items() if k in owned}, None)
+        parents |= dict.fromkeys((row.line for row in unit), parent)
+    shared = [name for name in owned if name not in layout.unit]
+    varying = [name for name in layout.params if name not in owned]
+    batch.notes.append(
+        f'{len(units)} units became "{kind}" runs. Constant within each: '
+        f"{', '.join(shared) or 'nothing'}. Varying within them: {', '.join(varying) or 'nothing'}."
+    )
+    return parents

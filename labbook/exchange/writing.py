@@ -1,0 +1,52 @@
+"""Writes a file or a folder whole or not at all."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from labbook.errors import LabbookError, UsageError
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Create or replace a file, and the folders above it."""
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Name a file.")
+    with _staged(path) as draft:
+        draft.write_bytes(content)
+        draft.replace(path.resolve())
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """An empty folder, whose content appears at `path` once the block has ended well."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise UsageError(f"{path} exists and is not an empty folder. Name a new one with --to.")
+    with _staged(path) as draft:
+        draft.mkdir()
+        yield draft
+        if not path.exists():
+            draft.rename(path.resolve())
+            return
+        for each in draft.iterdir():  # the user's shell may be in the empty folder: keep it
+            shutil.move(each, path)
+
+
+@contextmanager
+def _staged(path: Path) -> Iterator[Path]:
+    """A free name beside `path`. Whatever is still under it afterwards is deleted."""
+    target = path.resolve()
+    draft = target.with_name(f".labbook-{secrets.token_hex(4)}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+        finally:
+            if draft.is_dir():
+                shutil.rmtree(draft)
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise LabbookError(f"Can't write {path}: {error.strerror or error}.") from None
