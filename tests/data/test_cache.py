@@ -1,0 +1,153 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from labbook.backend import Data
+from labbook.errors import LabbookError, Unavailable, UsageError
+from labbook_vision.data import cache, identify, load
+from labbook_vision.data.places import cache_folder, locations, locations_file
+
+
+@pytest.fixture
+def pets(folder, class_folders):
+    return class_folders(folder / "a" / "pets", shape=(8, 11, 3))
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The files that get decoded."""
+    files, decode = [], cache.decode
+    monkeypatch.setattr(cache, "decode", lambda *args: files.append(args[0]) or decode(*args))
+    return files
+
+
+def test_each_file_is_decoded_once(pets, read, decoded):
+    first, second = read(pets), read(pets)
+    assert len(decoded) == 12
+    assert isinstance(second.images, np.memmap)
+    assert np.array_equal(first.images, second.images)
+
+
+def test_square_images_are_resized_from_the_cache(folder, class_folders, fresh):
+    data = fresh(class_folders(folder / "pets")).data
+    shutil.rmtree("pets")
+    assert load(data, 4).images.shape == (12, 3, 4, 4)
+
+
+def test_writing_to_the_images_leaves_the_cache_alone(pets, read):
+    read(pets).images[:] = 0
+    assert read(pets).images.any()
+
+
+def test_a_change_is_noticed_though_size_and_time_are_kept(pets, picture, noise, fresh):
+    file = pets / "cat" / "extra.bmp"
+    picture(file, noise(8, 8, 3))
+    before, status = fresh(pets).data, file.stat()
+    load(before, 4)
+    picture(file, noise(8, 8, 3))
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    after = fresh(pets).data
+    assert after.name == before.name
+    assert after.fingerprint != before.fingerprint
+    assert not np.array_equal(load(before).images, load(after).images)
+    with pytest.raises(Unavailable, match="has changed"):
+        load(before, 16)
+
+
+def test_a_moved_folder_keeps_its_fingerprint_and_name(pets, folder, fresh):
+    data = fresh(pets).data
+    pets.rename(folder / "elsewhere")
+    with pytest.raises(UsageError, match=r"no longer at .* `labbook data add pets PATH`"):
+        fresh("pets")
+    assert fresh("elsewhere").data == data == fresh("pets").data
+    assert load(data, 16).images.shape == (12, 3, 16, 16)
+
+
+def test_two_folders_with_one_base_name(pets, folder, class_folders, fresh):
+    first = fresh(pets).data
+    second = fresh(class_folders(folder / "b" / "pets", ("ant", "bee"))).data
+    assert (first.name, second.name) == ("pets", f"pets-{second.fingerprint[:6]}")
+    assert (fresh(first.name).data, fresh(second.name).data) == (first, second)
+    shutil.rmtree(cache_folder())
+    assert load(Data("pets", second.fingerprint)).class_names == ["ant", "bee"]
+    assert load(first, 8).class_names == ["cat", "dog"]
+
+
+def test_a_folder_never_takes_a_built_in_name(folder, class_folders, fresh):
+    data = fresh(class_folders(folder / "x" / "mnist")).data
+    assert list(locations()) == [data.name] == [f"mnist-{data.fingerprint[:6]}"]
+
+
+@pytest.mark.parametrize("pattern", ["*/32.npy", "*/index.npz"])
+@pytest.mark.parametrize("keep", [0, 200])
+def test_a_cache_file_cut_short_is_made_again(pets, fresh, pattern, keep):
+    data = fresh(pets).data
+    expected = np.array(load(data).images)
+    file = next(cache_folder().glob(pattern))
+    file.write_bytes(file.read_bytes()[:keep])
+    assert np.array_equal(load(data).images, expected)
+
+
+def test_an_interrupted_decode_leaves_nothing_behind(pets, read, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(cache, "decode", interrupt)
+        read(pets)
+    assert not list(cache_folder().rglob("*.npy*"))
+    assert len(read(pets).images) == 12
+
+
+def test_processes_that_start_together_agree_and_need_no_torch(pets, folder, class_folders):
+    script = (
+        "import hashlib, sys; from labbook_vision.data import identify, load;"
+        "assert 'numpy' not in sys.modules;"
+        "images = load(identify(sys.argv[1]).data, 20).images;"
+        "assert 'torch' not in sys.modules;"
+        "print(hashlib.sha256(images).hexdigest())"
+    )
+    paths = [pets, pets, shutil.copytree(pets, folder / "copy")]
+    started = [
+        subprocess.Popen([sys.executable, "-c", script, path], stdout=subprocess.PIPE)
+        for path in paths
+    ]
+    assert len({process.communicate()[0] for process in started}) == 1
+    assert [process.returncode for process in started] == [0, 0, 0]
+    assert set(locations()) == {"pets", "copy"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("mnsit", 'Did you mean "mnist"'),
+        ("no/such", "no file or folder no/such"),
+        ("~nobody-at-all/x", "no file or folder"),
+        ("gone.npz", "no file or folder"),
+        ("", "Choose from"),
+    ],
+)
+def test_an_unknown_name_or_path(typed, message):
+    with pytest.raises(UsageError, match=message):
+        identify(typed)
+
+
+def test_data_that_is_not_here_is_unavailable():
+    with pytest.raises(Unavailable, match="`labbook data add theirs PATH`"):
+        load(Data("theirs", "0" * 64))
+    with pytest.raises(Unavailable, match="another version"):
+        load(Data("signs", "0" * 64, synthetic=True))
+
+
+def test_an_unusable_cache_or_config_gets_a_message(pets, fresh, monkeypatch):
+    fresh(pets)
+    locations_file().write_text("{oops")
+    with pytest.raises(LabbookError, match=r"data\.json, is damaged"):
+        fresh(pets)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(pets / "cat" / "0.png"))
+    with pytest.raises(LabbookError, match="Can't use"):
+        fresh(pets)
