@@ -20,6 +20,7 @@ SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "mean", "avera
 _TRUTH = {"true": True, "false": False}
 _MARK_NAMES = {".": "point", ",": "comma"}
 _OTHER_MARK = {".": ",", ",": "."}
+_TO_ASCII = str.maketrans("−－．０１２３４５６７８９", "--.0123456789")
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 _LABEL = re.compile(r"0[0-9]+([eE][0-9]+)?|[0-9]+[eE](30[89]|3[1-9][0-9]|[4-9][0-9]{2}|[0-9]{4,})")
 """Would lose something as a number: leading zeros, or all of it by overflow."""
@@ -33,7 +34,7 @@ _NUMBER = {
 
 
 def _tidy(cell: str) -> str:
-    return " ".join(cell.split()).replace("−", "-")
+    return " ".join(cell.split()).translate(_TO_ASCII)
 
 
 def _readings(cell: str) -> dict[str, float]:
