@@ -115,7 +115,7 @@ class Run(StoredRun):
         """Keep a numeric array for figures in the database itself; at most 4 MB."""
 
     @abstractmethod
-    def save(self, tensors: Tensors, name: str = "final") -> None:
+    def save(self, tensors: Tensors, /, name: str = "final") -> None:
         """Keep a checkpoint. Measures and child runs read the one named "final"."""
 
     @abstractmethod
@@ -172,6 +172,8 @@ class Backend(BaseModel):
     parent_backend: ClassVar[str | None] = None
     """The backend whose runs this one is trained on."""
     presets: ClassVar[Mapping[str, Preset]] = {}
+    reports: ClassVar[tuple[str, ...]] = ()
+    """The names of its results, so that `stats` can say how to get one that no run has yet."""
 
     seed: int = Field(0, ge=0, lt=2**32)
     """Seed of every random draw in the run."""

@@ -80,12 +80,21 @@ class Book:
         """One transaction that commits whole or not at all; creates or migrates the file first."""
         from sqlmodel import Session
 
-        with self._explained(), self._engine.connect() as connection, connection.begin():
-            with Session(connection, expire_on_commit=False) as session:
-                self._lock(driver(session), wait)
-                schema.bring_up_to_date(connection, driver(session), self.path)
-                yield session
-                session.commit()
+        with (
+            self._explained(),
+            self._engine.begin() as connection,
+            Session(connection, expire_on_commit=False) as session,
+        ):
+            self._lock(driver(session), wait)
+            schema.bring_up_to_date(connection, driver(session), self.path)
+            yield session
+            session.commit()
+
+    def compact(self) -> None:
+        """Give the space of deleted rows back, so that they are no longer in the file."""
+        with self._explained(), closing(self._connect("rw", READ_PATIENCE)) as db:
+            if db.execute("PRAGMA freelist_count").fetchone()[0]:
+                db.execute("VACUUM")
 
     @cached_property
     def _engine(self) -> Engine:

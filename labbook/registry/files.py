@@ -28,6 +28,10 @@ class Files:
             raise LabbookError(f'"{sha256}" is not the hash of a checkpoint.')
         return self.folder / "checkpoints" / f"{sha256}.safetensors"
 
+    def job(self, run_id: str) -> Path:
+        """The folder of a run's own lab book, while a cluster has the run."""
+        return self.folder / "jobs" / run_id
+
     def staging(self, holder: str) -> Path:
         """Where the holder of a lock prepares files. `gc` leaves it alone while it is held."""
         return self.make("staging", holder)

@@ -33,11 +33,7 @@ def add_runs(session: Session, runs: Collection[RunRecord]) -> None:
     put(
         session,
         tables.Param,
-        (
-            (run.id, name, *store_param(value))
-            for run in runs
-            for name, value in run.params.items()
-        ),
+        ((run.id, name, *store_param(value)) for run in runs for name, value in run.params.items()),
     )
 
 
@@ -55,7 +51,9 @@ def add_results(session: Session, results: Mapping[str, Iterable[ResultRecord]])
 
 
 def add_to_sweep(session: Session, name: str, ids: Iterable[str]) -> None:
-    session.exec(insert(tables.Sweep).values(name=name, created=time.time()).on_conflict_do_nothing())
+    session.exec(
+        insert(tables.Sweep).values(name=name, created=time.time()).on_conflict_do_nothing()
+    )
     put(session, tables.Member, ((name, run_id) for run_id in ids))
 
 

@@ -7,7 +7,7 @@ import json
 import math
 import secrets
 import string
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -63,6 +63,11 @@ class RunRecord:
     params: dict[str, Any] = field(default_factory=dict)
     sweeps: list[str] = field(default_factory=list)
 
+    @property
+    def imported(self) -> bool:
+        """Whether it came from a table of results, with no backend, config or weights behind it."""
+        return self.version == 0
+
 
 def new_id(seed: str | None = None) -> str:
     """A global id, random unless derived from `seed`. A first letter keeps it from spreadsheets'
@@ -110,3 +115,18 @@ def store_param(value: Any) -> tuple[Any, bool]:
 def load_number(value: float | None) -> float:
     """SQLite stores NaN as NULL."""
     return math.nan if value is None else value
+
+
+def as_object(run: RunRecord, results: Iterable[ResultRecord]) -> dict[str, Any]:
+    """A run as `--json` prints it."""
+    return {
+        "id": run.id,
+        "backend": run.backend,
+        "status": run.status,
+        "parent": run.parent_id,
+        "data": run.data_name,
+        "synthetic": run.synthetic,
+        "sweeps": run.sweeps,
+        "params": run.params,
+        "results": [{"name": each.name, "value": each.value, "at": each.at} for each in results],
+    }

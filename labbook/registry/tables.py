@@ -87,6 +87,8 @@ class Stage(OfRun, table=True):
 
     missing: str | None = None
     """Why the measure gave no results."""
+    final: bool = True
+    """False while `eval` should try again."""
     key: str = ""
     """For a measure that compares runs, a hash of the peers that it saw."""
 
@@ -101,7 +103,7 @@ class Checkpoint(OfRun, table=True):
 class Array(OfRun, table=True):
     """A small array for figures, in numpy's .npy format, compressed with zlib."""
 
-    __table_args__ = {"sqlite_with_rowid": True}  # noqa: RUF012 - large rows cluster badly
+    __table_args__ = {"sqlite_with_rowid": True}
 
     content: bytes
 

@@ -53,7 +53,12 @@ def upgrade() -> None:
         sa.Column("value", sa.Float),
         sa.Column("reason", sa.String),
     )
-    _of_run("stage", sa.Column("missing", sa.String), sa.Column("key", sa.String, nullable=False))
+    _of_run(
+        "stage",
+        sa.Column("missing", sa.String),
+        sa.Column("final", sa.Boolean, nullable=False),
+        sa.Column("key", sa.String, nullable=False),
+    )
     _of_run(
         "checkpoint",
         sa.Column("sha256", sa.String, nullable=False),

@@ -1,0 +1,144 @@
+"""Subcommands named after backends, whose flags come from the backends' fields."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import NoneType
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from labbook import plugins
+from labbook.cli import completion
+from labbook.cli.main import as_command
+from labbook.errors import LabbookError
+
+if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
+
+    from labbook.backend import Backend
+
+PREFIX = "setting_"
+
+Preset = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Start from named settings, such as paper. Flags win."),
+]
+Parent = Annotated[
+    str | None,
+    typer.Option(
+        metavar="RUN",
+        help="The run to train on; for `sweep`, also a sweep. Default: the newest usable run.",
+        autocompletion=completion.runs_and_sweeps,
+    ),
+]
+Base = Annotated[
+    str | None,
+    typer.Option(
+        "--from",
+        metavar="RUN",
+        help="Start from this run's settings, or with --best from a sweep's best run.",
+        autocompletion=completion.runs_and_sweeps,
+    ),
+]
+Best = Annotated[
+    str | None,
+    typer.Option(metavar="RESULT", help="Pick by this result's highest value, or by min:RESULT."),
+]
+Measures = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Measures to compute besides the default ones.")
+]
+Skip = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Measures to leave for a later `labbook eval`.")
+]
+Device = Annotated[
+    str, typer.Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:N; for --jobs, a list.")
+]
+Jobs = Annotated[
+    int, typer.Option(min=1, max=256, metavar="N", help="Processes that share the cores and GPUs.")
+]
+
+
+class BackendGroup(TyperGroup):
+    """A group with one command per installed backend, built when it is called."""
+
+    action: ClassVar[Callable[..., None]]
+    """Takes the backend's name and the settings given, then its own options."""
+    takes_lists: ClassVar[bool] = False
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(plugins.installed())
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return TyperCommand(cmd_name, help=describe(cmd_name))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        command = _with_flags(type(self).action, args[0], self.takes_lists)
+        return args[0], as_command(command, args[0]), args[1:]
+
+
+def describe(name: str) -> str:
+    """A backend's one-line summary, or what is wrong with it."""
+    try:
+        return (inspect.getdoc(plugins.backend(name)) or "").partition("\n")[0]
+    except LabbookError as error:
+        return str(error)
+
+
+def _with_flags(action: Callable[..., None], name: str, takes_lists: bool) -> Callable[..., None]:
+    backend = plugins.backend(name)
+    own = list(inspect.signature(action, eval_str=True).parameters.values())[2:]
+    if backend.parent_backend is None:
+        own = [each for each in own if each.name != "parent"]
+    if taken := backend.model_fields.keys() & {"help", "json", *(each.name for each in own)}:
+        raise LabbookError(
+            f'The {name} backend must rename its field "{min(taken)}": labbook uses it.'
+        )
+
+    def command(**options: Any) -> None:
+        given = {field: options.pop(PREFIX + field) for field in backend.model_fields}
+        action(name, {field: text for field, text in given.items() if text is not None}, **options)
+
+    flags = [_flag(field, info, takes_lists) for field, info in backend.model_fields.items()]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in [*flags, *own]]
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    command.__doc__ = _help(backend, action)
+    return command
+
+
+def _flag(name: str, field: FieldInfo, takes_lists: bool) -> inspect.Parameter:
+    """A flag whose default is None, so that presets and --from can tell what was given."""
+    from labbook.execution.settings import alternatives, flag
+
+    allowed = [each for each in alternatives(field.annotation) if each is not NoneType]
+    is_switch = allowed == [bool] and not takes_lists
+    choices = [str(each) for each in allowed if isinstance(each, str | int)]
+    kinds = {int: "INT", float: "FLOAT", bool: "true|false"}
+    words = [str(each) if str(each) in choices else kinds.get(each, "TEXT") for each in allowed]
+    shown = not field.is_required() and field.default is not None
+    option = typer.Option(
+        f"{flag(name)}/--no-{flag(name)[2:]}" if is_switch else flag(name),
+        metavar=None if is_switch else "|".join(words),
+        help=" ".join((field.description or "").split())
+        + (f"  [default: {field.get_default(call_default_factory=True)}]" if shown else ""),
+        show_default=False,
+        autocompletion=(lambda: choices) if choices else None,
+    )
+    annotation = Annotated[bool | None, option] if is_switch else Annotated[str | None, option]
+    return inspect.Parameter(
+        PREFIX + name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _help(backend: type[Backend], action: Callable[..., None]) -> str:
+    measures = [n if m.default else f"{n} (on request)" for n, m in backend.measures().items()]
+    paragraphs = [
+        inspect.getdoc(backend),
+        inspect.getdoc(action),
+        backend.presets and f"Presets: {', '.join(backend.presets)}.",
+        measures and f"Measures: {', '.join(measures)}.",
+    ]
+    return "\n\n".join(each for each in paragraphs if isinstance(each, str))

@@ -1,0 +1,202 @@
+"""`labbook show`, and the summary that `labbook run` ends with."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import typer
+from rich.filesize import decimal
+
+from labbook.cli import completion, options
+from labbook.cli.live import duration
+from labbook.cli.output import print_json, print_table
+from labbook.formats import Table, escape_terminal, exact, number, text
+from labbook.registry import queries, stages
+from labbook.registry.book import Book
+from labbook.registry.records import ResultRecord, RunRecord, as_object
+
+COST = ("wall_seconds", "cpu_seconds", "peak_memory", "energy_kwh", "co2e_kg", "energy_kind")
+MAX_SPELT_OUT = 4
+SPARKS = "▁▂▃▄▅▆▇█"
+SPARK_LENGTH = 24
+
+
+def show(
+    run: Annotated[str, typer.Argument(metavar="RUN", autocompletion=completion.runs)],
+    everything: Annotated[
+        bool, typer.Option("--all", help="List a result at every one of its coordinates.")
+    ] = False,
+    db: options.Db = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show one run: lineage, settings, results, curves, cost, and what went wrong."""
+    book = Book.find(db)
+    with book.read() as connection:
+        run_id = queries.find_run(connection, run)
+    print_run(book, run_id, as_json, everything=everything)
+
+
+def print_run(
+    book: Book, run_id: str, as_json: bool, brief: bool = False, everything: bool = False
+) -> None:
+    with book.read() as db:
+        chain = [queries.runs(db, book.files, [run_id])[run_id]]
+        while parent := chain[-1].parent_id:
+            chain.append(queries.runs(db, book.files, [parent])[parent])
+        results = queries.results(db, [run_id])[run_id]
+        curves = queries.curves(db, [run_id])[run_id]
+        saved = stages.checkpoints(db, [run_id])[run_id]
+        facts = queries.remarks(db, [run_id])[run_id] | {"children": stages.child_ids(db, run_id)}
+    run = chain[0]
+    facts["checkpoints"] = [
+        {"name": name, "sha256": sha256, "present": book.files.checkpoint(sha256).exists()}
+        for name, sha256 in saved.items()
+    ]
+    if as_json:
+        print_json(_json(chain, results, curves, facts))
+        return
+    _say(_headline(run))
+    if not brief:
+        _print_context(chain, facts)
+    _print_results(results, everything)
+    if not brief:
+        _print_curves(curves)
+        _print_troubles(results, facts)
+
+
+def _json(
+    chain: list[RunRecord],
+    results: list[ResultRecord],
+    curves: queries.Curves,
+    facts: dict[str, Any],
+) -> dict[str, Any]:
+    run = chain[0]
+    return {
+        **as_object(run, results),
+        **facts,
+        "lineage": [each.id for each in chain[1:]],
+        "progress": run.progress,
+        "cost": {name: getattr(run, name) for name in COST},
+        "curves": curves,
+    }
+
+
+def _say(line: str) -> None:
+    print(escape_terminal(line))
+
+
+def _headline(run: RunRecord) -> str:
+    line = f"Run {run.id}: {run.backend}"
+    if run.data_name:
+        line += f" on {run.data_name}" + " (synthetic)" * run.synthetic
+    line += f", {run.status}"
+    if 0 < run.progress < 1:
+        line += f" at {run.progress:.0%}"
+    return line + (f" after {duration(run.wall_seconds)}" if run.wall_seconds else "")
+
+
+def _print_context(chain: list[RunRecord], facts: dict[str, Any]) -> None:
+    run, source = chain[0], facts["provenance"]
+    git, hardware = source.get("git"), source.get("hardware")
+    lines = {
+        "Created": _time(run.created),
+        "Last heard": run.heartbeat and not run.finished and _time(run.heartbeat),
+        "Sweeps": ", ".join(run.sweeps),
+        "Settings": _pairs(run.params),
+        **{f"{'Grand' * i}parent".capitalize(): _ancestor(up) for i, up in enumerate(chain[1:])},
+        "Children": ", ".join(facts["children"]),
+        "Notes": " ".join(f"{name}={text(value)}" for name, value in facts["notes"].items()),
+        "Checkpoints": ", ".join(
+            each["name"] + " (file absent)" * (not each["present"]) for each in facts["checkpoints"]
+        ),
+        "Cost": _cost(run),
+        "Hardware": hardware
+        and ", ".join([f"{hardware['cores']} cores of {hardware['cpu']}", *hardware["gpus"]]),
+        "Git": git and git["commit"][:12] + " with uncommitted changes" * git["dirty"],
+        "Packages": _pairs(source.get("packages", {})),
+    }
+    print()
+    print_table(Table([], [], notes=[f"{name}: {line}" for name, line in lines.items() if line]))
+
+
+def _ancestor(run: RunRecord) -> str:
+    return f"{run.id} ({run.backend}) {_pairs(run.params)}"
+
+
+def _pairs(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={exact(value)}" for name, value in values.items() if value is not None)
+
+
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def _cost(run: RunRecord) -> str:
+    if run.wall_seconds is None:
+        return ""
+    line = f"{duration(run.wall_seconds)} wall, {duration(run.cpu_seconds or 0)} CPU"
+    line += f", {decimal(run.peak_memory or 0)} peak memory"
+    if run.energy_kwh is not None:
+        line += f", {number(run.energy_kwh, 2)} kWh and {number(run.co2e_kg or 0, 2)} kg CO2e"
+        line += f" ({run.energy_kind})"
+    return line
+
+
+def _print_results(results: list[ResultRecord], everything: bool) -> None:
+    """A result with many coordinates takes one line, with its range."""
+    by_name = defaultdict(list)
+    for each in sorted(results, key=_order):
+        by_name[each.name].append(each)
+    rows = []
+    for name, found in by_name.items():
+        if everything or len(found) <= MAX_SPELT_OUT:
+            rows += [[name, number(each.value), _pairs(each.at)] for each in found]
+            continue
+        values = [each.value for each in found if not math.isnan(each.value)] or [math.nan]
+        axes = ", ".join(dict.fromkeys(axis for each in found for axis in each.at))
+        span = f"{number(min(values))} to {number(max(values))}"
+        rows.append([name, span, f"{len(found)} values by {axes}"])
+    if rows:
+        print()
+        print_table(Table(["result", "value", "at"], rows))
+
+
+def _order(result: ResultRecord) -> tuple[Any, ...]:
+    at = [(axis, isinstance(value, str), value) for axis, value in result.at.items()]
+    return bool(result.at), result.name, at
+
+
+def _print_curves(curves: queries.Curves) -> None:
+    rows = [
+        [name, len(points), points[0][1], points[-1][1], _spark([value for _, value in points])]
+        for name, points in curves.items()
+    ]
+    if rows:
+        print()
+        print_table(Table(["curve", "points", "first", "last", "shape"], rows))
+
+
+def _spark(values: list[float]) -> str:
+    size = math.ceil(len(values) / SPARK_LENGTH)
+    chunks = [values[start : start + size] for start in range(0, len(values), size)]
+    means = [sum(value / len(chunk) for value in chunk) for chunk in chunks]
+    finite = [each for each in means if math.isfinite(each)] or [0.0]
+    low, span = min(finite), max(finite) - min(finite) or 1.0
+    top = len(SPARKS) - 1
+    return "".join(
+        SPARKS[round((each - low) / span * top)] if each in finite else "!" for each in means
+    )
+
+
+def _print_troubles(results: list[ResultRecord], facts: dict[str, Any]) -> None:
+    lines = [f"{each.name} is NaN: {each.reason}" for each in results if each.reason]
+    lines += [f"No {name}: {reason}" for name, reason in facts["missing"].items()]
+    lines += [f"Error:\n{facts['error']}"] if facts["error"] else []
+    for block in dict.fromkeys(lines):
+        print()
+        for line in block.splitlines():
+            _say(line)

@@ -1,0 +1,206 @@
+"""`labbook sweep BACKEND` and `labbook sweep FILE.toml`."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from labbook.cli import flags, options
+from labbook.cli.main import as_command
+from labbook.errors import UsageError
+
+if TYPE_CHECKING:
+    from labbook.execution.spec import Spec
+    from labbook.execution.sweep import Executor
+
+
+def _count(text: str, least: int = 1) -> Any:
+    return typer.Option(min=least, metavar="N", help=text)
+
+
+def execute(
+    specs: list[Spec],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what is done and what is left; train nothing.")
+    ] = False,
+    jobs: flags.Jobs = 1,
+    device: flags.Device = "auto",
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Train only share I of N; `merge` joins them.")
+    ] = None,
+    executor: Annotated[str, typer.Option(metavar="local|slurm", help="Where to train.")] = "local",
+    partition: Annotated[str | None, typer.Option(metavar="NAME", help="Slurm partition.")] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(metavar="LIMIT", help="Slurm time for a job: 90 (minutes), 4h or 1-12:00:00."),
+    ] = None,
+    gpus: Annotated[int | None, _count("GPUs for each Slurm job.", 0)] = None,
+    cpus: Annotated[int | None, _count("Cores for each Slurm job.")] = None,
+    concurrency: Annotated[int | None, _count("Slurm jobs that may run at once.")] = None,
+    sbatch: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Any other sbatch option.")
+    ] = None,
+    wait: Annotated[bool, typer.Option(help="Wait for the Slurm jobs, and collect them.")] = True,
+    db: options.Db = None,
+    as_json: options.Json = False,
+) -> None:
+    from labbook.cli import sweeping
+    from labbook.registry.book import Book
+
+    for_slurm = {
+        "partition": partition,
+        "minutes": _minutes(time) if time else None,
+        "gpus": gpus,
+        "cpus": cpus,
+        "concurrency": concurrency,
+        "sbatch": _pairs(sbatch, "--sbatch") if sbatch else None,
+        "wait": None if wait else False,
+    }
+    chosen = _executor(executor, jobs, {k: v for k, v in for_slurm.items() if v is not None})
+    if dry_run:
+        sweeping.rehearse(Book.find(db), specs, _shard(shard), jobs, as_json)
+    else:
+        sweeping.train(Book.find(db), specs, _shard(shard), chosen, device, as_json)
+
+
+def _executes(command: Any) -> Any:
+    """Give a command, in place of its **execution, the options of `execute`."""
+    own = list(inspect.signature(command, eval_str=True).parameters.values())[:-1]
+    namespace = globals() | {"Spec": Any}
+    shared = list(inspect.signature(execute, eval_str=True, globals=namespace).parameters.values())
+    command.__signature__ = inspect.Signature([*own, *shared[1:]])
+    command.__annotations__ = {each.name: each.annotation for each in [*own, *shared[1:]]}
+    return command
+
+
+@_executes
+def from_flags(
+    backend: str,
+    given: dict[str, Any],
+    name: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The sweep's name. Default: from its flags.")
+    ] = None,
+    seeds: Annotated[int | None, _count("Repeat each cell with seeds 0 to N-1.")] = None,
+    arm: Annotated[
+        list[str] | None,
+        typer.Option(metavar="'A=1 B=2'", help="Settings that go together. Repeat for each arm."),
+    ] = None,
+    draws: Annotated[int | None, _count("Draw so many values from each range.")] = None,
+    draw_seed: Annotated[int, _count("Seed of the draws.", 0)] = 0,
+    preset: flags.Preset = None,
+    parent: flags.Parent = None,
+    base: flags.Base = None,
+    best: flags.Best = None,
+    measures: flags.Measures = None,
+    skip: flags.Skip = None,
+    **execution: Any,
+) -> None:
+    """Trains what is missing of a sweep. Each setting takes a list (--wd 0,0.1), or with --draws
+    a range (--lr log:1e-4:1e-2, --dropout uniform:0:0.3)."""
+    from labbook.execution.spec import Spec, is_range
+
+    grid = {field: text if is_range(text) else options.names(text) for field, text in given.items()}
+    varied = [field for field, values in grid.items() if is_range(values) or len(values) > 1]
+    spec = Spec(
+        backend=backend,
+        name=_checked_name(name) if name is not None else "-".join([backend, *varied]),
+        preset=preset,
+        parent=parent,
+        base=base,
+        best=best,
+        seeds=seeds,
+        draws=draws,
+        draw_seed=draw_seed,
+        grid=grid,
+        arms=[_pairs(_words(each), "--arm") for each in arm or []],
+        measures=options.names(measures),
+        skip=options.names(skip),
+    )
+    execute([spec], **execution)
+
+
+@_executes
+def from_file(file: Annotated[Path, typer.Argument(metavar="FILE.toml")], **execution: Any) -> None:
+    """Train what is missing of the sweeps in a TOML file."""
+    from labbook.execution.spec import read_specs
+
+    execute(read_specs(file), **execution)
+
+
+def _executor(name: str, jobs: int, for_slurm: dict[str, Any]) -> Executor:
+    from labbook.errors import unknown
+    from labbook.execution.local import Local
+    from labbook.execution.slurm import Slurm
+
+    if name not in ("local", "slurm"):
+        raise unknown("executor", name, ["local", "slurm"])
+    if name == "local" and for_slurm:
+        raise UsageError("Slurm's options need --executor slurm. Add it, or leave them out.")
+    if name == "slurm" and jobs > 1:
+        raise UsageError("--jobs is for this machine. With Slurm, use --concurrency.")
+    return Slurm(**for_slurm) if name == "slurm" else Local(jobs)
+
+
+def _checked_name(name: str) -> str:
+    from labbook.execution.spec import NAME_RULE, is_name
+
+    if not is_name(name):
+        raise UsageError(f"--name: {NAME_RULE}.")
+    return name
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return [word.rstrip(",") for word in shlex.split(re.sub(r",(?=[\w-]+=)", " ", text))]
+    except ValueError as error:
+        raise UsageError(f"--arm {text}: {error}.") from None
+
+
+def _pairs(items: list[str], option: str) -> dict[str, str]:
+    if bad := [item for item in items if "=" not in item]:
+        raise UsageError(f'{option} takes NAME=VALUE, not "{bad[0]}".')
+    return {item.partition("=")[0].removeprefix("--"): item.partition("=")[2] for item in items}
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise UsageError(f"--shard can't be {text}. Count from 1: with two machines, 1/2 and 2/2.")
+    return int(found[1]), int(found[2])
+
+
+def _minutes(text: str) -> int:
+    minutes = 0
+    if short := re.fullmatch(r"(\d{1,6})([mhd]?)", text):
+        minutes = int(short[1]) * {"": 1, "m": 1, "h": 60, "d": 1440}[short[2]]
+    elif clock := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,4}):(\d\d):(\d\d)", text):
+        days, hours, whole, seconds = (int(part or 0) for part in clock.groups())
+        minutes = days * 1440 + hours * 60 + whole + (seconds > 0)
+    if not minutes:
+        raise UsageError(f"--time can't be {text}. Write 90 (minutes), 4h, 2d or [D-]HH:MM:SS.")
+    return minutes
+
+
+class Sweeps(flags.BackendGroup):
+    action = from_flags
+    takes_lists = True
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0].lower().endswith(".toml"):
+            return "", as_command(from_file, "file"), args
+        return super().resolve_command(ctx, args)
+
+
+app = typer.Typer(cls=Sweeps, no_args_is_help=True, subcommand_metavar="BACKEND|FILE.toml [FLAGS]")
+
+
+@app.callback()
+def group() -> None:
+    """Train what is missing of a sweep. `labbook sweep BACKEND --help` lists the flags."""

@@ -1,0 +1,149 @@
+"""Trains or rehearses the sweeps that `labbook sweep` has parsed, and prints how they stand."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import typer
+
+from labbook.cli.live import duration, watching
+from labbook.cli.output import print_json, print_table, say
+from labbook.execution import plan
+from labbook.execution.cells import make_cells
+from labbook.execution.life import Task
+from labbook.execution.spec import Spec
+from labbook.execution.stored import all_runs
+from labbook.execution.sweep import Executor, carry_out
+from labbook.formats import Table, escape_terminal, exact
+from labbook.registry import queries
+from labbook.registry.book import Book
+from labbook.registry.records import SETTLED, RunRecord, Status
+
+MAX_LISTED = 40
+
+
+def train(
+    book: Book,
+    specs: list[Spec],
+    shard: plan.Shard | None,
+    executor: Executor,
+    device: str,
+    as_json: bool,
+) -> None:
+    outcomes = []
+    with watching() as view:
+        if len(specs) > 1:
+            plan.rehearse(book, specs, shard)
+        for spec in specs:
+            cells = plan.share(make_cells(book, spec, view), spec, specs, shard)
+            runs = carry_out(book, cells, spec.name, Task.of(spec, device), executor, view)
+            outcomes.append((spec, runs))
+            # What builds on a sweep needs all that is to come of it: its best run may change.
+            if not any(run.status == Status.DONE for run in runs) or _is_open(runs):
+                break
+    bad = [
+        run
+        for _, runs in outcomes
+        for run in runs
+        if view.statuses.get(run.id, run.status) not in (Status.DONE, Status.QUEUED)
+        and not book.files.job(run.id).exists()
+    ]
+    if as_json:
+        _print_summaries([_summary(spec, runs) for spec, runs in outcomes], specs)
+    for spec, runs in [] if as_json else outcomes:
+        worked = sum(run.id in view.statuses for run in runs)
+        print(
+            f"{_headline(spec, runs)}; {f'worked on {worked}' if worked else 'none trained now'}."
+        )
+    _name_failures(book, bad, [run for _, runs in outcomes for run in runs])
+    if any(book.files.job(run.id).exists() for _, runs in outcomes for run in runs):
+        say("Slurm has the rest. Run the same command later to collect them.")
+    if bad:
+        raise typer.Exit(1)
+
+
+def rehearse(
+    book: Book, specs: list[Spec], shard: plan.Shard | None, jobs: int, as_json: bool
+) -> None:
+    known = all_runs(book)
+    summaries = []
+    for spec, runs in zip(specs, plan.rehearse(book, specs, shard), strict=True):
+        left = [run for run in runs if run.status not in SETTLED]
+        seconds = plan.estimate(known.values(), left)
+        seconds = seconds and seconds / min(jobs, len(left))
+        summary = _summary(spec, runs) | {"seconds_left": seconds}
+        for cell in summary["runs"]:
+            if cell["id"] not in known:
+                cell |= {"id": None, "status": "new"}
+            cell["parent"] = cell["parent"] if cell["parent"] in known else None
+        summaries.append(summary)
+        if not as_json:
+            _print_plan(spec, runs, summary)
+    if as_json:
+        _print_summaries(summaries, specs)
+
+
+def _is_open(runs: list[RunRecord]) -> bool:
+    return any(run.status not in (*SETTLED, Status.FAILED) for run in runs)
+
+
+def _summary(spec: Spec, runs: list[RunRecord]) -> dict[str, Any]:
+    return {
+        "name": spec.name,
+        "backend": spec.backend,
+        "cells": len(runs),
+        "done": sum(run.status == Status.DONE for run in runs),
+        "left": sum(run.status not in SETTLED for run in runs),
+        "runs": [
+            {"id": run.id, "status": run.status, "parent": run.parent_id, "params": run.params}
+            for run in runs
+        ],
+    }
+
+
+def _print_summaries(summaries: list[dict[str, Any]], specs: list[Spec]) -> None:
+    print_json(summaries[0] if len(specs) == 1 else summaries)
+
+
+def _headline(spec: Spec, runs: list[RunRecord]) -> str:
+    counts = Counter({Status.DONE.value: 0}) + Counter(run.status for run in runs)
+    words = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
+    return escape_terminal(f"Sweep {spec.name}: {len(runs)} cells{': ' * bool(words)}{words}")
+
+
+def _varying(runs: list[RunRecord]) -> list[str]:
+    names = dict.fromkeys(name for run in runs for name in run.params)
+    return [name for name in names if len({exact(run.params.get(name)) for run in runs}) > 1]
+
+
+def _print_plan(spec: Spec, runs: list[RunRecord], summary: dict[str, Any]) -> None:
+    names = _varying(runs)
+    has_parents = any(run.parent_id for run in runs)
+    rows = [
+        [cell["id"], cell["status"], *[cell["parent"]] * has_parents]
+        + [exact(cell["params"].get(name)) for name in names]
+        for cell in sorted(summary["runs"], key=lambda cell: cell["status"] == Status.DONE)
+    ]
+    title = f"Sweep {spec.name}: {len(runs)} cells, {summary['done']} done, {summary['left']} left"
+    notes = [f"And {len(rows) - MAX_LISTED} more; --json lists all."] * (len(rows) > MAX_LISTED)
+    if summary["seconds_left"] is None:
+        notes.append("No earlier run of this backend on this data gives a time estimate.")
+    elif summary["left"]:
+        notes.append(f"About {duration(summary['seconds_left'])}, going by the most similar runs.")
+    columns = ["id", "status", *["parent"] * has_parents, *names]
+    print_table(Table(columns, rows[:MAX_LISTED], title, notes))
+
+
+def _name_failures(book: Book, bad: list[RunRecord], runs: list[RunRecord]) -> None:
+    if not bad:
+        return
+    with book.read() as db:
+        remarks = queries.remarks(db, [run.id for run in bad])
+    names = _varying(runs)
+    for run in bad:
+        settings = " ".join(f"{n}={exact(run.params[n])}" for n in names if n in run.params)
+        cause = (remarks[run.id]["error"] or "").rpartition("\n")[2]
+        status = "has a measure that failed" if run.status == Status.DONE else run.status
+        say(f"{run.id} {status}{f' ({settings})' * bool(settings)}{': ' * bool(cause)}{cause}")
+    say("`labbook show RUN` has the details. The same command tries failed runs again.")

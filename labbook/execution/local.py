@@ -1,0 +1,204 @@
+"""The local executor: runs in this process, or in workers that each serve many runs."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from labbook.errors import LabbookError
+from labbook.execution import provenance
+from labbook.execution.life import Task, advance
+from labbook.execution.signals import Stopped, stop
+from labbook.execution.stored import read_run
+from labbook.execution.watch import Watcher
+from labbook.registry import recording
+from labbook.registry.book import Book
+from labbook.registry.records import SETTLED, RunRecord, Status
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Local:
+    jobs: int = 1
+
+    def __call__(self, book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+        # A run that took its process down goes last, so that it can't block the rest again.
+        runs = sorted(runs, key=lambda run: run.status == Status.LOST)
+        if self.jobs > 1 and len(runs) > 1:
+            runs = _in_workers(book, runs, task, watcher, min(self.jobs, len(runs)))
+        task = replace(task, device=devices(task.device)[0])
+        elsewhere = []
+        for run in runs:
+            if (status := advance(book, run.id, task, watcher)) == Status.RUNNING:
+                elsewhere.append(run)
+            else:
+                watcher.ended(run.id, status)
+        for run in elsewhere:
+            watcher.say(run.id, "Another process is working on this run. Waiting for it.")
+            watcher.ended(run.id, advance(book, run.id, task, watcher, wait=True))
+
+
+def devices(asked: str, spread: bool = False) -> list[str]:
+    """The devices to take turns on: those listed, or with `spread` every GPU."""
+    if spread and asked in ("auto", "cuda"):
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        count = len(provenance.gpus())
+        if visible is not None:
+            count = min(count, len(visible.split(",")))
+        if count > 1:
+            return [f"cuda:{index}" for index in range(count)]
+    return asked.split(",")
+
+
+class _Worker:
+    """A process, and the run that it was last given."""
+
+    def __init__(self, book: Book, task: Task, threads: int) -> None:
+        self.arguments = (book, task, threads)
+        self.run: RunRecord | None = None
+        context = multiprocessing.get_context("spawn")  # CUDA and OpenMP don't survive a fork
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs, book.path, task, threads))
+        self.process.start()
+        theirs.close()
+
+    def take(self, pending: list[RunRecord], others: list[_Worker]) -> None:
+        """Stay on one parent, whose activations are in memory, or else start on a free one."""
+        own = self.run.parent_id if self.run else None
+        taken = {other.run.parent_id for other in others if other.run}
+        same = (run for run in pending if run.parent_id == own)
+        free = (run for run in pending if run.parent_id not in taken)
+        self.run = next(same, None) or next(free, pending[0])
+        pending.remove(self.run)
+        with suppress(ConnectionError):  # a dead worker is noticed when its pipe is read
+            self.pipe.send(self.run.id)
+
+
+def _in_workers(
+    book: Book, runs: list[RunRecord], task: Task, watcher: Watcher, jobs: int
+) -> list[RunRecord]:
+    """Returns the runs that some other process had claimed."""
+    pending, elsewhere = list(runs), []
+    places = devices(task.device, spread=True)
+    threads = max(1, provenance.cores() // jobs)
+    started: list[_Worker] = []
+    try:
+        for index in range(jobs):
+            started.append(
+                _Worker(book, replace(task, device=places[index % len(places)]), threads)
+            )
+            started[-1].take(pending, started)
+        busy = list(started)
+        while busy:
+            ready = wait([worker.pipe for worker in busy])
+            worker = next(worker for worker in busy if worker.pipe in ready)
+            busy.remove(worker)
+            assert worker.run is not None
+            status = _hear(book, worker, worker.run, watcher)
+            if status == Status.RUNNING:
+                elsewhere.append(worker.run)
+            elif status is not None:
+                watcher.ended(worker.run.id, status)
+            if status is not None and not pending:
+                worker.pipe.close()
+                continue
+            if status is not None:
+                if not worker.process.is_alive():
+                    started.append(worker := _Worker(*worker.arguments))
+                worker.take(pending, busy)
+            busy.append(worker)
+    finally:
+        _end(started)
+    return elsewhere
+
+
+def _hear(book: Book, worker: _Worker, run: RunRecord, watcher: Watcher) -> str | None:
+    """Pass on one message from the worker. Returns the run's status once it is over."""
+    try:
+        kind, *arguments = worker.pipe.recv()
+    except (EOFError, ConnectionError):
+        worker.process.join()
+        return _record_death(book, run, worker.process.exitcode or 0, watcher)
+    if kind == "error":
+        raise LabbookError(arguments[0])
+    if kind == "ended":
+        return str(arguments[1])
+    getattr(watcher, kind)(*arguments)
+    return None
+
+
+def _record_death(book: Book, run: RunRecord, code: int, watcher: Watcher) -> str:
+    how = f"was killed by signal {-code}" if code < 0 else f"ended with code {code}"
+    error = f"Its process {how}. If memory ran out, use fewer --jobs."
+    with book.files.hold(run.id) as ours:
+        status = read_run(book, run.id).status
+        if (
+            not ours
+            or status == Status.INTERRUPTED
+            or (status in SETTLED and run.status not in SETTLED)
+        ):
+            return status
+        if status not in SETTLED:
+            with book.write() as session:
+                recording.update_run(session, run.id, status=Status.FAILED, error=error)
+    watcher.say(run.id, error)
+    return Status.FAILED
+
+
+def _end(workers: list[_Worker]) -> None:
+    """Have each worker save and stop; a second Ctrl-C kills them."""
+    try:
+        for worker in workers:
+            worker.process.terminate()
+            worker.pipe.close()
+        for worker in workers:
+            worker.process.join()
+    finally:
+        for worker in workers:
+            worker.process.kill()
+            worker.process.join()
+
+
+class _PipeWatcher(Watcher):
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe = pipe
+
+    def send(self, *message: Any) -> None:
+        with suppress(ConnectionError):  # the sweep is stopping, and our signal is on its way
+            self._pipe.send(message)
+
+    def progress(self, run_id: str, stage: str, done: int, total: int) -> None:
+        self.send("progress", run_id, stage, done, total)
+
+    def say(self, run_id: str, message: str) -> None:
+        self.send("say", run_id, message)
+
+
+def _serve(pipe: Connection, path: Path, task: Task, threads: int) -> None:
+    """A worker's whole life."""
+    for name in THREAD_VARIABLES:  # read when the backend first imports torch or numpy
+        os.environ[name] = str(threads)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes Ctrl-C on, as SIGTERM
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    book, watcher = Book(path), _PipeWatcher(pipe)
+    with suppress(Stopped, EOFError, ConnectionError), stop.listening():
+        try:
+            while run_id := pipe.recv():
+                watcher.send("ended", run_id, advance(book, run_id, task, watcher))
+        except (LabbookError, OSError) as error:
+            watcher.send("error", str(error))
+
+
+def _stop_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)

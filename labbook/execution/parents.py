@@ -1,0 +1,72 @@
+"""Retrains parents whose checkpoint files are absent, as in a fresh clone."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+from labbook import plugins
+from labbook.errors import LabbookError
+from labbook.execution.stored import BookRun, open_run
+from labbook.execution.watch import Watcher
+from labbook.registry import queries, recording, removal, stages
+from labbook.registry.book import Book, driver
+from labbook.registry.records import SETTLED, RunRecord, Status, new_id
+
+
+def without_files(book: Book, children: list[RunRecord]) -> list[BookRun]:
+    ids = dict.fromkeys(run.parent_id for run in children if run.parent_id is not None)
+    return [run for run_id in ids if not (run := open_run(book, run_id)).has_its_files()]
+
+
+def stand_in(book: Book, parent: RunRecord) -> RunRecord:
+    """A repeat of the parent that has its files or can still get them; queued if there is none."""
+    if plugins.backend(parent.backend).version != parent.version:
+        raise LabbookError(
+            f"The checkpoint of run {parent.id} is absent, and the installed {parent.backend} "
+            f"backend would train it differently. Copy {book.files.folder.name} here, or use a "
+            "new parent."
+        )
+    with book.write() as session:
+        db = driver(session)
+        ids = [i for (i,) in db.execute("SELECT id FROM run WHERE identity = ?", [parent.identity])]
+        saved = stages.checkpoints(db, ids)
+        for twin in reversed(queries.runs(db, book.files, ids).values()):
+            present = all(book.files.checkpoint(each).exists() for each in saved[twin.id].values())
+            if twin.status not in SETTLED or (twin.status == Status.DONE and present):
+                return twin
+        unspent = dict.fromkeys(queries.RUN_COLUMNS[queries.RUN_COLUMNS.index("finished") :])
+        twin = replace(
+            parent,
+            **(unspent | {"id": new_id(), "status": Status.QUEUED.value, "progress": 0.0}),
+            created=time.time(),
+        )
+        recording.add_runs(session, [twin])
+    return twin
+
+
+def settle(book: Book, parent: BookRun, twin_id: str, watcher: Watcher) -> str | None:
+    """The run that the parent's unfinished children now build on; None if it is not yet done.
+
+    Identical weights have put the parent's own files back, so the repeat is dropped.
+    """
+    restored = parent.has_its_files()
+    with book.write() as session:
+        runs = queries.runs(driver(session), book.files)
+        finished = twin_id in runs and runs[twin_id].status == Status.DONE
+        if restored:
+            spare = finished and twin_id != parent.id and not runs[twin_id].sweeps
+            if spare and not (removal.descendants(runs, [twin_id]) or book.files.is_held(twin_id)):
+                removal.remove(book, session, [twin_id])
+            watcher.say(parent.id, "The weights came out identical, so its checkpoint is back.")
+            return parent.id
+        if not finished:
+            return None
+        for sweep in parent.record.sweeps:
+            recording.add_to_sweep(session, sweep, [twin_id])
+        for child in runs.values():
+            if child.parent_id == parent.id and child.status not in SETTLED:
+                recording.clear(session, child.id)
+                recording.update_run(session, child.id, parent_id=twin_id, progress=0.0)
+    watcher.say(parent.id, f"Retraining gave other weights, so new children build on {twin_id}.")
+    return twin_id

@@ -1,0 +1,81 @@
+"""From what a user typed to a backend's typed config."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import ValidationError
+
+from labbook.backend import Backend
+from labbook.errors import UsageError, unknown
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def alternatives(annotation: Any) -> Iterator[Any]:
+    """The types and literal values that an annotation allows."""
+    if get_origin(annotation) in (Union, UnionType):
+        for member in get_args(annotation):
+            yield from alternatives(member)
+    elif get_origin(annotation) is Annotated:
+        yield from alternatives(get_args(annotation)[0])
+    elif get_origin(annotation) is Literal:
+        yield from get_args(annotation)
+    else:
+        yield annotation
+
+
+def field_name(backend: type[Backend], name: str) -> str:
+    """A field from its name or its flag."""
+    field = name.removeprefix("--").replace("-", "_")
+    if field not in backend.model_fields:
+        raise unknown("setting", name, backend.model_fields)
+    return field
+
+
+def configure(
+    backend: type[Backend], given: Mapping[str, Any], preset: str | None, base: Mapping[str, Any]
+) -> Backend:
+    """The config: defaults, overridden by `base`, then by the preset, then by `given`."""
+    typed = {name: _typed(backend, name, value) for name, value in given.items()}
+    return validate(backend, {**base, **_preset(backend, preset, {**base, **typed}), **typed})
+
+
+def validate(backend: type[Backend], values: Mapping[str, Any]) -> Backend:
+    try:
+        return backend.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        if fault["loc"]:
+            message = message.replace("Input should", "it should")
+            message = f"{flag(str(fault['loc'][0]))} can't be {fault['input']}: {message}"
+        raise UsageError(message + ".") from None
+
+
+def _typed(backend: type[Backend], name: str, value: Any) -> Any:
+    """Pydantic reads numbers and booleans from text, but neither None nor a literal number."""
+    allowed = list(alternatives(backend.model_fields[name].annotation))
+    if isinstance(value, bool) and bool not in allowed and not any(v is value for v in allowed):
+        raise UsageError(f"{flag(name)} can't be {str(value).lower()}: it is not a switch.")
+    if not isinstance(value, str):
+        return value
+    spellings = {str(v).lower(): v for v in allowed if isinstance(v, str | int)}
+    if NoneType in allowed:
+        spellings = {"none": None} | spellings
+    return spellings.get(value.strip().lower(), value)
+
+
+def _preset(
+    backend: type[Backend], name: str | None, given: Mapping[str, Any]
+) -> Mapping[str, Any]:
+    if name is None:
+        return {}
+    if name not in backend.presets:
+        raise unknown("preset", name, backend.presets)
+    preset = backend.presets[name]
+    return preset(given) if callable(preset) else preset

@@ -1,0 +1,86 @@
+"""Carries out checked cells: queue them, make sure of their parents, hand them to an executor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from labbook import plugins
+from labbook.execution import parents, plan, slurm
+from labbook.execution.cells import Cell
+from labbook.execution.life import Task, missing_measures
+from labbook.execution.local import Local
+from labbook.execution.stored import BookRun, read_run
+from labbook.execution.watch import Watcher
+from labbook.registry import queries
+from labbook.registry.book import Book
+from labbook.registry.records import SETTLED, RunRecord, Status
+
+Executor = Callable[[Book, list[RunRecord], Task, Watcher], None]
+
+
+def carry_out(
+    book: Book,
+    cells: list[Cell],
+    sweep: str | None,
+    task: Task,
+    executor: Executor,
+    watcher: Watcher,
+    again: bool = False,
+) -> list[RunRecord]:
+    """Do what is missing, and return each cell's run as it then stands."""
+    ids = [run.id for run in plan.enqueue(book, cells, sweep, again)]
+    with_slurm = slurm.collect(book, ids, watcher)
+    runs = _read(book, ids)
+    left = [run for run in runs if _has_work(book, run, task)]
+    if with_slurm and isinstance(executor, Local):
+        watcher.say("", f"Leaving {len(with_slurm)} runs to the Slurm jobs that have them.")
+        left = [run for run in left if run.id not in with_slurm]
+    watcher.begin(left, finished=len(runs) - len(left))
+    _execute(book, left, task, executor, watcher)
+    runs = _read(book, ids)
+    if sweep is not None and all(run.status in (*SETTLED, Status.FAILED) for run in runs):
+        compare_peers(book, runs, task, watcher)
+        runs = _read(book, ids)
+    return runs
+
+
+def compare_peers(book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+    """Compute the measures that compare a run with its peers. They need all of them at hand."""
+    measures = plugins.backend(runs[0].backend).measures() if runs else {}
+    task = replace(
+        task, peers=True, skipped=task.skipped | {n for n, m in measures.items() if not m.peers}
+    )
+    done = [run for run in runs if run.status == Status.DONE]
+    if left := [run for run in done if _has_work(book, run, task)]:
+        watcher.begin(left, finished=0)
+        Local()(book, left, task, watcher)
+
+
+def _has_work(book: Book, run: RunRecord, task: Task) -> bool:
+    if run.status == Status.DONE:
+        return bool(missing_measures(BookRun(book, run), task))
+    return run.status not in SETTLED
+
+
+def _execute(
+    book: Book, runs: list[RunRecord], task: Task, executor: Executor, watcher: Watcher
+) -> None:
+    absent = parents.without_files(book, [run for run in runs if run.status not in SETTLED])
+    twins = {parent.id: parents.stand_in(book, parent.record) for parent in absent}
+    if twins:
+        watcher.say("", f"The checkpoints of {len(twins)} parents are absent. Retraining them.")
+        slurm.collect(book, [twin.id for twin in twins.values()], watcher)
+        untrained = _read(book, [twin.id for twin in twins.values()])
+        untrained = [twin for twin in untrained if twin.status not in SETTLED]
+        _execute(book, untrained, Task(task.device), executor, watcher)
+        ready = {each.id: parents.settle(book, each, twins[each.id].id, watcher) for each in absent}
+        runs = [read_run(book, run.id) for run in runs if ready.get(run.parent_id or "", run.id)]
+    if runs:
+        executor(book, runs, task, watcher)
+
+
+def _read(book: Book, ids: list[str]) -> list[RunRecord]:
+    with book.read() as db:
+        found = queries.runs(db, book.files, ids)
+    return [found[run_id] for run_id in dict.fromkeys(ids) if run_id in found]

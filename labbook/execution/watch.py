@@ -1,0 +1,19 @@
+"""How runs tell whoever is watching what they are doing."""
+
+from labbook.registry.records import RunRecord
+
+
+class Watcher:
+    """Ignores everything; the command line's views and the worker's pipe override it."""
+
+    def begin(self, runs: list[RunRecord], finished: int) -> None:
+        """These runs are next; so many others of their sweep need nothing."""
+
+    def progress(self, run_id: str, stage: str, done: int, total: int) -> None:
+        """A stage has begun (0 of 0), or a loop in it has come so far."""
+
+    def say(self, run_id: str, message: str) -> None:
+        """Something that the user should read; the id is empty if it concerns no one run."""
+
+    def ended(self, run_id: str, status: str) -> None:
+        """No more will happen to this run for now."""

@@ -1,0 +1,181 @@
+"""Copies runs from one lab book into another: a colleague's, a shard's, a cluster job's."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from sqlite3 import Connection
+
+from labbook.errors import LabbookError, UsageError
+from labbook.registry import queries, recording, stages, tables
+from labbook.registry.book import Book, driver
+from labbook.registry.files import sha256_of
+from labbook.registry.records import SETTLED, RunRecord, new_id
+
+
+@dataclass
+class Merged:
+    added: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
+    """Runs that the other book had taken further, or has more results for."""
+    unchanged: list[str] = field(default_factory=list)
+    files: int = 0
+
+
+def merge(book: Book, other: Book, ids: Collection[str] | None = None) -> Merged:
+    """Bring in `other`'s runs, or those in `ids`, which must include their ancestors."""
+    if book.path == other.path:
+        raise UsageError(f"{other.path} is this lab book. Name another, or give --db.")
+    with other.read() as source:
+        hashes = {h for named in stages.checkpoints(source, ids).values() for h in named.values()}
+    holder = f"merge-{new_id()}"
+    with book.files.hold(holder):
+        # Files can be large, so they are copied before the database is locked.
+        staged = _stage_files(book, other, hashes, book.files.staging(holder))
+        with book.write() as session, other.read() as source:
+            target = driver(session)
+            theirs = queries.runs(source, other.files, ids)
+            if not all(run_id.isalnum() for run_id in theirs):  # ids become names of files
+                raise LabbookError(f"{other.path} has a run id that labbook did not write.")
+            names = _local_ids(target, source, book, theirs)
+            ours = queries.runs(target, book.files, names.values())
+            merged = Merged()
+            for run in theirs.values():
+                _sort(merged, book, names[run.id], ours.get(names[run.id]), run)
+            for run_id in merged.updated:
+                recording.clear(session, run_id)
+            before = _result_counts(target, merged.unchanged)
+            _copy(target, source, names, merged, theirs, ours)
+            for run_id, _ in _result_counts(target, merged.unchanged) - before:
+                merged.unchanged.remove(run_id)
+                merged.updated.append(run_id)
+            wanted = stages.checkpoints(target, names.values()).values()
+            for sha256 in staged.keys() & {h for named in wanted for h in named.values()}:
+                book.files.keep(staged[sha256], sha256)
+                merged.files += 1
+    (book.files.folder / "locks" / holder).unlink(missing_ok=True)
+    return merged
+
+
+def _stage_files(book: Book, other: Book, hashes: set[str], folder: Path) -> dict[str, Path]:
+    staged = {}
+    for sha256 in hashes:
+        source = other.files.checkpoint(sha256)
+        if book.files.checkpoint(sha256).exists() or not source.exists():
+            continue
+        if sha256_of(source) != sha256:
+            raise LabbookError(f"The checkpoint {source} is damaged. Copy it again, or delete it.")
+        staged[sha256] = folder / sha256
+        try:
+            os.link(source, staged[sha256])  # checkpoints never change, so they can be shared
+        except OSError:
+            shutil.copyfile(source, staged[sha256])
+    return staged
+
+
+def _local_ids(
+    target: Connection, source: Connection, book: Book, theirs: dict[str, RunRecord]
+) -> dict[str, str]:
+    """Each incoming run's id here: its own, unless the two books each trained it separately.
+
+    That happens when a book is copied with a run unfinished. If the weights differ, mixing the
+    two would pair results with the wrong model, so theirs comes in as a repeat.
+    """
+    ours = queries.runs(target, book.files, theirs)
+    our_files, their_files = stages.checkpoints(target, ours), stages.checkpoints(source, ours)
+    names = {run_id: run_id for run_id in theirs}
+    for run_id, own in ours.items():
+        run = theirs[run_id]
+        apart = own.status in SETTLED and run.status in SETTLED and own.finished != run.finished
+        if apart and (our_files[run_id], own.status) != (their_files[run_id], run.status):
+            names[run_id] = new_id(seed=f"{run_id} {run.finished}")
+    return names
+
+
+def _sort(merged: Merged, book: Book, run_id: str, own: RunRecord | None, run: RunRecord) -> None:
+    if own is None:
+        merged.added.append(run_id)
+    elif _is_further(run, own) and not book.files.is_held(run_id):
+        merged.updated.append(run_id)
+    else:
+        merged.unchanged.append(run_id)
+
+
+def _is_further(run: RunRecord, own: RunRecord) -> bool:
+    later = (run.heartbeat or 0) > (own.heartbeat or 0) and run.progress >= own.progress
+    return own.status not in SETTLED and (run.status in SETTLED or later)
+
+
+def _result_counts(db: Connection, ids: list[str]) -> set[tuple[str, int]]:
+    where, arguments = queries.among(run_id=ids)
+    return set(db.execute(f"SELECT run_id, count(*) FROM result {where} GROUP BY 1", arguments))
+
+
+def _copy(
+    target: Connection,
+    source: Connection,
+    names: dict[str, str],
+    merged: Merged,
+    theirs: dict[str, RunRecord],
+    ours: dict[str, RunRecord],
+) -> None:
+    target.execute("PRAGMA defer_foreign_keys = ON")  # a parent may come after its child
+    whole = {*merged.added, *merged.updated}
+    _copy_runs(target, source, names, [run_id for run_id in theirs if names[run_id] in whole])
+    # A run that is finished on both sides may have gained measures on theirs.
+    finished = {run_id for run_id, own in ours.items() if own.status in SETTLED}
+    filled = [
+        run_id
+        for run_id, run in theirs.items()
+        if names[run_id] in whole or (names[run_id] in finished and run.status in SETTLED)
+    ]
+    for table in [tables.Param, *recording.PRODUCTS]:
+        _copy_rows(target, source, str(table.__tablename__), names, filled)
+    _copy_sweeps(target, source, names)
+
+
+def _copy_runs(
+    target: Connection, source: Connection, names: dict[str, str], ids: list[str]
+) -> None:
+    columns = list(tables.Run.model_fields)
+    where, arguments = queries.among(id=ids)
+    query = f"SELECT {', '.join(columns)} FROM run {where} ORDER BY rowid"
+    rows = [dict(zip(columns, row, strict=True)) for row in source.execute(query, arguments)]
+    for row in rows:
+        row["id"], row["parent_id"] = names[row["id"]], names.get(row["parent_id"])
+    # Not REPLACE, which would delete the row first, and its place in sweeps with it.
+    target.executemany(
+        f"INSERT INTO run ({', '.join(columns)}) VALUES (:{', :'.join(columns)}) ON CONFLICT "
+        f"DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in columns[1:])}",
+        rows,
+    )
+
+
+def _copy_rows(
+    target: Connection, source: Connection, table: str, names: dict[str, str], ids: list[str]
+) -> None:
+    where, arguments = queries.among(run_id=ids)
+    rows = source.execute(f"SELECT * FROM {table} {where}", arguments)
+    columns = [each[0] for each in rows.description]
+    conflict = "NOTHING"
+    if table == tables.Stage.__tablename__:  # they computed what we could not
+        conflict = "UPDATE SET missing = excluded.missing, final = excluded.final WHERE NOT final"
+    target.executemany(
+        f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))}) ON CONFLICT DO {conflict}",
+        ((names[row[0]], *row[1:]) for row in rows),
+    )
+
+
+def _copy_sweeps(target: Connection, source: Connection, names: dict[str, str]) -> None:
+    where, arguments = queries.among(run_id=names)
+    members = defaultdict(list)
+    query = f"SELECT name, created, run_id FROM member JOIN sweep ON sweep = name {where}"
+    for name, created, run_id in source.execute(query, arguments):
+        members[name, created].append((name, names[run_id]))
+    target.executemany("INSERT OR IGNORE INTO sweep VALUES (?, ?)", members)
+    for rows in members.values():
+        target.executemany("INSERT OR IGNORE INTO member VALUES (?, ?)", rows)

@@ -1,0 +1,43 @@
+"""The energy extra counts, and stays off the network whatever codecarbon's config says."""
+
+import subprocess
+import sys
+
+import pytest
+
+GUARDED = """
+import sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        print("tried the network", file=sys.stderr)
+        raise OSError("refused")
+sys.addaudithook(refuse)
+from labbook.cli.main import main
+main(["sweep", "walk", "--seeds", "2", "--length", "20"])
+"""
+CONFIG = """
+[codecarbon]
+country_iso_code = FRA
+output_methods = csv,api
+api_endpoint = http://127.0.0.1:9
+emissions_endpoint = http://127.0.0.1:9
+"""
+
+
+@pytest.mark.slow
+def test_energy_is_recorded_offline(folder, monkeypatch, runs, cli):
+    pytest.importorskip("codecarbon")
+    monkeypatch.delenv("LABBOOK_ENERGY")
+    monkeypatch.setenv("TOY_PAUSE", "0.02")
+    (folder / ".codecarbon.config").write_text(CONFIG)
+    done = subprocess.run(
+        [sys.executable, "-c", GUARDED], capture_output=True, text=True, check=True
+    )
+    assert "tried the network" not in done.stderr
+    assert not list(folder.glob("*.csv"))
+    assert len(runs("done")) == 2
+    for run in runs():
+        assert 0.1 < run.energy_kwh * 3.6e6 / run.wall_seconds < 2000  # watts
+        assert 0.01 < run.co2e_kg / run.energy_kwh < 0.12  # France's grid, not the world's 0.475
+        assert f"({run.energy_kind})" in cli("show", run.id).stdout
+        assert run.energy_kind in ("measured", "estimated")

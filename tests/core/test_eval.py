@@ -1,0 +1,49 @@
+"""Measures: left out, unavailable, added later, and never computed twice."""
+
+
+def results(cli, run_id):
+    return {each["name"]: each["value"] for each in cli("show", run_id, "--json").json["results"]}
+
+
+def test_eval_adds_only_what_is_missing(cli, traced):
+    run = cli("run", "walk", "--skip", "spread", "--json").json["id"]
+    cli("run", "walk")
+    assert "spread" not in results(cli, run)
+    cli("eval", run, "--measures", "spread")
+    assert "spread" in results(cli, run)
+    assert "huge" not in results(cli, run)
+    added = {each["measure"] for each in cli("eval", run, "--json").json}
+    assert added == {"oddities", "company"}
+    assert "Nothing is missing" in cli("eval", run).stdout
+    assert len(traced("spread")) == len(traced("train")) == 1
+
+
+def test_an_unavailable_measure_is_named_and_the_rest_is_kept(cli, monkeypatch):
+    monkeypatch.setenv("TOY_OFFLINE", "1")
+    output = cli("run", "walk", "--json")
+    run = output.json["id"]
+    assert "The ruler is not here." in output.stderr
+    assert output.json["status"] == "done"
+    cli("eval", run, code=1)
+    monkeypatch.delenv("TOY_OFFLINE")
+    cli("eval", run)
+    assert cli("show", run, "--json").json["missing"] == {}
+    assert {"spread", "distance"} <= results(cli, run).keys()
+
+
+def test_a_bug_in_a_measure_never_costs_the_training(cli, monkeypatch, traced):
+    finished = cli("run", "walk", "--seed", "1", "--skip", "spread", "--json").json["id"]
+    monkeypatch.setenv("TOY_BUG", "1")
+    cli("run", "walk", code=1)
+    assert "a bug" in cli("eval", finished, code=1).stderr
+    assert cli("show", finished, "--json").json["status"] == "done"
+    monkeypatch.delenv("TOY_BUG")
+    cli("run", "walk")
+    assert len(traced("train")) == 2
+
+
+def test_a_comparison_is_redone_when_the_sweep_grows(cli, runs):
+    cli("sweep", "walk", "--name", "s", "--seeds", "2")
+    assert results(cli, runs()[0].id)["peers"] == 1
+    cli("sweep", "walk", "--name", "s", "--seeds", "4")
+    assert [results(cli, run.id)["peers"] for run in runs()] == [3] * 4

@@ -1,0 +1,215 @@
+"""Which cells a sweep has, and that it does only what is missing."""
+
+import math
+import sys
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pydantic import create_model
+
+from labbook import plugins
+from labbook.execution import local, provenance
+from labbook.execution.spec import Spec, expand
+
+STUDY = """
+[[sweep]]
+name = "walks"
+backend = "walk"
+seeds = 2
+grid = { drift = [0, 1], length = 3 }
+
+[[sweep]]
+name = "longer"
+backend = "walk"
+from = "walks"
+best = "distance"
+arms = [{ length = 4, size = 16 }, { length = 6 }]
+
+[[sweep]]
+name = "leaves"
+backend = "leaf"
+parent = "walks"
+grid = { scale = [1, 2], needs = NEEDS }
+"""
+
+
+def settings_of(summary, *names):
+    return [tuple(run["params"][name] for name in names) for run in summary["runs"]]
+
+
+def test_a_grid_trains_each_cell_once_in_one_process(cli, traced):
+    sweep = ("sweep", "walk", "--name", "s", "--drift", "0,0.1,1e-1", "--mirror", "true,false")
+    summary = cli(*sweep, "--seeds", "2", "--json").json
+    assert sorted(settings_of(summary, "drift", "mirror", "seed")) == [
+        (drift, mirror, seed) for drift in (0, 0.1) for mirror in (False, True) for seed in (0, 1)
+    ]
+    cli(*sweep, "--seeds", "3")
+    assert len(traced()) == len({words[0] for words in traced()}) == 12
+
+
+def test_a_run_can_be_in_many_sweeps(cli, runs):
+    cli("run", "walk")
+    cli("sweep", "walk", "--name", "a", "--drift", "0,1")
+    cli("sweep", "walk", "--name", "x'; drop [red]", "--drift", "0,2")
+    assert [sorted(run.sweeps) for run in runs()] == [
+        ["a", "x'; drop [red]"],
+        ["a"],
+        ["x'; drop [red]"],
+    ]
+
+
+def test_arms_are_crossed_with_the_grid(cli):
+    arms = ("--arm", "drift=1 length=2", "--arm", "drift=3,label='a b'")
+    summary = cli("sweep", "walk", *arms, "--size", "8,16", "--json").json
+    assert settings_of(summary, "drift", "length", "label", "size") == [
+        (1, 2, None, 8),
+        (1, 2, None, 16),
+        (3, 5, "a b", 8),
+        (3, 5, "a b", 16),
+    ]
+
+
+def test_more_draws_keep_the_earlier_ones(cli, traced):
+    sweep = ("sweep", "walk", "--drift", "log:0.01:10", "--length", "uniform:1:3", "--json")
+    few, many = (settings_of(cli(*sweep, "--draws", n).json, "drift", "length") for n in (3, 5))
+    assert many[:3] == few
+    assert len(traced()) == 5
+
+
+@given(st.floats(1e-6, 1e3), st.floats(1.01, 1e4), st.sampled_from(["log", "uniform"]))
+@settings(derandomize=True, max_examples=20, suppress_health_check=list(HealthCheck), deadline=None)
+def test_draws_fill_their_range_evenly(low, ratio, kind):
+    high = low * ratio
+    spec = Spec(
+        backend="walk", draws=400, grid={"drift": f"{kind}:{low}:{high}", "length": "uniform:1:4"}
+    )
+    cells = list(expand(spec, plugins.backend("walk"), 1))
+    middle = math.sqrt(low * high) if kind == "log" else (low + high) / 2
+    assert all(low <= cell["drift"] <= high for cell in cells)
+    assert 0.35 < sum(cell["drift"] < middle for cell in cells) / 400 < 0.65
+    assert {cell["length"] for cell in cells} == {1, 2, 3, 4}
+
+
+def test_children_fan_out_over_a_parent_sweep(cli, runs):
+    cli("sweep", "walk", "--name", "walks", "--seeds", "3")
+    summary = cli("sweep", "leaf", "--parent", "walks", "--scale", "1,2", "--json").json
+    assert sorted(run["parent"] for run in summary["runs"]) == sorted(
+        [r.id for r in runs()[:3]] * 2
+    )
+
+
+def test_the_best_run_of_a_sweep_can_be_the_base(cli):
+    cli("sweep", "walk", "--name", "s", "--drift", "1,9,5")
+    assert "--best" in cli("sweep", "walk", "--from", "s", code=2).stderr
+    for best, drift in (("distance", 9), ("min:distance", 1)):
+        summary = cli("sweep", "walk", "--from", "s", "--best", best, "--seeds", "2", "--json").json
+        assert settings_of(summary, "drift", "seed") == [(drift, 0), (drift, 1)]
+
+
+def test_a_file_holds_sweeps_that_build_on_each_other(cli, folder, traced):
+    (folder / "study.toml").write_text("\ufeff" + STUDY.replace("NEEDS", "3"), newline="\r\n")
+    assert [each["left"] for each in cli("sweep", "study.toml", "--dry-run", "--json").json] == [
+        4,
+        2,
+        8,
+    ]
+    _, longer, leaves = cli("sweep", "study.toml", "--json").json
+    assert settings_of(longer, "drift", "length", "size") == [(1, 4, 16), (1, 6, 8)]
+    assert leaves["done"] == 8
+    cli("sweep", "study.toml")
+    assert len(traced()) == 14
+
+
+def test_a_bad_cell_in_the_last_sweep_stops_the_first(cli, folder, book):
+    (folder / "study.toml").write_text(STUDY.replace("NEEDS", "4"))
+    assert "shorter than 4" in cli("sweep", "study.toml", code=2).stderr
+    assert not book.path.exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('backend = "walk"\ndrift = [1]', "under [grid]"),
+        ('backend = "walk"\n[grid]\ndrfit = [1]', 'Did you mean "drift"'),
+        ('backend = "walk"\n[grid]\ndrift = []', "no values"),
+        ('backend = "walk"\n[grid]\ndrift = true', "not a switch"),
+        ('backend = "walk"\nseeds = [1, 2]', "seeds"),
+        ("backend = walk", "line 1"),
+        ("", "backend"),
+    ],
+)
+def test_a_bad_file_names_its_fault(cli, folder, text, message):
+    (folder / "s.toml").write_text(text)
+    assert message in cli("sweep", "s.toml", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--drift", "0,1,-1"], "--drift can't be -1"),
+        (["--drift", "0,1", "--seeds", str(10**30)], "limit is 20,000"),
+        (["--drift", "log:1:2", "--draws", str(10**12)], "limit is 20,000"),
+        (["--drift", "log:0:1", "--draws", "2"], "LOW above 0"),
+        (["--drift", "log:1:2"], "--draws"),
+        (["--seed", "1,2", "--seeds", "2"], "not both"),
+        (["--drift", "1", "--arm", "drift=2"], "both by an arm"),
+        (["--name", "a,b"], "no comma"),
+        (["--shard", "0/2"], "Count from 1"),
+        (["--gpus", "1"], "--executor slurm"),
+    ],
+)
+def test_every_cell_is_checked_before_any_trains(cli, book, args, message):
+    assert message in cli("sweep", "walk", *args, code=2).stderr
+    assert not book.path.exists()
+
+
+def test_a_dry_run_counts_and_estimates_but_writes_nothing(cli, book, runs):
+    sweep = ("sweep", "walk", "--length", "2,3000", "--json")
+    assert cli(*sweep, "--dry-run").json["seconds_left"] is None
+    assert not book.path.exists()
+    cli(*sweep)
+    before = book.path.read_bytes()
+    summary = cli(*sweep, "--seeds", "3", "--dry-run").json
+    assert (summary["done"], summary["left"]) == (2, 4)
+    assert summary["seconds_left"] == pytest.approx(2 * sum(run.wall_seconds for run in runs()))
+    assert "2 done, 4 left" in cli(*sweep[:-1], "--seeds", "3", "--dry-run").stdout
+    assert book.path.read_bytes() == before
+
+
+@pytest.mark.parametrize(("fault", "jobs"), [("raise", 1), ("crash", 2)])
+def test_failures_neither_stop_a_sweep_nor_hide_in_it(cli, runs, traced, monkeypatch, fault, jobs):
+    arms = [f"--arm=fault={fault}", "--arm=drift=1", "--arm=drift=2"]
+    output = cli("sweep", "walk", *arms, "--seeds", "2", "--jobs", jobs, code=1)
+    assert len(runs("done")) == 4
+    assert [run.id in output.stderr for run in runs("failed")] == [True, True]
+    monkeypatch.setenv("TOY_MENDED", "1")
+    cli("sweep", "walk", *arms, "--seeds", "2")
+    assert (len(runs("done")), len(traced())) == (6, 8)
+
+
+def test_a_new_field_with_a_default_orphans_no_run(cli, monkeypatch, traced):
+    sweep = ("sweep", "walk", "--name", "walks", "--drift", "0,1")
+    cli(*sweep)
+    cli("sweep", "leaf", "--parent", "walks")
+    newer = create_model("Walk", __base__=plugins.backend("walk"), wind=(float, 0))
+    monkeypatch.setattr(sys.modules["toys"], "Walk", newer)
+    cli(*sweep)
+    cli("sweep", "leaf", "--parent", "walks")
+    assert len(traced()) == 4
+    cli(*sweep, "--wind", "0,1")
+    assert len(traced()) == 6
+    monkeypatch.setattr(newer, "version", 2)
+    cli(*sweep)
+    assert len(traced()) == 8
+
+
+def test_workers_share_cores_and_gpus_and_serve_many_cells(cli, traced, monkeypatch):
+    monkeypatch.setattr(provenance, "cores", lambda: 6)
+    monkeypatch.setattr(provenance, "gpus", lambda: ["a", "b"])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    cli("sweep", "walk", "--seeds", "8", "--jobs", "2")
+    workers = {tuple(words[1:]) for words in traced()}
+    assert sorted(words[1:] for words in workers) == [("3", "cuda:0"), ("3", "cuda:1")]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    assert local.devices("auto", spread=True) == ["auto"]
