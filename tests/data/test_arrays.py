@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from labbook.errors import LabbookError, UsageError
+from labbook_vision.data.arrays import read_npz
 
 LABELS = np.arange(30) % 3
 
@@ -151,3 +152,23 @@ def test_files_that_only_look_like_npz(folder, fresh):
         archive.writestr("notes.txt", "hello")
     with pytest.raises(UsageError, match=r"but holds notes\.txt"):
         fresh("other.npz")
+
+
+def test_a_folder_of_several_data_sets_is_not_guessed_at(folder, digits, noise, fresh):
+    write_idx(folder / "sets" / "digits", digits)
+    np.savez("sets/other.npz", x_train=noise(30, 5, 5), y_train=LABELS)
+    with pytest.raises(UsageError, match=r"Give one \.npz file, such as .*other\.npz"):
+        fresh("sets")
+
+
+def test_any_damage_to_an_npz_gets_a_message(folder, noise):
+    file = folder / "set.npz"
+    np.savez_compressed(file, x_train=noise(30, 2, 2), y_train=LABELS)
+    content, refused = file.read_bytes(), 0
+    for place in range(0, len(content), 3):
+        file.write_bytes(content[:place] + bytes([content[place] ^ 0x55]) + content[place + 1 :])
+        try:
+            assert read_npz(file).labels.tolist() == LABELS.tolist()
+        except LabbookError:
+            refused += 1
+    assert refused > len(content) / 6

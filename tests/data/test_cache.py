@@ -151,3 +151,10 @@ def test_an_unusable_cache_or_config_gets_a_message(pets, fresh, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(pets / "cat" / "0.png"))
     with pytest.raises(LabbookError, match="Can't use"):
         fresh(pets)
+
+
+def test_threads_give_the_same_data(pets, fresh, monkeypatch):
+    plain = fresh(pets).data
+    shutil.rmtree(cache_folder())
+    monkeypatch.setattr(cache, "THREADED_BYTES", 0)
+    assert fresh(pets).data == plain

@@ -4,14 +4,12 @@ import gzip
 import math
 import re
 import struct
-import tarfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,11 +25,6 @@ IDX_NAME = re.compile(
 )
 NPZ_KEY = re.compile(r"[xy]_(train|val|test)|class_names")
 PART_NAMES = {TRAIN: "train", VAL: "val", TEST: "test"}
-DAMAGE = (
-    *(ValueError, EOFError, OverflowError, MemoryError, struct.error),
-    *(BadZipFile, gzip.BadGzipFile, tarfile.TarError, zlib.error),
-)
-"""What readers raise on a damaged file. One whose header claims terabytes gives MemoryError."""
 
 
 @contextmanager
@@ -39,7 +32,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     """Name the file in whatever a damaged one raises."""
     try:
         yield
-    except DAMAGE as error:
+    except (LabbookError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:  # gzip, zipfile, tarfile and numpy raise a dozen types between them
         raise LabbookError(
             f"{path} is damaged, or is not {kind} ({error}). Get a fresh copy, or save it again."
         ) from error
@@ -74,7 +69,7 @@ def find_idx(path: Path) -> Layout | None:
 
     def read() -> Collection:
         pairs = {p: (read_idx(files[p, "images"]), read_idx(files[p, "labels"])) for p in parts}
-        fashion = sha256(pairs[TRAIN][1]).hexdigest() == FASHION_LABELS
+        fashion = sha256(pairs[TRAIN][1].tobytes()).hexdigest() == FASHION_LABELS
         return from_arrays(pairs, FASHION_CLASSES if fashion else None, folder)
 
     return Layout(list(files.values()), read)

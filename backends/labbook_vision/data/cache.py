@@ -22,12 +22,13 @@ from labbook_vision.data.limits import (
     check_limit,
 )
 from labbook_vision.data.pictures import decode, resized, shared_shape
-from labbook_vision.data.places import cache_folder, locked, replacing
+from labbook_vision.data.places import cache_folder, locked, replacing, say
 from labbook_vision.data.splits import SPLITS, assign_splits, shuffle_keys
 
 VERSION = b"1"
 """Part of every fingerprint. Raise it when decoding, resizing or splitting changes."""
 DEFAULT_SIZE = 32
+THREADED_BYTES = 50_000
 Result = TypeVar("Result")
 
 
@@ -166,15 +167,19 @@ def hashed_and_resized(
         return digest, resized(pixels, size)
 
     if isinstance(images, list):
-        return in_threads(lambda path: convert(decode(path, channels)), images)
+        return map_files(lambda path: convert(decode(path, channels)), images)
     return map(convert, images)
 
 
-def in_threads(work: Callable[[str], Result], paths: list[str]) -> Iterator[Result]:
-    """Map over files in order, a few hundred at a time, so that memory stays bounded."""
+def map_files(work: Callable[[str], Result], paths: list[str]) -> Iterator[Result]:
+    """Map over files in order, with bounded memory. Threads pay only where files are large."""
+    if len(paths) > 2000:
+        say(f"Decoding {len(paths):,} images into the cache.")
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         for start in range(0, len(paths), 256):
-            yield from pool.map(work, paths[start : start + 256])
+            batch = paths[start : start + 256]
+            large = Path(batch[0]).stat().st_size > THREADED_BYTES
+            yield from pool.map(work, batch) if large else map(work, batch)
 
 
 def fingerprint_of(collection: Collection, digests: list[bytes], groups: list[bytes]) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from labbook.errors import UsageError
 from labbook_vision.data.arrays import Array, from_arrays, reading
-from labbook_vision.data.collection import TEST, TRAIN, Collection, Layout, entries
+from labbook_vision.data.collection import TEST, TRAIN, Collection, Layout, files_at
 from labbook_vision.data.limits import MAX_ARRAY_BYTES, check_limit
 
 ARCHIVE = re.compile(r".*cifar.*\.(tar|tar\.gz|tgz)", re.I)
@@ -34,7 +34,7 @@ PIXELS = 3 * 32 * 32
 
 def find_cifar(path: Path) -> Layout | None:
     """A CIFAR archive, a folder that holds one, or the folder that it unpacks to."""
-    files = [Path(each) for each in entries(path) if each.is_file()] if path.is_dir() else [path]
+    files = files_at(path)
     members = [file for file in files if file.name in MEMBERS]
     if path.is_dir() and any(file.name == each[0] for file in members for each in EDITIONS):
         return Layout(members, lambda: read_cifar(read_files(members), path))

@@ -58,6 +58,7 @@ def describe(name: str, location: Location | None) -> dict[str, Any]:
     from labbook_vision.data.signs import FINGERPRINT
     from labbook_vision.data.splits import SPLITS
 
+    fingerprint: str | None
     if location:
         fingerprint = location.fingerprint
         status = "ready" if Path(location.path).exists() else "missing"

@@ -49,6 +49,11 @@ def subfolders(folder: Path) -> list[Path]:
     return [Path(each) for each in entries(folder) if each.is_dir()]
 
 
+def files_at(path: Path) -> list[Path]:
+    """The files in a folder, or the file itself."""
+    return [Path(each) for each in entries(path) if each.is_file()] if path.is_dir() else [path]
+
+
 def file_name(path: str) -> str:
     """A file's own name."""
     return path.rpartition(os.sep)[2]

@@ -49,18 +49,19 @@ def find_class_folders(path: Path) -> Layout | None:
     if not tree[TRAIN]:
         return None
     files = [file for classes in tree.values() for each in classes.values() for file in each]
-    described = path / "dataset.json"
-    if described.is_file() and all(ZOD_CROP.fullmatch(file_name(file)) for file in files):
-        return Layout([described, *files], lambda: read_zod(tree))
+    like_zod = (path / "dataset.json").is_file() or ZOD_NOT_CLASSES[0] in tree[TRAIN]
+    if like_zod and any(ZOD_CROP.fullmatch(file_name(file)) for file in files):
+        say(f"{path} holds ZOD crops: up to {ZOD_CLASSES} classes are used, the largest.")
+        return Layout(files, lambda: read_zod(tree))
     if unused := left_out(path, folders, tree):
         more = f" and {len(unused) - 3:,} more" if unused[3:] else ""
-        say(f"Left out of {path}, as no class folders with images: {', '.join(unused[:3])}{more}.")
+        say(f"Left out of {path} (not a class folder with images): {', '.join(unused[:3])}{more}.")
     return Layout(files, lambda: read_classes(tree, folders))
 
 
 def composed(name: str) -> str:
     """A name as valid text with composed accents: macOS stores them decomposed."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
 def part_folders(path: Path) -> dict[int, Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from labbook.errors import UsageError
 from labbook_vision.data.arrays import find_idx, find_npz
 from labbook_vision.data.cifar import find_cifar
-from labbook_vision.data.collection import Layout, entries, subfolders
+from labbook_vision.data.collection import Layout, files_at, subfolders
 from labbook_vision.data.folders import find_class_folders
 from labbook_vision.data.gtsrb import find_gtsrb
 
@@ -19,21 +19,33 @@ def find_layout(path: Path) -> Layout:
     """The data set at a path, or inside the lone folders that unpacking leaves around it."""
     if not path.exists():
         raise UsageError(f"There is no file or folder {path}. Check the path.")
+    if not (path.is_file() or path.is_dir()):
+        raise UsageError(f"{path} is a pipe or a device. Save the data to a file first.")
     inner = path
     for _ in range(WRAPPERS + 1):
         for find in FINDERS:
             if layout := find(inner):
                 return layout
-        if not inner.is_dir() or len(folders := subfolders(inner)) != 1:
+        if (
+            not inner.is_dir()
+            or files_in(inner, (".npz",))
+            or len(folders := subfolders(inner)) != 1
+        ):
             break
         inner = folders[0]
     raise not_recognised(path)
 
 
+def files_in(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The files at a path that have one of the suffixes."""
+    return [file for file in files_at(path) if file.name.lower().endswith(suffixes)]
+
+
 def not_recognised(path: Path) -> UsageError:
     """Say why a path holds no data set."""
-    files = [Path(each) for each in entries(path)] if path.is_dir() else [path]
-    if archives := [file for file in files if file.name.lower().endswith(ARCHIVES)]:
+    if arrays := files_in(path, (".npz",)):
+        return UsageError(f"{path} is a folder. Give one .npz file, such as {arrays[0]}.")
+    if archives := files_in(path, ARCHIVES):
         return UsageError(f"{archives[0]} is an archive. Unpack it, and give the folder.")
     return UsageError(
         f"{path} holds no data set that labbook knows. Give a folder with a folder of images for "

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from labbook.errors import LabbookError
 from labbook_vision.data.collection import Pixels, entries
@@ -58,7 +58,7 @@ def opened(path: str) -> Iterator[Image.Image]:
             "Scale it down."
         ) from error
     except Exception as error:  # Pillow's decoders raise a dozen types on damaged files
-        unknown = isinstance(error, Image.UnidentifiedImageError)
+        unknown = isinstance(error, UnidentifiedImageError)
         cause = "it is damaged, or in a format that labbook does not read" if unknown else error
         raise LabbookError(
             f"The image {path} can't be read ({cause}). Replace it or remove it."
@@ -67,7 +67,8 @@ def opened(path: str) -> Iterator[Image.Image]:
 
 def shared_shape(paths: list[str]) -> tuple[int, int | None]:
     """The channels that the files need, and their side if all are one square; from headers."""
-    channels, sizes = 1, set()
+    channels = 1
+    sizes: set[int] = set()
     for path in paths:
         with opened(path) as image:
             sizes.update(image.size)

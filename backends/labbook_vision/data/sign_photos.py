@@ -120,7 +120,8 @@ class Camera:
         wide, high = math.cos(yaw) ** 0.6, math.cos(pitch) ** 0.6
         tilt = [[wide, 0, 0], [yaw * pitch, high, 0], [0.2 * yaw, 0.2 * pitch, 1]]
         cos, sin = radius * math.cos(roll), radius * math.sin(roll)
-        return np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]]) @ np.array(tilt)
+        turn = np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]])
+        return np.asarray(turn @ np.array(tilt))
 
     def paste(self, scene: Image.Image, face: Image.Image, pose: NDArray[np.float64]) -> None:
         """Warp a face into the scene, faded by the sun and stained by the road."""
