@@ -1,5 +1,9 @@
 """Choose the device and the number format for a run."""
 
+import ctypes
+import platform
+from functools import cache
+
 import torch
 
 from labbook.backend import Run
@@ -7,8 +11,19 @@ from labbook.errors import UsageError
 from labbook_vision.config import Precision
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's buffers back, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(-3, 2**25)  # M_MMAP_THRESHOLD, at its maximum
+        mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
+        mallopt(-2, 2**26)  # M_TOP_PAD: a thread's heaps, of this size, ignore the threshold
+
+
 def pick_device(name: str) -> torch.device:
     """The device for `run.device`; "auto" takes CUDA, else MPS, else the CPU."""
+    keep_freed_memory()
     counts = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 1}
     present = [kind for kind, count in counts.items() if count]
     if name == "auto":

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from labbook_vision.products import linear
 from labbook_vit.model import NORM_EPS, patches
 from labbook_vit.shape import Shape
 
@@ -61,16 +62,16 @@ class Backprop:
 
     def linear(self, name: str, x: Tensor) -> Tensor:
         self.saved[name] = (x,)
-        return F.linear(x, self.weights[f"{name}.weight"].flatten(1), self.weights[f"{name}.bias"])
+        return linear(x, self.weights[f"{name}.weight"].flatten(1), self.weights[f"{name}.bias"])
 
     def d_weights(self, name: str, d_y: Tensor) -> None:
         x, d_y = self.saved[name][0].flatten(0, 1), d_y.flatten(0, 1)
-        torch.mm(d_y.T, x, out=self.grads[f"{name}.weight"].flatten(1))
+        self.grads[f"{name}.weight"].flatten(1).copy_(linear(d_y.T, x.T))
         torch.sum(d_y, 0, out=self.grads[f"{name}.bias"])
 
     def d_linear(self, name: str, d_y: Tensor) -> Tensor:
         self.d_weights(name, d_y)
-        return d_y @ self.weights[f"{name}.weight"]
+        return linear(d_y, self.weights[f"{name}.weight"].T)
 
     def norm(self, name: str, x: Tensor) -> Tensor:
         affine = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]

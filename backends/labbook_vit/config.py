@@ -42,6 +42,16 @@ class Vit(ClassifierBackend):
     """A Vision Transformer that classifies images; ViT-Tiny by default."""
 
     presets: ClassVar[Mapping[str, Preset]] = {"paper": paper_preset}
+    reports: ClassVar[tuple[str, ...]] = (
+        "accuracy",
+        "cross_entropy",
+        "val_accuracy",
+        "best_epoch",
+        "shrinkage",
+        "effective_rank",
+        "condition_number",
+        "residual_norm",
+    )
 
     wd: float = Field(0.0, ge=0, le=1000)
     """AdamW's weight decay. It shrinks weights by exp(-wd × the sum of learning rates)."""

@@ -23,7 +23,7 @@ README = """\
 model = timm.create_model("local-dir:THIS_FOLDER", pretrained=True).eval()
 ```
 
-The input `x` is [batch, {channels}, {size}, {size}], resized without cropping, with values from 0 to 1.
+The input `x` is [batch, {channels}, {size}, {size}], resized without cropping, from 0 to 1.
 {normalization}
 """
 BY_IMAGE = f"""\

@@ -6,9 +6,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from labbook_vision.products import linear
 from labbook_vit.shape import MLP_RATIO, Shape
 
 NORM_EPS = 1e-6
+
+
+class Linear(nn.Linear):
+    """Torch's layer, with a faster kernel where there is one."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 class PatchEmbed(nn.Module):
@@ -21,7 +29,7 @@ class PatchEmbed(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         # Unlike cuDNN's convolutions, a matrix product is deterministic and never uses TF32.
-        return F.linear(patches(images, self.patch), self.proj.weight.flatten(1), self.proj.bias)
+        return linear(patches(images, self.patch), self.proj.weight.flatten(1), self.proj.bias)
 
 
 def patches(images: Tensor, patch: int) -> Tensor:
@@ -36,8 +44,8 @@ class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width)
-        self.proj = nn.Linear(width, width)
+        self.qkv = Linear(width, 3 * width)
+        self.proj = Linear(width, width)
 
     def forward(self, x: Tensor, queries: int) -> Tensor:
         """The output for the first `queries` tokens, which attend to all."""
@@ -52,8 +60,8 @@ class Mlp(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.fc1 = nn.Linear(width, MLP_RATIO * width)
-        self.fc2 = nn.Linear(MLP_RATIO * width, width)
+        self.fc1 = Linear(width, MLP_RATIO * width)
+        self.fc2 = Linear(MLP_RATIO * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         out: Tensor = self.fc2(F.gelu(self.fc1(x)))
@@ -91,7 +99,7 @@ class VisionTransformer(nn.Module):
         self.patch_embed = PatchEmbed(shape)
         self.blocks = nn.ModuleList(Block(shape.width, shape.heads) for _ in range(shape.depth))
         self.norm = nn.LayerNorm(shape.width, NORM_EPS)
-        self.head = nn.Linear(shape.width, shape.classes)
+        self.head = Linear(shape.width, shape.classes)
 
     def forward(self, images: Tensor, masks: Tensor | None = None) -> Tensor:
         """Logits for preprocessed images; dropout `masks` are [depth, 2, batch, tokens, width]."""

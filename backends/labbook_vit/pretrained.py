@@ -5,18 +5,19 @@ from typing import Any
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from timm.models import PretrainedCfg, vision_transformer
 from timm.models._manipulate import adapt_input_conv
 from torch import Tensor, nn
 
-from labbook.errors import LabbookError, UsageError, unknown
+from labbook.errors import UsageError, unknown
+from labbook_vision import hub
 from labbook_vit.config import Vit
 from labbook_vit.model import NORM_EPS, VisionTransformer
 from labbook_vit.shape import Shape
 
 EXAMPLE = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+WEIGHTS = "model.safetensors"
 FINE_TUNING_RATE = 1e-4
 
 
@@ -95,19 +96,13 @@ def _sizes(model: nn.Module) -> dict[str, torch.Size]:
     return {name: each.shape for name, each in model.state_dict().items()}
 
 
-@cache
 def weights_file(name: str) -> str:
     """The safetensors file, from Hugging Face or its local cache."""
     repository = _description(name).hf_hub_id
     if not repository:
         raise UsageError(f'"{name}" has no weights on Hugging Face. Use one such as {EXAMPLE}.')
-    try:
-        return hf_hub_download(repository, "model.safetensors")
-    except Exception as error:  # the hub's own errors and its HTTP client's share no base
-        raise LabbookError(
-            f'The weights of "{name}" could not be downloaded ({type(error).__name__}). Check the '
-            f"connection, or run `hf download {repository}` where there is one and copy the cache."
-        ) from error
+    advice = f"Check the connection, or copy the cache of a machine that has run {name}."
+    return hub.cached(repository, WEIGHTS) or hub.download(repository, WEIGHTS, advice)
 
 
 @cache
