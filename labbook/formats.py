@@ -36,6 +36,8 @@ class Table:
     rows: Sequence[Sequence[Any]]
     title: str = ""
     notes: Sequence[str] = field(default_factory=list)
+    keys: int = 1
+    """How many of the first columns identify a row. A narrow terminal repeats them."""
 
     def records(self) -> list[dict[str, Any]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
@@ -73,11 +75,41 @@ def text(value: Any) -> str:
 
 
 def exact(value: Any) -> str:
-    """Any cell at full precision. Use it for settings, where rounding could merge two levels."""
+    """Any cell at full precision."""
     if value is None:
         return ""
     value = plain(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def setting(value: Any) -> str:
+    """A parameter's value in a label: all its digits, without a trailing ".0"."""
+    if isinstance(value, float):
+        return number(value) if not math.isfinite(value) else repr(value).removesuffix(".0")
+    return "none" if value is None else exact(value)
+
+
+def unrounded(value: Any) -> Any:
+    """A cell that keeps its digits, as a parameter must, or two levels could merge."""
+    return Figures(setting(value)) if isinstance(value, float) else value
+
+
+def p_value(p: float) -> str:
+    """Three figures, or two with an exponent. A p below 0.05 never reads as 0.05."""
+    if p < 1e-4:
+        return f"{p:.1e}"
+    return number(p, 8 if p < 0.05 <= float(number(p, 3)) else 3)
+
+
+def series(items: Sequence[str], most: int = 4) -> str:
+    """The items as in a sentence, or the first few and a count."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def plain(value: Any) -> Any:
@@ -232,17 +264,17 @@ def _to_text(table: Table, width: int | None) -> str:
         return textwrap.fill(words, width, subsequent_indent=GAP, break_on_hyphens=False)
 
     lines = [wrapped(table.title)] if table.title else []
-    for index, block in enumerate(_blocks(padded_columns(table), width)):
+    for index, block in enumerate(_blocks(padded_columns(table), table.keys, width)):
         lines += [""] * (index > 0) + [GAP.join(row).rstrip() for row in zip(*block, strict=True)]
     return "\n".join([*lines, *map(wrapped, table.notes)])
 
 
-def _blocks(columns: list[list[str]], width: int | None) -> list[list[list[str]]]:
-    """Columns in groups that fit the width, each starting with the first. No cell is cut."""
-    blocks = [columns[:2]]
-    for column in columns[2:]:
+def _blocks(columns: list[list[str]], keys: int, width: int | None) -> list[list[list[str]]]:
+    """Columns in groups that fit the width, each starting with the keys. No cell is cut."""
+    blocks = [columns[: keys + 1]]
+    for column in columns[keys + 1 :]:
         headings = GAP.join(each[0] for each in [*blocks[-1], column])
         if width is not None and display_width(headings) > width:
-            blocks.append(columns[:1])
+            blocks.append(columns[:keys])
         blocks[-1].append(column)
     return blocks

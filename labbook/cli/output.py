@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,7 @@ from labbook.formats import Table
 
 Format = Annotated[formats.Format, typer.Option("--format", help="How to print the table.")]
 TABLE = formats.Format.TABLE
+FOR_PROGRAMS = (formats.Format.JSON, formats.Format.CSV)
 Where = Annotated[
     str | None,
     typer.Option(
@@ -44,7 +46,7 @@ def print_table(table: Table, form: formats.Format = TABLE, as_json: bool = Fals
     """Print to stdout. Where the format has no place for notes, they go to stderr."""
     form = formats.Format.JSON if as_json else form
     print(formats.render(table, form, terminal_width()))
-    if form in (formats.Format.JSON, formats.Format.CSV):
+    if form in FOR_PROGRAMS:
         for note in table.notes:
             say(note)
 
@@ -52,3 +54,14 @@ def print_table(table: Table, form: formats.Format = TABLE, as_json: bool = Fals
 def say(message: str) -> None:
     """Tell the user something that is no part of the result."""
     print(formats.escape_terminal(message), file=sys.stderr)
+
+
+def print_tables(tables: Sequence[Table], form: formats.Format) -> None:
+    """Print for people, with an empty line between tables."""
+    width = terminal_width()
+    print("\n\n".join(formats.render(table, form, width) for table in tables))
+
+
+def records_table(records: Sequence[Mapping[str, Any]]) -> Table:
+    """A table of records that all have the same keys."""
+    return Table(list(records[0]) if records else [], [list(each.values()) for each in records])

@@ -1,0 +1,130 @@
+"""95% intervals for effect sizes and for a group's centre.
+
+The rank effects use score intervals: every true value is kept from which the estimate lies within
+1.96 standard errors, each taken at that true value. Unlike the bootstrap or a Wald interval,
+this keeps its width when the groups separate completely.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from scipy import optimize, special
+
+Interval = tuple[float, float]
+NO_INTERVAL = (math.nan, math.nan)
+TAIL = 0.025
+Z = float(special.ndtri(1 - TAIL))
+EDGE = 1 - 1e-9
+"""At ±1 the variance vanishes, which gives the score equation a root that is of no use."""
+
+
+def score_interval(estimate: float, variance: Callable[[float], float]) -> Interval:
+    """For an effect between -1 and 1 whose estimate has this variance at each true value."""
+    centre = min(max(estimate, -EDGE), EDGE)
+
+    def excess(true: float) -> float:
+        return (centre - true) ** 2 - Z**2 * max(variance(true), 0)
+
+    def bound(end: float) -> float:
+        return end if abs(estimate - end) < 1e-8 else optimize.brentq(excess, centre, end)
+
+    return bound(-1.0), bound(1.0)
+
+
+def delta_interval(delta: float, n1: int, n2: int) -> Interval:
+    """For Cliff's delta: Hanley and McNeil's variance, made symmetric as Newcombe does."""
+
+    def variance(true: float) -> float:
+        p = (true + 1) / 2
+        shared = ((n1 + n2) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))
+        return 4 * p * (1 - p) * (1 + shared) / (n1 * n2)
+
+    return score_interval(delta, variance)
+
+
+def biserial_interval(r: float, n: int) -> Interval:
+    """For the matched-pairs rank-biserial correlation, from normal differences D."""
+
+    def variance(true: float) -> float:
+        p2 = (true + 1) / 2  # P(D1 + D2 > 0)
+        if not 0 < p2 < 1:
+            return 0.0
+        h = special.ndtri(p2)
+        p1 = special.ndtr(h / math.sqrt(2))  # P(D1 > 0)
+        p3 = p2 - 2 * special.owens_t(h, 1 / math.sqrt(3))  # P(D1 + D2 > 0, D1 + D3 > 0)
+        p4 = (p1**2 + p2) / 2  # P(D1 > 0, D1 + D2 > 0)
+        of_rank_sum = n * p1 * (1 - p1) + n * (n - 1) * (
+            p2 * (1 - p2) / 2 + 2 * (p4 - p1 * p2) + (n - 2) * (p3 - p2**2)
+        )
+        return float(of_rank_sum * (4 / (n * (n + 1))) ** 2)
+
+    return score_interval(r, variance)
+
+
+def tau_interval(tau: float, n: int, null_variance: float) -> Interval:
+    """For Kendall's tau: its variance under a normal copula, scaled to allow for ties."""
+
+    def untied(true: float) -> float:
+        overlap = 1 / 9 - (2 / math.pi * math.asin(math.sin(math.pi * true / 2) / 2)) ** 2
+        return 2 * (1 - true**2 + 2 * (n - 2) * overlap) / (n * (n - 1))
+
+    return score_interval(tau, lambda true: untied(true) * null_variance / untied(0))
+
+
+def mean_tau_interval(taus: Sequence[float]) -> Interval:
+    """For the mean of several runs' taus: a t interval, kept from collapsing when all agree."""
+    low, high = mean_interval(taus)
+    n, centre = len(taus), sum(taus) / len(taus)
+    unseen = 1 - TAIL ** (1 / n)  # the share of runs that could differ without one showing up
+    if min(taus) == max(taus):
+        low, high = centre - unseen * (1 + centre), centre + unseen * (1 - centre)
+    return max(low, -1.0), min(high, 1.0)
+
+
+def epsilon_interval(epsilon: float, n: int, groups: int) -> Interval:
+    """For the share of rank variance between groups, by inverting the noncentral F test."""
+    between, within = groups - 1, n - groups
+    if within < 1:
+        return (0.0, 1.0)
+    f = epsilon / between / (max(1 - epsilon, 1 / n) / within)  # one stray rank is always possible
+
+    def bound(level: float) -> float:
+        if special.fdtr(between, within, f) <= level:
+            return 0.0
+        noncentrality = float(special.ncfdtrinc(between, within, level, f))
+        return noncentrality / (noncentrality + n)
+
+    return min(bound(1 - TAIL), epsilon), max(bound(TAIL), epsilon)
+
+
+def mean_interval(values: Sequence[float]) -> Interval:
+    """Student's t interval."""
+    n = len(values)
+    if n < 2 or not all(map(math.isfinite, values)):
+        return NO_INTERVAL
+    centre = math.fsum(value / n for value in values) if min(values) < max(values) else values[0]
+    spread = math.hypot(*(value - centre for value in values)) / math.sqrt(n - 1)
+    half = _t_quantile(n - 1) * spread / math.sqrt(n)
+    return centre - half, centre + half
+
+
+@lru_cache
+def _t_quantile(freedom: int) -> float:
+    return float(special.stdtrit(freedom, 1 - TAIL))
+
+
+def median_interval(values: Sequence[float]) -> Interval:
+    """Between order statistics, interpolated as by Hettmansperger and Sheather. It needs n ≥ 6."""
+    n, ordered = len(values), sorted(values)
+    tails = special.bdtr(range(n // 2 + 1), n, 0.5)
+    k = int((tails <= TAIL).sum())  # the k-th smallest and k-th largest cover at least 95%
+    if k == 0:
+        return NO_INTERVAL
+    gap = float((TAIL - tails[k - 1]) / (tails[k] - tails[k - 1]))
+    weight = (n - k) * gap / (k + (n - 2 * k) * gap)
+
+    def towards(outer: float, inner: float) -> float:
+        return outer + weight * (inner - outer) if math.isfinite(inner - outer) else outer
+
+    return towards(ordered[k - 1], ordered[k]), towards(ordered[-k], ordered[-k - 1])

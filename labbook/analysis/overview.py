@@ -1,0 +1,85 @@
+"""The tables of `labbook ls`: one for each lineage, with only what tells its runs apart."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from labbook.analysis import frame, listing
+from labbook.analysis.columns import MAIN_FACTS, Names, listed
+from labbook.analysis.selection import values_of
+from labbook.analysis.snapshot import Node
+from labbook.analysis.units import is_seed
+from labbook.formats import (
+    GAP,
+    Table,
+    counted,
+    display_width,
+    padded_columns,
+    series,
+    setting,
+    unrounded,
+)
+
+
+def tables(nodes: Sequence[Node], sort: Names = None, width: int | None = None) -> list[Table]:
+    """With a `width`, the columns that don't fit are named in a note."""
+    names = [name.removeprefix("-") for name in listed(sort)]
+    sorted_by = {
+        name: dict(zip(nodes, values_of(nodes, name, "--sort"), strict=True)) for name in names
+    }
+    return [
+        _table(members, {n: [values[m] for m in members] for n, values in sorted_by.items()}, width)
+        for members in frame.by_lineage(nodes).values()
+    ]
+
+
+def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> Table:
+    facts: frame.Grid = {
+        "id": [node.run.id for node in nodes],
+        "status": [node.run.status for node in nodes],
+        "data": [_data(node) for node in nodes],
+        **{name: list(map(MAIN_FACTS[name], nodes)) for name in ("sweep", "parent")},
+    }
+    common = {
+        name: facts.pop(name)[0]
+        for name in ("data", "sweep", "parent")
+        if len(set(facts[name])) == 1
+    }
+    params = {n: list(map(unrounded, v)) for n, v in listing.varying_params(nodes).items()}
+    results = frame.own_results(nodes, placed_results=False)
+    sorted_by = {n: v for n, v in sorted_by.items() if any(each is not None for each in v)}
+    grid = facts | params | results
+    grid |= {name: values for name, values in sorted_by.items() if name not in grid}
+    lineage = nodes[0].lineage
+    notes = []
+    if width is not None:
+        settings = sorted(params, key=is_seed)
+        first = ["id", "status", *["data"] * ("data" in facts), *sorted_by, *list(results)[:1]]
+        shown = _fitting(grid, [*first, *settings, *results, *facts], width)
+        if hidden := [name for name in grid if name not in shown]:
+            notes.append(f"No room for {series(hidden, 8)}. Choose with --columns a,b.")
+        grid = {name: values for name, values in grid.items() if name in shown}
+    placed = {record.name for node in nodes for record in node.results if record.at}
+    if placed:
+        notes.append(f"With coordinates, in `labbook show RUN`: {series(sorted(placed), 8)}.")
+    title = counted(len(nodes), f"{lineage.backend} run")
+    title += "".join(f", {name} = {value}" for name, value in common.items() if value is not None)
+    return Table(list(grid), list(zip(*grid.values(), strict=True)), title, notes)
+
+
+def _data(node: Node) -> Any:
+    name = None if node.data is None else setting(node.data_set)
+    return f"{name or ''} (synthetic)".strip() if node.run.synthetic else name
+
+
+def _fitting(grid: frame.Grid, wanted: Sequence[str], width: int) -> set[str]:
+    """The columns that fit, taken in the order wanted."""
+    padded = padded_columns(frame.as_table(grid))
+    widths = {name: display_width(lines[0]) for name, lines in zip(grid, padded, strict=True)}
+    shown, room = set(), width + len(GAP)
+    for name in dict.fromkeys(wanted):
+        if name == "id" or widths[name] + len(GAP) <= room:
+            shown.add(name)
+            room -= widths[name] + len(GAP)
+    return shown

@@ -1,0 +1,230 @@
+"""Two-sided rank tests on plain numbers: one scipy call each, with the method made explicit.
+
+Small samples get an exact p when untied and a seeded permutation p when tied; large ones the
+asymptotic p. Samples are ranked and sorted first, so the order of runs can't change a result.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+from scipy import stats
+
+from labbook.analysis import effects
+
+RESAMPLES = 9_999
+"""Where there are no more arrangements than this, scipy goes through them all."""
+SMALL_GROUP, SMALL_TOTAL = 20, 500
+SMALL_PAIRS = 50
+SMALL_POINTS = 30
+
+Method = Literal["exact", "permutation", "asymptotic", "none"]
+Sample = Sequence[float]
+Ranks = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    statistic: float
+    p: float
+    method: Method
+    effect: float
+    interval: effects.Interval
+    smallest_p: float
+    """The least that a sample of this size could give."""
+    constant: bool = False
+
+
+def mannwhitney(first: Sample, second: Sample) -> Outcome:
+    """U counts the pairs in which `first` is higher; delta is positive when `second` is."""
+    return _mannwhitney(*_joint_ranks([first, second]))
+
+
+@lru_cache(maxsize=256)
+def _mannwhitney(first: Ranks, second: Ranks) -> Outcome:
+    n1, n2 = len(first), len(second)
+    distinct = len({*first, *second})
+    method = _method(min(n1, n2) <= SMALL_GROUP and n1 + n2 <= SMALL_TOTAL, distinct < n1 + n2)
+    if method == "exact" or method == "asymptotic":
+        p = float(stats.mannwhitneyu(first, second, method=method, use_continuity=True).pvalue)
+    else:  # U is the rank sum less a constant, and the sum spares ranking every resample
+        p = _permuted([first, second], lambda a, b, axis: a.sum(axis), "independent")
+    u = sum(first) - n1 * (n1 + 1) / 2
+    delta = 1 - 2 * u / (n1 * n2)
+    interval = effects.delta_interval(delta, n1, n2)
+    p = p if distinct > 1 else 1.0
+    return Outcome(u, p, method, delta, interval, 2 / math.comb(n1 + n2, n1), distinct == 1)
+
+
+def wilcoxon(first: Sample, second: Sample) -> Outcome:
+    """Pairs that are equal drop out. W is the smaller rank sum; r is positive when `second` is
+    the higher."""
+    differences = [d for a, b in zip(first, second, strict=True) if (d := _difference(a, b))]
+    if not differences:
+        return Outcome(0.0, 1.0, "none", 0.0, (-1.0, 1.0), 2 * 0.5 ** len(first), constant=True)
+    signed = np.sign(differences) * stats.rankdata(np.abs(differences))
+    return _wilcoxon(tuple(sorted(signed.tolist())))
+
+
+def _difference(a: float, b: float) -> float:
+    """Without the noise of subtraction, so that 0.93 - 0.92 ties with 0.83 - 0.82."""
+    if a == b or not math.isfinite(b - a):
+        return 0.0 if a == b else b - a
+    return round(b - a, 13 - math.floor(math.log10(max(abs(a), abs(b)))))
+
+
+@lru_cache(maxsize=256)
+def _wilcoxon(signed: Ranks) -> Outcome:
+    n = len(signed)
+    method = _method(n <= SMALL_PAIRS, len(set(map(abs, signed))) < n)
+    if method == "exact" or method == "asymptotic":
+        p = float(stats.wilcoxon(signed, method=method, correction=True).pvalue)
+    else:
+        p = _permuted([signed], lambda ranks, axis: ranks.sum(axis), "samples")
+    total = n * (n + 1) / 2
+    r = sum(signed) / total
+    w = (total - abs(sum(signed))) / 2
+    return Outcome(w, p, method, r, effects.biserial_interval(r, n), 2 * 0.5**n)
+
+
+def kruskal(samples: Sequence[Sample]) -> Outcome:
+    """H is corrected for ties; the effect is epsilon squared, H / (n - 1)."""
+    return _kruskal(*_joint_ranks(samples))
+
+
+@lru_cache(maxsize=256)
+def _kruskal(*groups: Ranks) -> Outcome:
+    ranks = np.concatenate(groups)
+    n, total = len(ranks), float(ranks.var() * len(ranks))
+    separated = sum(math.lgamma(size + 1) for size in [len(groups), *map(len, groups)])
+    smallest = math.exp(separated - math.lgamma(n + 1))
+    if total == 0:
+        return Outcome(0.0, 1.0, "none", 0.0, (0.0, 1.0), smallest, constant=True)
+
+    def h(*parts: Any, axis: int = -1) -> Any:
+        between = sum(a.shape[axis] * (a.mean(axis) - (n + 1) / 2) ** 2 for a in parts)
+        return (n - 1) * between / total
+
+    method = _method(min(map(len, groups)) <= 10 and n <= SMALL_TOTAL, len(set(ranks)) < n)
+    if method == "asymptotic":
+        p = float(stats.kruskal(*groups).pvalue)
+    else:  # scipy has no exact Kruskal-Wallis test, other than going through every arrangement
+        p = _permuted(groups, h, "independent", "greater")
+        sizes = list(map(len, groups))
+        alike = math.prod(map(math.factorial, sizes)) if min(sizes) > 1 else 1
+        method = method if math.factorial(n) // alike <= RESAMPLES else "permutation"
+    statistic = float(h(*map(np.array, groups)))
+    epsilon = min(statistic / (n - 1), 1.0)
+    interval = effects.epsilon_interval(epsilon, n, len(groups))
+    return Outcome(statistic, p, method, epsilon, interval, min(smallest, p))
+
+
+def kendall(x: Sample, y: Sample) -> Outcome:
+    """Tau-b, which is both the statistic and the effect. It is NaN if either side is constant."""
+    points = sorted(zip(stats.rankdata(x).tolist(), stats.rankdata(y).tolist(), strict=True))
+    return _kendall(*zip(*points, strict=True))
+
+
+@lru_cache(maxsize=256)
+def _kendall(x: Ranks, y: Ranks) -> Outcome:
+    n = len(x)
+    smallest = 2 / math.factorial(min(n, 100))
+    if min(len(set(x)), len(set(y))) == 1:
+        return Outcome(math.nan, math.nan, "none", math.nan, effects.NO_INTERVAL, smallest, n > 1)
+    method = _method(n <= SMALL_POINTS, len(set(x)) < n or len(set(y)) < n)
+    if method == "exact" or method == "asymptotic":
+        result = stats.kendalltau(x, y, method=method)
+        tau, p = float(result.statistic), float(result.pvalue)
+    else:
+        i, j = np.triu_indices(n, 1)
+        signs = np.sign(np.array(x)[i] - np.array(x)[j])
+
+        def score(doubled: Any, axis: int) -> Any:
+            small = doubled.astype(np.int8)
+            return (np.sign(small[..., i] - small[..., j]) * signs.astype(np.int8)).sum(axis)
+
+        tau, p = plain_tau(x, y), _permuted([2 * np.array(y)], score, "pairings")
+    interval = effects.tau_interval(tau, n, _null_variance(x, y))
+    return Outcome(tau, p, method, tau, interval, smallest)
+
+
+def plain_tau(x: Sample, y: Sample) -> float:
+    """Tau-b without a test."""
+    if min(len(set(x)), len(set(y))) == 1:
+        return math.nan
+    return float(stats.kendalltau(x, y, method="auto").statistic)
+
+
+def trend(taus: Sample) -> Outcome:
+    """Whether several units' own taus centre on zero, by the signed-rank test."""
+    outcome = wilcoxon([0.0] * len(taus), taus)
+    centre = math.fsum(taus) / len(taus)
+    interval = effects.mean_tau_interval(taus)
+    return replace(outcome, statistic=centre, effect=centre, interval=interval, constant=False)
+
+
+def _null_variance(x: Ranks, y: Ranks) -> float:
+    """Of tau-b over all pairings, with ties."""
+    n = len(x)
+
+    def untied_shares(values: Ranks) -> tuple[float, float]:
+        ties = Counter(values).values()
+        return (
+            1 - sum(math.comb(t, 2) for t in ties) / math.comb(n, 2),
+            1 - sum(math.comb(t, 3) for t in ties) / max(math.comb(n, 3), 1),
+        )
+
+    (x2, x3), (y2, y3) = untied_shares(x), untied_shares(y)
+    return (1 + 2 * (n - 2) * x3 * y3 / (9 * x2 * y2)) / math.comb(n, 2)
+
+
+def holm(ps: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment. A p that is NaN stays so, and is no member of the family."""
+    ranked = sorted((p, index) for index, p in enumerate(ps) if not math.isnan(p))
+    adjusted, highest = list(ps), 0.0
+    for position, (p, index) in enumerate(ranked):
+        highest = adjusted[index] = max(highest, min(1.0, (len(ranked) - position) * p))
+    return adjusted
+
+
+def _method(small: bool, tied: bool) -> Method:
+    return "asymptotic" if not small else "permutation" if tied else "exact"
+
+
+def _joint_ranks(samples: Sequence[Sample]) -> list[Ranks]:
+    ranks = stats.rankdata(np.concatenate(samples))
+    ends = np.cumsum([len(sample) for sample in samples])
+    return [tuple(np.sort(part).tolist()) for part in np.split(ranks, ends[:-1])]
+
+
+def _permuted(
+    samples: Sequence[Any],
+    statistic: Callable[..., Any],
+    kind: Literal["independent", "samples", "pairings"],
+    alternative: Literal["two-sided", "greater"] = "two-sided",
+) -> float:
+    if min(map(len, samples)) == 1:  # scipy refuses a group of one, but will shuffle the pool
+        ends = np.cumsum([len(sample) for sample in samples])[:-1]
+        return _permuted(
+            [np.concatenate(samples)],
+            lambda pool, axis: statistic(*np.split(pool, ends, axis), axis=axis),
+            "pairings",
+            alternative,
+        )
+    result = stats.permutation_test(
+        samples,
+        statistic,
+        permutation_type=kind,
+        alternative=alternative,
+        vectorized=True,
+        n_resamples=RESAMPLES,
+        batch=2000,
+        rng=np.random.default_rng(0),
+    )
+    return float(result.pvalue)

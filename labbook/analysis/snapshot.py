@@ -1,0 +1,149 @@
+"""All runs and results in memory, each run linked to its ancestors."""
+
+from __future__ import annotations
+
+import gc
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from labbook.errors import unknown
+from labbook.registry import queries
+from labbook.registry.book import Book
+from labbook.registry.records import ResultRecord, RunRecord
+
+At = Mapping[str, Any]
+"""Coordinates by name."""
+
+
+class Lineage:
+    """The runs whose ancestors have the same backends, such as every sae on a vit."""
+
+    def __init__(self, backend: str, parent: Lineage | None) -> None:
+        self.backend = backend
+        self.chain: tuple[Lineage, ...] = (*(parent.chain if parent else ()), self)
+        self.depth = len(self.chain) - 1
+        self.nodes: list[Node] = []
+
+    @cached_property
+    def params(self) -> dict[str, None]:
+        """The parameters that any of the runs has, in order. `data` is a column of its own."""
+        names = set[str]().union(*(node.run.params for node in self.nodes))
+        return dict.fromkeys(sorted(names - {"data"}))
+
+    @cached_property
+    def results(self) -> dict[str, list[At]]:
+        """Each result that any of the runs has, with the coordinates at which it occurs."""
+        distinct = {(r.name, id(r.at)): r for node in self.nodes for r in node.results}
+        found = defaultdict(list)
+        for record in distinct.values():
+            found[record.name].append(record.at)
+        return dict(sorted(found.items()))
+
+
+class Node:
+    """A run with its results. `chain` leads from its first ancestor down to itself."""
+
+    def __init__(
+        self, run: RunRecord, results: Sequence[ResultRecord], lineage: Lineage, parent: Node | None
+    ) -> None:
+        self.run = run
+        self.results = results
+        self.lineage = lineage
+        self.chain: tuple[Node, ...] = (*parent.chain, self) if parent else (self,)
+        self.data = run.data_name or run.params.get("data") or (parent.data if parent else None)
+        self.data_set: Any = self.data
+        """A name that tells data sets apart by content."""
+        self._indexes: dict[str, dict[tuple[str, ...], dict[tuple[Any, ...], ResultRecord]]] = {}
+
+    def records(self, name: str) -> list[ResultRecord]:
+        return [record for record in self.results if record.name == name]
+
+    def record(self, name: str, at: At) -> ResultRecord | None:
+        """The result whose coordinates are all among `at`; of several, the most specific."""
+        if name not in self._indexes:
+            index = self._indexes[name] = {}
+            for each in sorted(self.records(name), key=lambda record: -len(record.at)):
+                index.setdefault(tuple(each.at), {})[tuple(each.at.values())] = each
+        for keys, records in self._indexes[name].items():
+            if found := records.get(tuple(map(at.get, keys))):
+                return found
+        return None
+
+
+class Snapshot:
+    """One consistent view of a lab book, read with a fixed number of queries. It holds no lock."""
+
+    def __init__(self, book: Book) -> None:
+        self.nodes: dict[str, Node] = {}
+        """By id, oldest first."""
+        self._lineages: dict[tuple[str, Lineage | None], Lineage] = {}
+        with collector_paused():
+            with book.read() as db:
+                runs, results = queries.runs(db, book.files), queries.results(db)
+                self.sweeps = queries.sweeps(db)
+            for run in runs.values():
+                self._link(run, runs, results)
+        self.nodes = {run_id: self.nodes[run_id] for run_id in runs}
+        self._name_data_sets()
+
+    @property
+    def lineages(self) -> list[Lineage]:
+        return list(self._lineages.values())
+
+    def members(self, sweeps: Iterable[str]) -> set[str]:
+        """The ids of the runs in any of these sweeps."""
+        for name in sweeps:
+            if name not in self.sweeps:
+                raise unknown("sweep", name, self.sweeps)
+        return {run_id for name in sweeps for run_id in self.sweeps[name]}
+
+    @cached_property
+    def sweeps_by_identity(self) -> dict[str, set[str]]:
+        """A repeat stands in for the run that it repeats, in all of that run's sweeps."""
+        found = defaultdict(set)
+        for node in self.nodes.values():
+            found[node.run.identity].update(node.run.sweeps)
+        return found
+
+    def _link(
+        self,
+        run: RunRecord,
+        runs: Mapping[str, RunRecord],
+        results: Mapping[str, Sequence[ResultRecord]],
+    ) -> Node:
+        if run.id not in self.nodes:
+            # After a merge between machines whose clocks differ, a child can seem the older.
+            parent = self._link(runs[run.parent_id], runs, results) if run.parent_id else None
+            key = (run.backend, parent.lineage if parent else None)
+            if key not in self._lineages:
+                self._lineages[key] = Lineage(*key)
+            node = self.nodes[run.id] = Node(
+                run, results.get(run.id, ()), self._lineages[key], parent
+            )
+            node.lineage.nodes.append(node)
+        return self.nodes[run.id]
+
+    def _name_data_sets(self) -> None:
+        """Equal content gets one name, the newest; unequal content under one name gets two."""
+        names = {n.run.data_fingerprint: n.data for n in self.nodes.values()}
+        names.pop(None, None)
+        uses = Counter(names.values())
+        for node in self.nodes.values():
+            if (fingerprint := node.run.data_fingerprint) is not None:
+                name = names[fingerprint]
+                node.data_set = name if uses[name] == 1 else f"{name}#{fingerprint[:6]}"
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Python's cycle collector would rescan every new row many times, doubling a bulk read."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

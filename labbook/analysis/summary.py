@@ -1,0 +1,174 @@
+"""A result's mean or median, with a 95% interval, for each group of runs."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from labbook.analysis import effects, subjects, wording
+from labbook.analysis.columns import Column, Names, Row, listed, order_all
+from labbook.analysis.snapshot import Snapshot
+from labbook.analysis.units import (
+    LeftOut,
+    Options,
+    Population,
+    by_reason,
+    mean,
+    populations,
+    run_ids,
+    split,
+    unit_means,
+    varies,
+)
+from labbook.errors import UsageError
+from labbook.formats import series
+
+Centre = Literal["mean", "median"]
+
+
+@dataclass
+class Group:
+    metric: str
+    at: dict[str, Any]
+    """The value of each `by` column and of each split."""
+    values: list[float]
+    """One for each unit."""
+    centre: float
+    low: float
+    high: float
+    """The bounds are NaN with too few units: a mean needs two, and a median six."""
+    unit: str
+    runs: list[str]
+    synthetic: bool
+
+    @property
+    def n(self) -> int:
+        return len(self.values)
+
+
+@dataclass
+class Summary:
+    by: list[str]
+    centre: Centre
+    groups: list[Group] = field(default_factory=list)
+    splits: list[str] = field(default_factory=list)
+    """Columns that were not asked for, but vary and must not be mixed, such as data or layer."""
+    common: dict[str, Any] = field(default_factory=dict)
+    """The data, layer and coordinates that all groups share."""
+    pooled: list[str] = field(default_factory=list)
+    """Settings that vary within a group."""
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def synthetic(self) -> bool:
+        return any(group.synthetic for group in self.groups)
+
+    @property
+    def notes(self) -> list[str]:
+        pooled = [f"Groups mix runs that differ in {series(self.pooled, 8)}."] * bool(self.pooled)
+        return pooled + wording.left_out(self.left_out)
+
+    def records(self) -> list[dict[str, Any]]:
+        names = [*self.splits, *self.by, *self.common]
+        records = []
+        for group in self.groups:
+            figures = {"metric": group.metric, "n": group.n, self.centre: group.centre}
+            figures |= {"low": _bound(group.low), "high": _bound(group.high), "unit": group.unit}
+            figures |= {"synthetic": group.synthetic, "runs": group.runs}
+            at = {f"at.{name}" if name in figures else name: group.at.get(name) for name in names}
+            records.append(at | figures)
+        return records
+
+
+def _bound(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
+def estimate(values: Sequence[float], centre: Centre = "mean") -> tuple[float, float, float]:
+    """The centre of independent values, and the bounds of its 95% interval."""
+    if centre == "median":
+        return statistics.median(values), *effects.median_interval(values)
+    return mean(values), *effects.mean_interval(values)
+
+
+def summarize(
+    snapshot: Snapshot,
+    metric: Names,
+    by: Names = None,
+    options: Options | None = None,
+    centre: Centre = "mean",
+) -> Summary:
+    """Groups in order of their splits, then of `by`. Children of several parents are averaged
+    within each parent first, so that n counts independent runs."""
+    summary, options = Summary(listed(by), centre), options or Options()
+    if not listed(metric):
+        raise UsageError("--metric names no result. Give one, such as --metric accuracy.")
+    left_out: list[LeftOut] = []
+    for name in listed(metric):
+        measures = subjects.subjects(snapshot, name)
+        reached = False
+        for population in populations(snapshot, measures, options, summary.by):
+            found = [subjects.find(population.catalog, each, "--by") for each in summary.by]
+            if len(columns := [column for column in found if column]) == len(found):
+                left_out += _add(summary, population, measures[population.lineage], columns)
+                reached = True
+        if not reached:
+            raise UsageError(f"No run with {name} has all of {series(summary.by)}. Name fewer.")
+    summary.left_out = by_reason(left_out)
+    _separate_splits(summary)
+    return summary
+
+
+def _add(
+    summary: Summary, population: Population, measure: Column, by: list[Column]
+) -> list[LeftOut]:
+    rows = population.rows([measure, *(column for column in by if column.kind != "fact")])
+    if not rows.kept:
+        return rows.left_out
+    owner = min(column.depth for column in [measure, *by] if column.name != "sweep")
+    unit = population.unit(rows.kept, owner, climb=True)
+    strata = population.strata(rows.kept, unit, by)
+    labels = [*(column.label for column in strata), *summary.by]
+    others = population.varying(rows.kept, range(population.lineage.depth + 1)) + population.over
+    for key, members in split(rows.kept, [*strata, *by]).items():
+        values = list(unit_means(members, unit, measure.value).values())
+        at = dict(zip(labels, key, strict=True))
+        at = {"backend": population.lineage.backend} | at
+        summary.groups.append(
+            Group(
+                measure.label,
+                {
+                    name: value
+                    for name, value in at.items()
+                    if value is not None or name in summary.by
+                },
+                values,
+                *estimate(values, summary.centre),
+                population.backend(unit),
+                run_ids(members),
+                any(row.node.run.synthetic for row in members),
+            )
+        )
+        summary.pooled += _mixed(others, members, summary.pooled)
+    return rows.left_out
+
+
+def _mixed(columns: Iterable[Column], rows: Sequence[Row], known: list[str]) -> list[str]:
+    return list({c.label: None for c in columns if c.label not in known and varies(c, rows)})
+
+
+def _separate_splits(summary: Summary) -> None:
+    """Sort the extra columns into those that tell groups apart and those that all share."""
+    groups = summary.groups
+    for name in dict.fromkeys(name for group in groups for name in group.at):
+        values = {group.at.get(name) for group in groups}
+        if name in summary.by:
+            continue
+        if len(values) > 1:
+            summary.splits.append(name)
+        elif name != "backend":
+            summary.common[name] = values.pop()
+    groups.sort(key=lambda group: order_all(map(group.at.get, [*summary.splits, *summary.by])))

@@ -1,0 +1,150 @@
+"""The lab book from Python: `labbook.open()`. Every call reads the file afresh."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import pandas as pd
+
+from labbook.analysis import frame, selection, sql
+from labbook.analysis.columns import Names, listed
+from labbook.analysis.findings import Findings
+from labbook.analysis.snapshot import Snapshot
+from labbook.analysis.units import Options
+from labbook.errors import unknown
+from labbook.registry import queries
+from labbook.registry.book import Book
+
+
+class Grouping(TypedDict, total=False):
+    """The keywords of tests and tables. Each means what the flag of that name does."""
+
+    where: str | None
+    sweep: Names
+    per: Names
+    over: Names
+    unit: str | None
+
+
+class LabbookWarning(UserWarning):
+    """Runs were left out of an analysis, or there was nothing to analyse."""
+
+
+class LabBook:
+    """Runs, tests and tables as DataFrames, and trained models. Mistakes raise `LabbookError`."""
+
+    def __init__(self, path: str | Path | None = None) -> None:
+        self._book = Book.find(path)
+        with self._book.read():  # fail now, not at the first query
+            self.path = self._book.path
+
+    def __repr__(self) -> str:
+        return f"labbook.open({str(self.path)!r})"
+
+    def frame(
+        self, metric: Names = None, *, where: str | None = None, sweep: Names = None
+    ) -> pd.DataFrame:
+        """One row for each run, of any status, with its parameters, results and costs.
+
+        A run's own columns have bare names and its ancestors' have names like `vit.wd`. A result
+        with coordinates takes a column for each, like `residual_norm[layer=3]`. Name it as
+        `metric` to get a row for each instead, with the coordinates as columns.
+        """
+        return pd.DataFrame(frame.frame(Snapshot(self._book), metric, where, sweep))
+
+    def curves(
+        self, name: Names = None, *, where: str | None = None, sweep: Names = None
+    ) -> pd.DataFrame:
+        """Every point of the named curves, or of all: columns `id`, `name`, `step` and `value`."""
+        ids = selection.select_ids(self._book, where, sweep)
+        with self._book.read() as db:
+            found = queries.curves(db, ids, listed(name) or None)
+            for each in set(listed(name)).difference(*found.values()):
+                known = [row[0] for row in db.execute("SELECT DISTINCT name FROM point")]
+                if each not in known:
+                    raise unknown("curve", each, known)
+        rows = [
+            (run_id, curve, step, value)
+            for run_id in ids
+            for curve, points in found.get(run_id, {}).items()
+            for step, value in points
+        ]
+        return pd.DataFrame(rows, columns=["id", "name", "step", "value"])
+
+    def load(self, run: str) -> Any:
+        """The trained model of a run, given its id or the start of it."""
+        from labbook.execution.stored import open_run
+
+        with self._book.read() as db:
+            run_id = queries.find_run(db, run)
+        stored = open_run(self._book, run_id)
+        return stored.config.load(stored)
+
+    def sql(self, query: str, *, timeout: float = 30) -> pd.DataFrame:
+        """The answer to one read-only query, which is stopped after `timeout` seconds."""
+        table = sql.query(self._book, query, timeout)
+        return pd.DataFrame(list(table.rows), columns=list(table.columns))
+
+    def table(
+        self, metric: Names, by: Names = None, *, median: bool = False, **grouping: Unpack[Grouping]
+    ) -> pd.DataFrame:
+        """One row for each group: `n`, `mean` or `median`, and the 95% bounds `low` and `high`."""
+        from labbook.analysis.summary import summarize
+
+        snapshot, options = Snapshot(self._book), Options(**grouping)
+        summary = summarize(snapshot, metric, by, options, "median" if median else "mean")
+        return _with_notes(summary.records(), summary.notes, stacklevel=3)
+
+    def mannwhitney(
+        self, metric: str, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
+    ) -> pd.DataFrame:
+        """Each level of the factors `by` against the lowest; one row for each test."""
+        return _tests(self._compare("mannwhitney", metric, by, pool, grouping))
+
+    def wilcoxon(
+        self, metric: str, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
+    ) -> pd.DataFrame:
+        """As `mannwhitney`, over pairs of runs that differ in nothing but the factor."""
+        return _tests(self._compare("wilcoxon", metric, by, pool, grouping))
+
+    def kruskal(
+        self, metric: str, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
+    ) -> pd.DataFrame:
+        """Whether any levels of each factor differ; one row for each test."""
+        return _tests(self._compare("kruskal", metric, by, pool, grouping))
+
+    def kendall(
+        self,
+        x: str,
+        y: str,
+        *,
+        within: Names = None,
+        pool: bool = False,
+        **grouping: Unpack[Grouping],
+    ) -> pd.DataFrame:
+        """Kendall's tau, also `within` each level of a factor; one row for each test."""
+        from labbook.analysis.correlation import correlate
+
+        return _tests(correlate(Snapshot(self._book), x, y, within, Options(**grouping), pool))
+
+    def _compare(
+        self, test: str, metric: str, by: Names, pool: bool, grouping: Grouping
+    ) -> Findings:
+        from labbook.analysis.comparisons import compare
+
+        return compare(Snapshot(self._book), test, metric, by, Options(**grouping), pool)
+
+
+def _tests(findings: Findings) -> pd.DataFrame:
+    return _with_notes(findings.flat_records(), findings.notes + findings.commands, stacklevel=4)
+
+
+def _with_notes(records: list[dict[str, Any]], notes: list[str], stacklevel: int) -> pd.DataFrame:
+    """What the command would print below its tables is in `attrs`, and given as one warning."""
+    if notes:
+        warnings.warn("\n".join(notes), LabbookWarning, stacklevel)
+    table = pd.DataFrame(records)
+    table.attrs["notes"] = notes
+    return table

@@ -1,0 +1,78 @@
+"""`labbook ls`."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from labbook.analysis import frame, listing, overview, selection
+from labbook.analysis.snapshot import Node, Snapshot, collector_paused
+from labbook.cli import completion, options, output
+from labbook.formats import Format, Table
+from labbook.registry.book import Book
+from labbook.registry.records import as_object
+
+
+def ls(
+    where: output.Where = None,
+    sweep: output.Sweep = None,
+    sort: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMNS",
+            help="Order by these columns; -name descends. Default: oldest first.",
+            autocompletion=completion.columns,
+        ),
+    ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMNS",
+            help="Show these columns, in place of the results and the parameters that vary.",
+            autocompletion=completion.columns,
+        ),
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Show only the first so many.")] = None,
+    sweeps: Annotated[
+        bool, typer.Option("--sweeps", help="List sweeps, with their runs' counts by status.")
+    ] = False,
+    form: output.Format = output.TABLE,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    """List runs, with the parameters that vary and the results."""
+    form = Format.JSON if as_json else form
+    with collector_paused():
+        snapshot = Snapshot(Book.find(db))
+        nodes = selection.sort(selection.select(snapshot, where, sweep), sort)
+        if not nodes:
+            output.say("No run matches." if snapshot.nodes else "The lab book has no runs yet.")
+        if limit is not None and len(nodes) > limit and not sweeps:
+            output.say(f"Showing {limit} of {len(nodes)} runs.")
+            nodes = nodes[:limit]
+        if sweeps:
+            _print_sweeps(listing.sweep_table(snapshot, nodes), form)
+        elif nodes or form in output.FOR_PROGRAMS:
+            _print_runs(nodes, form, columns, sort)
+
+
+def _print_runs(nodes: Sequence[Node], form: Format, columns: str | None, sort: str | None) -> None:
+    if columns is not None:
+        output.print_table(frame.as_table(listing.chosen_columns(nodes, columns)), form)
+    elif form == Format.JSON:
+        output.print_json([as_object(node.run, node.results) for node in nodes])
+    elif form == Format.CSV:
+        output.print_table(frame.as_table(frame.wide(nodes)), form)
+    else:
+        width = output.terminal_width() if form == Format.TABLE else None
+        output.print_tables(overview.tables(nodes, sort, width), form)
+
+
+def _print_sweeps(table: Table, form: Format) -> None:
+    if form not in output.FOR_PROGRAMS:
+        if not table.rows:
+            output.say("There are no sweeps to list. Start one with `labbook sweep`.")
+            return
+        by_name = zip(table.columns, zip(*table.rows, strict=True), strict=True)
+        table = frame.as_table({name: list(cells) for name, cells in by_name if any(cells)})
+    output.print_table(table, form)

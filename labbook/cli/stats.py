@@ -1,0 +1,101 @@
+"""`labbook stats`."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from labbook.analysis import present
+from labbook.analysis.findings import Findings
+from labbook.analysis.snapshot import Snapshot, collector_paused
+from labbook.analysis.units import Options
+from labbook.cli import options, output
+from labbook.cli.grouping import Over, Per, Unit, column_option
+from labbook.formats import Format, Table
+from labbook.registry.book import Book
+
+app = typer.Typer(
+    help="Test for effects and correlations. Runs that share a parent count as one sample of it.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+COMPARISONS = {
+    "mannwhitney": "Compare each level of a factor with the lowest, as independent samples.",
+    "wilcoxon": "Compare each level with the lowest, over runs that differ in nothing else.",
+    "kruskal": "Test whether any of a factor's levels differ.",
+}
+Pool = Annotated[bool, typer.Option("--pool", help="Make one table of all sweeps and loose runs.")]
+Full = Annotated[
+    bool, typer.Option("--full", help="Also print tables in which nothing could be significant.")
+]
+
+
+def _comparison(test: str) -> Callable[..., None]:
+    def command(
+        metric: Annotated[str, column_option("--metric", "The result to compare.", "RESULT")],
+        by: Annotated[str, column_option("--by", "The factor, or several: wd,vit.lr.")],
+        per: Per = None,
+        over: Over = None,
+        where: output.Where = None,
+        sweep: output.Sweep = None,
+        unit: Unit = None,
+        pool: Pool = False,
+        full: Full = False,
+        form: output.Format = output.TABLE,
+        as_json: options.Json = False,
+        db: options.Db = None,
+    ) -> None:
+        with collector_paused():
+            snapshot = Snapshot(Book.find(db))
+            from labbook.analysis.comparisons import compare
+
+            chosen = Options(where, sweep, per, over, unit)
+            findings = compare(snapshot, test, metric, by, chosen, pool)
+        _print(findings, Format.JSON if as_json else form, full)
+
+    return command
+
+
+for _test, _help in COMPARISONS.items():
+    app.command(_test, help=_help)(_comparison(_test))
+
+
+@app.command()
+def kendall(
+    x: Annotated[str, column_option("--x", "A parameter, coordinate or result.", "COLUMN")],
+    y: Annotated[str, column_option("--y", "A result.", "RESULT")],
+    within: Annotated[
+        str | None, column_option("--within", "Give one tau for each level of these factors.")
+    ] = None,
+    per: Per = None,
+    over: Over = None,
+    where: output.Where = None,
+    sweep: output.Sweep = None,
+    unit: Unit = None,
+    pool: Pool = False,
+    full: Full = False,
+    form: output.Format = output.TABLE,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    """Test whether two columns rise together."""
+    with collector_paused():
+        snapshot = Snapshot(Book.find(db))
+        from labbook.analysis.correlation import correlate
+
+        findings = correlate(snapshot, x, y, within, Options(where, sweep, per, over, unit), pool)
+    _print(findings, Format.JSON if as_json else form, full)
+
+
+def _print(findings: Findings, form: Format, full: bool) -> None:
+    closing = present.closing(findings)
+    if form == Format.JSON:
+        output.print_json(findings.records())
+    elif form == Format.CSV:
+        output.print_table(output.records_table(findings.flat_records()), form)
+    else:
+        ending = [Table([], [], notes=closing)] if closing else []
+        output.print_tables(present.tables(findings, full) + ending, form)
+    for line in closing if form in output.FOR_PROGRAMS else ():
+        output.say(line)

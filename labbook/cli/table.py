@@ -1,0 +1,59 @@
+"""`labbook table`."""
+
+from typing import Annotated
+
+import typer
+
+from labbook.analysis.columns import listed
+from labbook.analysis.snapshot import Snapshot, collector_paused
+from labbook.analysis.units import Options
+from labbook.cli import options, output
+from labbook.cli.grouping import Over, Unit, column_option
+from labbook.formats import Format
+from labbook.registry.book import Book
+
+
+def table(
+    metric: Annotated[str, column_option("--metric", "The result, or several.", "RESULTS")],
+    rows: Annotated[
+        str | None, column_option("--rows --by", "Columns whose levels make rows.")
+    ] = None,
+    columns: Annotated[
+        str | None, column_option("--columns --cols", "Columns whose levels go across.")
+    ] = None,
+    median: Annotated[bool, typer.Option("--median", help="Medians, in place of means.")] = False,
+    digits: Annotated[int, typer.Option(min=1, max=17, help="Significant figures.")] = 4,
+    over: Over = None,
+    where: output.Where = None,
+    sweep: output.Sweep = None,
+    unit: Unit = None,
+    form: output.Format = output.TABLE,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    """Tabulate means or medians, with 95% intervals and n.
+
+    Data sets, layers, coordinates and children's settings that vary get rows of their own.
+    JSON and CSV have one record for each cell, at full precision.
+    """
+    from labbook.analysis.pivot import pivot
+    from labbook.analysis.summary import summarize
+
+    form = Format.JSON if as_json else form
+    with collector_paused():
+        summary = summarize(
+            Snapshot(Book.find(db)),
+            metric,
+            [*listed(rows), *listed(columns)],
+            Options(where, sweep, over=over, unit=unit),
+            "median" if median else "mean",
+        )
+    if not summary.groups:
+        output.say(f"No finished run that matches has {metric}.")
+    if summary.groups and form not in output.FOR_PROGRAMS:
+        output.print_table(pivot(summary, listed(columns), digits), form)
+        return
+    if form in output.FOR_PROGRAMS:
+        output.print_table(output.records_table(summary.records()), form)
+    for note in summary.notes:
+        output.say(note)
