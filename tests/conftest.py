@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,16 @@ from labbook.cli.main import main
 from labbook.registry.book import Book
 
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI provides all but a GPU, so there any other skip hides a test that never ran."""
+    report = yield
+    strict = os.environ.get("LABBOOK_TEST_NO_SKIPS")
+    if strict and report.skipped and not re.search("CUDA|GPU|MPS", str(report.longrepr)):
+        report.outcome = "failed"
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)

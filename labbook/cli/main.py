@@ -1,5 +1,6 @@
 """The `labbook` command. It imports a subcommand's module only when that one is called."""
 
+import io
 import sys
 from pkgutil import resolve_name
 from typing import Annotated, Any
@@ -106,4 +107,6 @@ def main(args: list[str] | None = None) -> None:
     if args and args[0].partition("=")[0] == "--db":  # people put it before the command, too
         length = 1 if "=" in args[0] else 2
         args = args[length:] + args[:length]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks τ must not end the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(args, prog_name="labbook")

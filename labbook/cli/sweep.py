@@ -108,7 +108,7 @@ def from_flags(
     varied = [field for field, values in grid.items() if is_range(values) or len(values) > 1]
     spec = Spec(
         backend=backend,
-        name=_checked_name(name) if name is not None else "-".join([backend, *varied]),
+        name=_checked_name(name) if name is not None else _name_from(parent, backend, varied),
         preset=preset,
         parent=parent,
         base=base,
@@ -144,6 +144,10 @@ def _executor(name: str, jobs: int, for_slurm: dict[str, Any]) -> Executor:
     if name == "slurm" and jobs > 1:
         raise UsageError("--jobs is for this machine. With Slurm, use --concurrency.")
     return Slurm(**for_slurm) if name == "slurm" else Local(jobs)
+
+
+def _name_from(parent: str | None, backend: str, varied: list[str]) -> str:
+    return "-".join(filter(None, [parent, backend, *varied])).replace(",", " ")[:200].strip()
 
 
 def _checked_name(name: str) -> str:

@@ -72,7 +72,8 @@ def rehearse(
         left = [run for run in runs if run.status not in SETTLED]
         seconds = plan.estimate(known.values(), left)
         seconds = seconds and seconds / min(jobs, len(left))
-        summary = _summary(spec, runs) | {"seconds_left": seconds}
+        summary = _summary(spec, runs)
+        summary["seconds_left"] = seconds
         for cell in summary["runs"]:
             if cell["id"] not in known:
                 cell |= {"id": None, "status": "new"}

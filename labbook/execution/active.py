@@ -6,7 +6,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -48,7 +48,7 @@ class ActiveRun(BookRun, Run):
         self.loops.callback(loop.close)
         return loop
 
-    def _count(self, total: int, state: State | None, framework: str) -> Any:
+    def _count(self, total: int, state: State | None, framework: str) -> Generator[int]:
         first = self._restore(state, framework) if state is not None else 0
         interval = float(os.environ.get("LABBOOK_SNAPSHOT_SECONDS", SNAPSHOT_SECONDS))
         save_at, tell_at = time.monotonic() + interval, 0.0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,7 +40,7 @@ def make_cells(
     for name in [*spec.measures, *spec.skip]:
         if name not in backend.measures():
             raise unknown(f"{spec.backend} measure", name, backend.measures())
-    base = planned[spec.base][0] if spec.base in planned else _base_run(book, spec)
+    base = planned[spec.base][0] if spec.base and spec.base in planned else _base_run(book, spec)
     chosen = spec.parent or (base.parent_id if base else None)
     if backend.parent_backend is None and chosen:
         raise UsageError(f"A {spec.backend} run has no parent. Leave out --parent.")
@@ -48,7 +48,7 @@ def make_cells(
     values = base.params if base else {}
     configs = [
         settings.configure(backend, given, spec.preset, values)
-        for given in expand(spec, backend, len(parents or [None]))
+        for given in expand(spec, backend, len(parents) if parents else 1)
     ]
     if backend.parent_backend is not None and parents is None:
         return _on_newest_parent(book, spec.backend, configs, watcher)
@@ -56,7 +56,8 @@ def make_cells(
 
 
 def _cells(name: str, configs: list[Backend], parents: list[BookRun] | None) -> list[Cell]:
-    cells = (_cell(name, config, parent) for parent in parents or [None] for config in configs)
+    bases: Sequence[BookRun | None] = parents or [None]
+    cells = (_cell(name, config, parent) for parent in bases for config in configs)
     return list({cell.identity: cell for cell in cells}.values())
 
 

@@ -31,7 +31,7 @@ class Local:
 
     def __call__(self, book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
         # A run that took its process down goes last, so that it can't block the rest again.
-        runs = sorted(runs, key=lambda run: run.status == Status.LOST)
+        runs = sorted(runs, key=lambda run: _was_cut_off(book, run))
         if self.jobs > 1 and len(runs) > 1:
             runs = _in_workers(book, runs, task, watcher, min(self.jobs, len(runs)))
         task = replace(task, device=devices(task.device)[0])
@@ -44,6 +44,11 @@ class Local:
         for run in elsewhere:
             watcher.say(run.id, "Another process is working on this run. Waiting for it.")
             watcher.ended(run.id, advance(book, run.id, task, watcher, wait=True))
+
+
+def _was_cut_off(book: Book, run: RunRecord) -> bool:
+    """Lost, or claimed and gone again before its first heartbeat."""
+    return run.status in (Status.LOST, Status.QUEUED) and book.files.lock(run.id).exists()
 
 
 def devices(asked: str, spread: bool = False) -> list[str]:

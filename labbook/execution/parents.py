@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import time
-from dataclasses import replace
-
 from labbook import plugins
 from labbook.errors import LabbookError
 from labbook.execution.stored import BookRun, open_run
 from labbook.execution.watch import Watcher
 from labbook.registry import queries, recording, removal, stages
 from labbook.registry.book import Book, driver
-from labbook.registry.records import SETTLED, RunRecord, Status, new_id
+from labbook.registry.records import SETTLED, RunRecord, Status
 
 
 def without_files(book: Book, children: list[RunRecord]) -> list[BookRun]:
@@ -35,12 +32,7 @@ def stand_in(book: Book, parent: RunRecord) -> RunRecord:
             present = all(book.files.checkpoint(each).exists() for each in saved[twin.id].values())
             if twin.status not in SETTLED or (twin.status == Status.DONE and present):
                 return twin
-        unspent = dict.fromkeys(queries.RUN_COLUMNS[queries.RUN_COLUMNS.index("finished") :])
-        twin = replace(
-            parent,
-            **(unspent | {"id": new_id(), "status": Status.QUEUED.value, "progress": 0.0}),
-            created=time.time(),
-        )
+        twin = parent.repeat()
         recording.add_runs(session, [twin])
     return twin
 

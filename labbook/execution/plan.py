@@ -116,7 +116,7 @@ def _defaults(backend: type[Backend]) -> dict[str, Any]:
     return {
         # Through the type, so that a float field's default of 0 is 0.0, as in a config.
         name: to_jsonable_python(
-            TypeAdapter(field.annotation).validate_python(
+            TypeAdapter(field.rebuild_annotation()).validate_python(
                 field.get_default(call_default_factory=True)
             )
         )

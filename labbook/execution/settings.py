@@ -64,7 +64,7 @@ def _typed(backend: type[Backend], name: str, value: Any) -> Any:
         raise UsageError(f"{flag(name)} can't be {str(value).lower()}: it is not a switch.")
     if not isinstance(value, str):
         return value
-    spellings = {str(v).lower(): v for v in allowed if isinstance(v, str | int)}
+    spellings: dict[str, Any] = {str(v).lower(): v for v in allowed if isinstance(v, str | int)}
     if NoneType in allowed:
         spellings = {"none": None} | spellings
     return spellings.get(value.strip().lower(), value)

@@ -32,6 +32,9 @@ class Files:
         """The folder of a run's own lab book, while a cluster has the run."""
         return self.folder / "jobs" / run_id
 
+    def lock(self, name: str) -> Path:
+        return self.folder / "locks" / name
+
     def staging(self, holder: str) -> Path:
         """Where the holder of a lock prepares files. `gc` leaves it alone while it is held."""
         return self.make("staging", holder)
@@ -54,7 +57,8 @@ class Files:
         """Try to hold a lock, which the system lets go of if this process dies."""
         from filelock import FileLock, Timeout
 
-        lock = FileLock(self.make("locks") / name)
+        self.make("locks")
+        lock = FileLock(self.lock(name))
         try:
             lock.acquire(timeout=-1 if wait else CLAIM_PATIENCE)
         except Timeout:
@@ -68,15 +72,15 @@ class Files:
 
     def is_held(self, name: str) -> bool:
         """Whether a live process holds the lock."""
-        from filelock import FileLock, Timeout
+        from filelock import FileLock
 
-        path = self.folder / "locks" / name
+        path = self.lock(name)
         if not path.exists():
             return False
         try:
             with FileLock(path, timeout=0):
                 return False
-        except (Timeout, PermissionError):  # in a colleague's folder we can't tell: believe the row
+        except OSError:  # a Timeout, or a folder that we may not write to: believe the row
             return True
 
 

@@ -57,7 +57,7 @@ def merge(book: Book, other: Book, ids: Collection[str] | None = None) -> Merged
             for sha256 in staged.keys() & {h for named in wanted for h in named.values()}:
                 book.files.keep(staged[sha256], sha256)
                 merged.files += 1
-    (book.files.folder / "locks" / holder).unlink(missing_ok=True)
+    book.files.lock(holder).unlink(missing_ok=True)
     return merged
 
 
@@ -133,7 +133,7 @@ def _copy(
         for run_id, run in theirs.items()
         if names[run_id] in whole or (names[run_id] in finished and run.status in SETTLED)
     ]
-    for table in [tables.Param, *recording.PRODUCTS]:
+    for table in (tables.Param, *recording.PRODUCTS):
         _copy_rows(target, source, str(table.__tablename__), names, filled)
     _copy_sweeps(target, source, names)
 

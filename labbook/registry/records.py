@@ -7,6 +7,7 @@ import json
 import math
 import secrets
 import string
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -67,6 +68,22 @@ class RunRecord:
     def imported(self) -> bool:
         """Whether it came from a table of results, with no backend, config or weights behind it."""
         return self.version == 0
+
+    def repeat(self) -> RunRecord:
+        """The same experiment as a new run, queued."""
+        return RunRecord(
+            new_id(),
+            self.backend,
+            self.version,
+            self.identity,
+            self.parent_id,
+            Status.QUEUED.value,
+            self.data_name,
+            self.data_fingerprint,
+            self.synthetic,
+            created=time.time(),
+            params=self.params,
+        )
 
 
 def new_id(seed: str | None = None) -> str:

@@ -15,7 +15,7 @@ class Untyped(UserDefinedType[Any]):
 
     cache_ok = True
 
-    def get_col_spec(self) -> str:
+    def get_col_spec(self, **kw: Any) -> str:
         return "BLOB"
 
 

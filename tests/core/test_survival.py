@@ -195,3 +195,9 @@ def test_a_full_disk_gives_a_message_and_leaves_earlier_runs_whole(cli, start, b
     assert is_whole(book)
     assert before[0] in contents(book)
     cli("run", "walk", "--length", "20000")
+
+
+def test_a_cell_that_takes_the_process_down_does_not_block_the_rest(start, runs):
+    for _ in range(2):
+        assert start("sweep", "walk", "--fault", "crash,none").wait() == -signal.SIGKILL
+    assert [run.params["fault"] for run in runs("done")] == ["none"]
