@@ -96,12 +96,13 @@ class Activations:
         starts = range(0, len(indices), self.batch)
         for number in self.progress(len(starts)):
             inputs = self.inputs(indices[starts[number] :][: self.batch], views)
-            outputs = {}
-            for layer, x in enumerate(self.model.residuals(inputs)):
-                outputs[f"cls{layer}"] = x[:, POSITIONS["cls"]]
-                if whole:
-                    outputs[f"all{layer}"] = x
-            outputs["logits"] = self.model.logits_from(x, layer)
+            if whole:
+                every = list(self.model.residuals(inputs))
+                outputs = {f"all{layer}": x for layer, x in enumerate(every)}
+                outputs["logits"] = self.model.logits_from(every[-1], self.depth - 1)
+            else:
+                every, outputs = list(self.model.cls_by_layer(inputs)[:, :, None]), {}
+            outputs |= {f"cls{layer}": x[:, POSITIONS["cls"]] for layer, x in enumerate(every)}
             yield {name: value.cpu().numpy() for name, value in outputs.items()}
 
     def _cached(

@@ -13,8 +13,9 @@ from labbook_sae.spec import Arch, Spec
 AUXK_WEIGHT = 1 / 32
 IDLE_VECTORS = 50_000
 """AuxK trains the features that have not fired on this many vectors in a row."""
-THRESHOLD_RATE = 0.01
-"""How fast BatchTopK's threshold follows each batch's smallest activation."""
+THRESHOLD_RATE = 0.1
+"""How fast BatchTopK's threshold follows each batch's smallest activation; at SAELens's 0.01, it
+lags behind a short run."""
 NESTED = (16, 4, 1)
 """Matryoshka's dictionaries: the first sixteenth of the features, the first quarter, and all."""
 JUMP_START = 0.5

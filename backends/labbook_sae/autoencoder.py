@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from labbook_sae.entries import Projection
 from labbook_sae.spec import Spec
+from labbook_vision.products import linear
 
 NORM_EPS = 1e-5
 
@@ -69,11 +69,11 @@ class Autoencoder(nn.Module, ABC):
     def encode(self, x: Tensor) -> tuple[Tensor, Scale]:
         """Codes [..., features] for activations [..., width], and the scale to decode them with."""
         u, scale = normalize(x)
-        return self.activate(F.linear(u - self.b_dec, self.encoder, self.b_enc)), scale
+        return self.activate(linear(u - self.b_dec, self.encoder, self.b_enc)), scale
 
     def decode(self, codes: Tensor, scale: Scale) -> Tensor:
         """The activations that codes stand for."""
-        return (codes @ self.W_dec + self.b_dec) * scale.std + scale.mean
+        return linear(codes, self.W_dec.T, self.b_dec) * scale.std + scale.mean
 
     def forward(self, x: Tensor) -> Tensor:
         return self.decode(*self.encode(x))

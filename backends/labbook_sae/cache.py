@@ -5,6 +5,7 @@ import hashlib
 import math
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -69,7 +70,8 @@ def _read(key: str, name: str) -> Rows | None:
     except (OSError, ValueError, EOFError):  # missing, or cut short
         return None
     with contextlib.suppress(OSError):
-        os.utime(_path(key, name))  # recently used files go last
+        now = time.time_ns()  # finer than the clock that the file system would use
+        os.utime(_path(key, name), ns=(now, now))  # recently used files go last
     return stored
 
 

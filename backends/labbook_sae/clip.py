@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import cache as once
 from typing import Any
 
-import huggingface_hub
 import numpy as np
 import torch
 from PIL import Image
@@ -14,12 +13,12 @@ from labbook.backend import Run
 from labbook.errors import Unavailable
 from labbook_sae import cache
 from labbook_sae.activations import Activations
+from labbook_vision import hub
 from labbook_vision.hardware import pick_dtype
 
 MODEL = "ViT-B-32-quickgelu"
 REPOSITORY, WEIGHTS = "timm/vit_base_patch32_clip_224.openai", "open_clip_model.safetensors"
 """Where open_clip keeps its "openai" weights."""
-HUB_SECONDS = 5
 BATCH = 32
 
 
@@ -47,25 +46,16 @@ def holdout_embeddings(run: Run, source: Activations) -> Tensor:
 
 def weights_path(run: Run) -> str:
     """CLIP's weights on disk. They are downloaded only when the user asked for the measure."""
-    path = huggingface_hub.try_to_load_from_cache(REPOSITORY, WEIGHTS)
-    if isinstance(path, str):
+    if path := hub.cached(REPOSITORY, WEIGHTS):
         return path
     if not run.requested:
         raise Unavailable(
             f"CLIP's weights are not on this machine. `labbook eval {run.id}` downloads them "
-            "(605 MB) and adds it."
+            "(605 MB) and adds the measure."
         )
-    try:
-        # The download retries for minutes, so first see whether the hub answers at all.
-        url = huggingface_hub.hf_hub_url(REPOSITORY, WEIGHTS)
-        huggingface_hub.get_hf_file_metadata(url, timeout=HUB_SECONDS)
-        run.say("Downloading CLIP ViT-B/32 (605 MB), once.")
-        return huggingface_hub.hf_hub_download(REPOSITORY, WEIGHTS)
-    except Exception as error:  # the hub's errors have no common base, and change with its client
-        raise Unavailable(
-            f"CLIP's weights ({REPOSITORY}) could not be downloaded from Hugging Face: "
-            f"{type(error).__name__}. Run `labbook eval {run.id}` where the hub can be reached."
-        ) from error
+    run.say("Downloading CLIP ViT-B/32 (605 MB).")
+    advice = f"Run `labbook eval {run.id}` again where the hub can be reached."
+    return hub.download(REPOSITORY, WEIGHTS, advice)
 
 
 @once

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from labbook_vision.products import linear
+
 SPARSE_BELOW = {torch.bfloat16: 0.04, torch.float32: 0.16}
 """The share of entries under which `Sparse` beats a CPU's dense products, by their format."""
 
@@ -27,7 +29,7 @@ class Projection:
         with torch.no_grad():
             # Centre before rounding: the mean can be far larger than what tells images apart.
             self.centred = u - b_dec
-            self.pre = F.linear(self.centred.to(dtype), encoder.to(dtype), b_enc.to(dtype))
+            self.pre = linear(self.centred.to(dtype), encoder.to(dtype), b_enc.to(dtype))
 
     def above(self, floor: Tensor | None = None) -> "Dense | Sparse":
         """At least the entries above zero, or above a `floor` for each feature."""
@@ -54,11 +56,12 @@ class Dense:
 
     def decode(self, values: Tensor, W_dec: Tensor) -> Tensor:
         """The product values W_dec, [batch, width]."""
-        return (values @ W_dec.to(values.dtype)).float()
+        decoded: Tensor = _Product.apply(values, W_dec.to(values.dtype))
+        return decoded.float()
 
     def transposed(self, values: Tensor, vectors: Tensor) -> Tensor:
         """The product valuesᵀ vectors, [features, width]."""
-        return (values.T @ vectors.to(values.dtype)).float()
+        return linear(values.T, vectors.to(values.dtype).T).float()
 
     def per_feature(self, values: Tensor) -> Tensor:
         """Sums over the batch."""
@@ -149,6 +152,20 @@ class _Decode(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         return grad, ctx.entries.transposed(ctx.values, grad), None, None
+
+
+class _Product(torch.autograd.Function):
+    """A matrix product whose gradients go through the fastest kernel too."""
+
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return linear(left, right.T)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None]:
+        left, right = ctx.saved_tensors
+        return linear(grad, right), linear(left.T, grad.T) if ctx.needs_input_grad[1] else None
 
 
 def largest(matrix: Tensor, k: int) -> Tensor:

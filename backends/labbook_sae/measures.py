@@ -28,7 +28,7 @@ class Totals:
         """Count a batch of raw activations [..., width], its reconstruction and its codes."""
         x, x_hat = (each.flatten(0, -2).cpu().double() for each in (x, x_hat))
         self.count += len(x)
-        self.active += int(codes.count_nonzero())
+        self.active += int(_positives(codes, -1).sum())
         self.squared_error += (x_hat - x).square().sum().item()
         self.norm += x.norm(dim=1).sum().item()
         self.squared_norm += x.square().sum().item()
@@ -50,14 +50,19 @@ class Totals:
         return 1 - self.squared_error / variance
 
 
+def _positives(values: Tensor, dim: int) -> Tensor:
+    """Count along `dim` in values that are never negative; `count_nonzero` is far slower."""
+    return values.sign().sum(dim).long()
+
+
 def is_dead(codes: Tensor) -> Tensor:
     """The features with no monosemanticity score: fewer than two images are above the minimum."""
-    return (codes > codes.amin(0)).count_nonzero(0) < 2
+    return _positives(codes - codes.amin(0), 0) < 2
 
 
 def firing_counts(codes: Tensor) -> dict[str, int]:
     """The dead features, and the three kinds that add up to them."""
-    dead, images = is_dead(codes), codes.count_nonzero(0)
+    dead, images = is_dead(codes), _positives(codes, 0)
     return {
         "dead": int(dead.sum()),
         "never_fires": int((images == 0).sum()),

@@ -45,7 +45,7 @@ def train(
         batch = make_batch(config, vectors.index_select(0, chosen), unit, step, dtype)
         fit = sae.fit(batch)
         fit.loss.backward()
-        rate = config.lr * warmup_cosine(step, config.warmup_steps, config.steps)
+        rate = config.lr * warmup_cosine(step, config.steps, config.warmup_steps)
         update(sae, optimizer, rate)
         if step + 1 in logged:
             run.log(step + 1, **curve_point(fit, batch))
@@ -129,7 +129,7 @@ def update(sae: Autoencoder, optimizer: torch.optim.Optimizer, rate: float) -> N
     torch.nn.utils.clip_grad_norm_(sae.parameters(), 1.0)
     W_dec, grad = sae.W_dec, sae.W_dec.grad
     assert grad is not None
-    grad.addcmul_(W_dec, (grad * W_dec).sum(1, keepdim=True), value=-1)
+    grad.addcmul_(W_dec, torch.linalg.vecdot(grad, W_dec)[:, None], value=-1)
     optimizer.param_groups[0]["lr"] = rate
     optimizer.step()
     optimizer.zero_grad()
