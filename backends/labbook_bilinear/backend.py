@@ -116,11 +116,11 @@ class Bilinear(BilinearConfig):
         return similarity(run, sign)
 
     @figure
-    def mask_effect(self, run: StoredRun) -> Figure:
-        """Accuracy and targeted errors under adversarial masks, against permuted masks."""
+    def mask_effect(self, run: StoredRun, pixels: str = "all") -> Figure:
+        """Accuracy and targeted errors under masks on "all" or "rare" pixels, with controls."""
         from labbook_bilinear.curves import mask_effect
 
-        return mask_effect(run)
+        return mask_effect(run, pixels)
 
     @figure
     def explanation(self, run: StoredRun, image: int = -1) -> Figure:

@@ -50,8 +50,8 @@ class BilinearConfig(ClassifierBackend):
     """Bilinear layers. Only a model with one has eigenvectors."""
     image_size: int | None = Field(None, ge=2, le=MAX_SIDE)
     """Side of the images in pixels; by default their own, or 32 if it varies."""
-    center: bool = False
-    """Move pixels from [0, 1] to [-1, 1], after noise and attacks."""
+    center: bool | None = None
+    """Move pixels from [0, 1] to [-1, 1], after noise and attacks; by default for colour only."""
 
     epochs: int = Field(20, ge=1, le=10_000)
     """Passes over the training set. The final weights are kept."""
@@ -64,7 +64,7 @@ class BilinearConfig(ClassifierBackend):
     drop_last: bool = False
     """Leave out each epoch's last batch if it is not full."""
 
-    noise: float = Field(0.0, ge=0, le=1e6)
+    noise: float = Field(0.3, ge=0, le=1e6)
     """Level of Gaussian noise on training images, whose pixels lie in [0, 1]."""
     noise_kind: Literal["std", "image-l2", "batch-l2"] = "std"
     """What --noise sets: a pixel's standard deviation, or the L2 norm per image or per batch."""
@@ -91,5 +91,9 @@ class BilinearConfig(ClassifierBackend):
                 f"The images of {source.data.name} are {source.native_size} pixels a side, and "
                 f"bilinear takes up to {MAX_SIDE}. Scale them down, as with --image-size 32."
             )
-        size = None if self.image_size == source.native_size else self.image_size
-        return self.model_copy(update={"data": source.data.name, "image_size": size}), source.data
+        resolved = {
+            "data": source.data.name,
+            "image_size": None if self.image_size == source.native_size else self.image_size,
+            "center": source.channels == 3 if self.center is None else self.center,
+        }
+        return self.model_copy(update=resolved), source.data

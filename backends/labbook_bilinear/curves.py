@@ -102,27 +102,25 @@ def similarity(run: StoredRun, sign: str) -> Figure:
     return figure
 
 
-def mask_effect(run: StoredRun) -> Figure:
+def mask_effect(run: StoredRun, pixels: str) -> Figure:
     """Accuracy and targeted errors by the strength of a mask."""
     titles = {"mask_accuracy": "test accuracy", "mask_target_rate": "taken for the mask's class"}
-    regions = {"all": ("all pixels", COLORS[0]), "rare": ("rarely lit pixels", COLORS[1])}
-    kinds = {"dual": ("mask", "o-"), "permuted": ("permuted", "o--")}
+    regions = {str(at["pixels"]) for at, _ in run.results("mask_accuracy")}
+    if not regions:
+        raise missing(run, "masks")
+    if pixels not in regions:
+        raise unknown("set of pixels", pixels, regions)
+    spaces, kinds = {"hidden": COLORS[0], "pixel": COLORS[1]}, {"dual": "o-", "permuted": "o--"}
     figure, axes = new_figure(1, 2, (8, 3.2))
     for panel, (result, title) in zip(axes[0], titles.items(), strict=True):
         rows = run.results(result)
-        if not rows:
-            raise missing(run, "masks")
-        for region, kind in product(regions, kinds):
-            points = sorted(
-                (at["std"], v) for at, v in rows if (at["pixels"], at["mask"]) == (region, kind)
-            )
-            (where, colour), (what, line) = regions[region], kinds[kind]
-            if points:
-                panel.plot(*np.array(points).T, line, ms=3, color=colour, label=f"{what}, {where}")
+        for space, kind in product(spaces, kinds):
+            wanted = {"pixels": pixels, "space": space, "mask": kind}.items()
+            points = np.array(sorted((at["std"], v) for at, v in rows if wanted <= at.items()))
+            label = f"{kind}, {space} space"
+            panel.plot(*points.T, kinds[kind], markersize=3, color=spaces[space], label=label)
         panel.set(xlabel="standard deviation of the mask", ylabel=title, ylim=(0, 1))
         panel.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(
-        handles=axes[0, 0].lines, loc="outside lower center", ncols=4, frameon=False, fontsize=8
-    )
-    set_heading(figure, run, "Masks built from the weights")
+    axes[0, 1].legend(frameon=False, fontsize=8, loc="upper left")
+    set_heading(figure, run, f"Masks built from the weights, on {pixels} pixels")
     return figure

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from labbook.errors import NotApplicable
-from labbook_bilinear.products import linear
+from labbook_vision.products import linear
 
 MAX_ENTRIES = 2**30
 """Limit on classes x width^2, the size of all eigenvectors together: 4 GB."""
@@ -18,7 +18,7 @@ MAX_ENTRIES = 2**30
 class Decomposition:
     """Each class's eigenpairs, from the most negative to the most positive.
 
-    A vector's sign is arbitrary, and is left as the solver gives it.
+    A vector's sign is arbitrary. It is the solver's, until `facing` chooses one.
     """
 
     values: Tensor  # [classes, width]
@@ -37,18 +37,23 @@ class Decomposition:
             values, vectors = self.values[:, :top], self.vectors[:, :top]
         return replace(self, values=values, vectors=vectors)
 
+    def facing(self, inputs: Tensor) -> Self:
+        """Each vector with the sign that overlaps its class's row of `inputs` positively."""
+        overlaps = self.vectors @ linear(inputs, self.embed)[:, :, None]
+        return replace(self, vectors=torch.where(overlaps < 0, -self.vectors, self.vectors))
+
     def by_magnitude(self) -> Tensor:
         """Each class's eigenvalues, with their signs, from the largest magnitude down."""
         return self.values.gather(1, self._magnitude_order())
 
     def patterns(self) -> Tensor:
         """The vectors in pixel space, E^T v: [classes, vectors, pixels], not of unit length."""
-        return linear(self.vectors.flatten(0, 1), self.embed.T).unflatten(0, self.values.shape)
+        return linear(self.vectors.flatten(0, 1), self.embed.T).view(*self.values.shape, -1)
 
     def terms(self, inputs: Tensor) -> Tensor:
         """Every eigenvector's activation, [images, classes, width]. They sum to the logits."""
         overlaps = linear(linear(inputs, self.embed), self.vectors.flatten(0, 1))
-        return self.values * overlaps.unflatten(1, self.values.shape).square()
+        return self.values * overlaps.view(-1, *self.values.shape).square()
 
     def truncated_logits(self, inputs: Tensor, ks: Sequence[int]) -> Tensor:
         """Logits [images, ks, classes] from each class's k eigenvalues of largest magnitude."""

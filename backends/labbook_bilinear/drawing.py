@@ -69,7 +69,7 @@ def set_heading(figure: Figure, run: StoredRun, subject: str) -> None:
     """Title a figure with its subject and its data."""
     assert run.data is not None
     synthetic = " (synthetic)" if run.data.synthetic else ""
-    figure.suptitle(f"{subject}: {run.data.name}{synthetic}", fontsize=10)
+    figure.suptitle(f"{subject}  ·  {run.data.name}{synthetic}", fontsize=10)
 
 
 def short(name: str, length: int = 20) -> str:

@@ -22,10 +22,10 @@ from labbook_bilinear.drawing import (
     show_signed,
 )
 from labbook_bilinear.images import Images
-from labbook_bilinear.loading import config_of, load_images, load_model
+from labbook_bilinear.loading import config_of, load_holdout, load_model
 from labbook_bilinear.model import BilinearMLP, model_input
 from labbook_bilinear.network import Network
-from labbook_bilinear.summary import class_names, for_display
+from labbook_bilinear.summary import class_names, to_unit_peak
 
 BARS = 10
 
@@ -59,10 +59,11 @@ class Explainer:
         _bars(panel, terms[label, top], [self.tag(label, index) for index in top], title)
         panel.set(xlabel="eigenvector", ylabel="activation")
 
-    def pattern(self, panel: Axes, label: int, index: int) -> None:
-        """Draw one eigenvector in pixel space."""
-        pattern = self.found.vectors[label, index] @ self.found.embed
-        show_signed(panel, for_display(pattern.numpy()).reshape(self.model.image_shape.tolist()))
+    def pattern(self, panel: Axes, pixels: Tensor, label: int, index: int) -> None:
+        """Draw one eigenvector in pixel space, with the sign that agrees with an image."""
+        found = self.found.of_classes([label]).facing(model_input(pixels, self.model.center))
+        pattern = found.vectors[0, index] @ found.embed
+        show_signed(panel, to_unit_peak(pattern.numpy()).reshape(self.model.image_shape.tolist()))
         panel.set_title(f"Eigenvector {self.tag(label, index)} of {self.names[label]}", fontsize=9)
 
     def changes(self, by_class: Axes, by_vector: Axes, change: Tensor) -> None:
@@ -99,7 +100,7 @@ def explanation(run: StoredRun, image: int) -> Figure:
         guess = explainer.names[int(terms.sum(1).argmax())]
         explainer.image(panels[0], pixels, f"{title}: predicted {guess}")
         explainer.activations(panels[1], terms, label)
-        explainer.pattern(panels[2], label, int(terms[label].argmax()))
+        explainer.pattern(panels[2], pixels, label, int(terms[label].argmax()))
     change = ((attacked - clean) / eps).reshape(explainer.model.image_shape.tolist())
     show_signed(axes[2, 0], change.numpy())
     axes[2, 0].set_title(f"Perturbation: PGD, ε = {eps:g}", fontsize=9)
@@ -121,8 +122,8 @@ def contributions(run: StoredRun, image: int) -> Figure:
         panel.set_axis_off()
     for panels, label in zip(axes, leaders, strict=True):
         explainer.activations(panels[1], terms, label)
-        explainer.pattern(panels[2], label, int(terms[label].argmax()))
-        explainer.pattern(panels[3], label, int(terms[label].argmin()))
+        explainer.pattern(panels[2], pixels, label, int(terms[label].argmax()))
+        explainer.pattern(panels[3], pixels, label, int(terms[label].argmin()))
     set_heading(figure, run, f"For and against the highest logits of test image {image}")
     return figure
 
@@ -142,7 +143,7 @@ def first_fooled(network: Network, test: Images, eps: float, steps: int) -> tupl
 def _open(run: StoredRun) -> tuple[Explainer, Images]:
     model = load_model(run)
     explainer = Explainer(model, model.decompose(), [short(name) for name in class_names(run)])
-    return explainer, Images.of(load_images(run), "holdout", torch.device("cpu"))
+    return explainer, load_holdout(run)
 
 
 def _largest(values: Tensor) -> list[int]:

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from labbook_bilinear.model import model_input
 from labbook_vision.data import ImageSet
 
 
@@ -36,6 +37,13 @@ class Images:
     def mean(self) -> Tensor:
         """The mean image."""
         return torch.stack([pixels.sum(0) for pixels, _ in self.batches()]).sum(0) / len(self.codes)
+
+    def class_sums(self, classes: int, center: bool) -> Tensor:
+        """The sum of the model's inputs for each class, [classes, pixels]."""
+        sums = torch.zeros(classes, self.codes.shape[1], device=self.codes.device)
+        for pixels, labels in self.batches():
+            sums.index_add_(0, labels, model_input(pixels, center))
+        return sums
 
 
 def chunk_size(images: Tensor) -> int:

@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+import torch
 from safetensors.torch import save_file
 
 from labbook.backend import StoredRun
 from labbook_bilinear.config import BilinearConfig
+from labbook_bilinear.images import Images
 from labbook_bilinear.model import BilinearMLP
 from labbook_bilinear.summary import class_names
 from labbook_vision.data import ImageSet, load
@@ -20,13 +22,18 @@ def config_of(run: StoredRun) -> BilinearConfig:
 
 def load_model(run: StoredRun) -> BilinearMLP:
     """The final weights, on the CPU."""
-    return BilinearMLP.from_weights(run.weights(), config_of(run).center)
+    return BilinearMLP.from_weights(run.weights(), bool(config_of(run).center))
 
 
 def load_images(run: StoredRun) -> ImageSet:
     """The run's data set, at its size."""
     assert run.data is not None
     return load(run.data, config_of(run).image_size)
+
+
+def load_holdout(run: StoredRun) -> Images:
+    """The run's test images, on the CPU."""
+    return Images.of(load_images(run), "holdout", torch.device("cpu"))
 
 
 def export_model(run: StoredRun, folder: Path) -> None:

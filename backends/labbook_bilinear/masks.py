@@ -4,34 +4,38 @@ import torch
 from torch import Tensor
 
 from labbook_bilinear.decomposition import Decomposition
-from labbook_bilinear.products import linear
+from labbook_vision.products import linear
 
 INVERTED = 10
 """Eigenvectors of each class that a mask is blind to, but for its own."""
 USED = 3
 
 
-def dual_patterns(found: Decomposition) -> Tensor:
-    """For each class's most positive patterns, [classes, top, pixels], the dual of each.
+def dual_patterns(found: Decomposition, space: str) -> Tensor:
+    """The duals of each class's most positive eigenvectors, as images: [classes, top, pixels].
 
-    A dual has overlap 1 with its own pattern and 0 with the rest. That needs independent
-    patterns, so a narrow model inverts fewer.
+    A dual has overlap 1 with its own eigenvector and 0 with the rest. Inverting in "pixel" space
+    makes that exact. Pearce et al. invert in "hidden" space and then map to pixels, which is
+    inexact but leans on the embedding's strong directions.
     """
+    # Duals need independent vectors, so a narrow model inverts fewer.
     top = min(INVERTED, max(1, min(found.embed.shape) // len(found.values)))
-    patterns = found.end(top).patterns()
-    duals = torch.linalg.pinv(patterns.flatten(0, 1).cpu().double()).T
-    return duals.to(patterns).reshape(patterns.shape)
+    end = found.end(top)
+    return _duals(end.patterns()) if space == "pixel" else _duals(end.vectors) @ found.embed
 
 
-def unit_masks(found: Decomposition, rival_sums: Tensor, allowed: Tensor) -> Tensor:
+def _duals(rows: Tensor) -> Tensor:
+    duals: Tensor = torch.linalg.pinv(rows.flatten(0, 1).cpu().double()).T
+    return duals.to(rows).reshape(rows.shape)
+
+
+def unit_masks(found: Decomposition, rival_sums: Tensor, allowed: Tensor, space: str) -> Tensor:
     """Masks [classes, top, pixels] on the `allowed` pixels, with a standard deviation of 1.
 
     `rival_sums` holds, for each class, the sum of the other classes' inputs. A mask takes the sign
     that adds to those inputs' overlap with its eigenvector, instead of cancelling it.
     """
-    duals = dual_patterns(found)[:, :USED]
-    overlaps = found.end(duals.shape[1]).patterns() @ rival_sums[:, :, None]
-    masks = torch.where(overlaps < 0, -duals, duals) * allowed
+    masks = dual_patterns(found.facing(rival_sums), space)[:, :USED] * allowed
     return masks / masks.std(dim=2, keepdim=True)
 
 

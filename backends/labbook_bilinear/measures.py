@@ -1,6 +1,7 @@
 """What a trained model scores on its holdout, computed in float32 from the checkpoint."""
 
 import math
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -51,9 +52,11 @@ def spectrum(run: Run) -> None:
     model = _model(run)
     found = model.decompose()
     _record_masses(run, found)
-    _record_truncation(run, found, model.center)
+    test = _images(run, "holdout")
+    _record_truncation(run, found, test, model.center)
     _record_sparsity(run, found)
-    keep_spectrum(run, found, model.image_shape.tolist())
+    sums = test.class_sums(len(found.values), model.center)
+    keep_spectrum(run, found, sums, model.image_shape.tolist())
 
 
 def robustness(run: Run) -> None:
@@ -80,20 +83,20 @@ def masks(run: Run) -> None:
     found = model.decompose()
     test, rare = _images(run, "holdout"), _rare_pixels(run)
     inputs = torch.cat([model_input(pixels, model.center) for pixels, _ in test.batches()])
-    sums = torch.stack([inputs[test.labels == label].sum(0) for label in range(len(found.values))])
+    sums = test.class_sums(len(found.values), model.center)
     # The standard deviations are in pixels, and centring doubles them.
     scales = inputs.new_tensor(MASK_STDS) * (2 if model.center else 1)
     generator = torch.Generator().manual_seed(run.config.seed)
     regions = {"all": torch.ones_like(rare)} | ({"rare": rare} if rare.any() else {})
-    for region, allowed in regions.items():
-        built = unit_masks(found, sums.sum(0) - sums, allowed)
+    for space, (region, allowed) in product(("pixel", "hidden"), regions.items()):
+        built = unit_masks(found, sums.sum(0) - sums, allowed, space)
         for kind, each in {"dual": built, "permuted": permuted(built, allowed, generator)}.items():
             correct, targeted = mask_outcomes(found, inputs, test.labels, each, scales)
             for std, right, fooled in zip(MASK_STDS, correct, targeted, strict=True):
                 run.result(
                     mask_accuracy=right.item(),
                     mask_target_rate=fooled.item(),
-                    at={"mask": kind, "pixels": region, "std": std},
+                    at={"mask": kind, "space": space, "pixels": region, "std": std},
                 )
 
 
@@ -106,10 +109,9 @@ def _record_masses(run: Run, found: Decomposition) -> None:
         run.result(mean_spectral_mass=masses.mean().item(), at={"order": order})
 
 
-def _record_truncation(run: Run, found: Decomposition, center: bool) -> None:
+def _record_truncation(run: Run, found: Decomposition, test: Images, center: bool) -> None:
     width = len(found.embed)
     ks = [*range(1, min(MAX_K + 1, width)), width]
-    test = _images(run, "holdout")
     hits = [
         found.truncated_logits(model_input(pixels, center), ks).max(2).indices == labels[:, None]
         for pixels, labels in test.batches()

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from labbook_bilinear.model import BilinearMLP, model_input
-from labbook_bilinear.products import linear
+from labbook_vision.products import linear
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def add_noise(
     """Add noise to flat images in place, each with `probability`; `kind` says what `level` is."""
     noise = gaussian_rows(pixels, generator, overlap)
     hit = torch.rand(len(pixels), 1, generator=generator, device=pixels.device) < probability
-    gain = level * hit
+    gain = level * hit.float()
     if kind != "std":
         lengths = torch.linalg.vector_norm(noise, dim=1, keepdim=True)
         gain /= lengths if kind == "image-l2" else torch.linalg.vector_norm(lengths)

@@ -67,8 +67,11 @@ def _patterns(
     if top == 1 and set(labels) <= set(kept):
         places = [kept.index(label) for label in labels]
         return stored["values"][places], stored["patterns"][places] / LEVELS
-    model = run.config.load(run)
-    return outermost(model.decompose(), labels, top, model.image_shape.tolist())
+    from labbook_bilinear.loading import load_holdout, load_model  # only this way needs torch
+
+    model = load_model(run)
+    sums = load_holdout(run).class_sums(model.head.out_features, model.center)
+    return outermost(model.decompose(), sums, labels, top, model.image_shape.tolist())
 
 
 def _title_edges(axes: NDArray[Any], rows: list[str], columns: list[str]) -> None:

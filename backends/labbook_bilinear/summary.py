@@ -12,6 +12,8 @@ from labbook.backend import Run, StoredRun
 from labbook.errors import Unavailable
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from labbook_bilinear.decomposition import Decomposition
 
 SIGNS = {"positive": 1, "negative": -1}
@@ -39,31 +41,33 @@ def class_names(run: StoredRun) -> list[str]:
     return names
 
 
-def keep_spectrum(run: Run, found: Decomposition, image_shape: list[int]) -> None:
+def keep_spectrum(run: Run, found: Decomposition, sums: Tensor, image_shape: list[int]) -> None:
     """Store every class's largest eigenvalues, and the two outermost patterns of a few classes."""
     run.array("spectrum/largest", found.by_magnitude()[:, :KEPT_EIGENVALUES].cpu().numpy())
     total = len(found.values)
     count = min(total, KEPT_CLASSES, max(1, KEPT_PIXELS // found.embed.shape[1]))
     classes = np.arange(count) * total // count
-    values, patterns = outermost(found, classes.tolist(), 1, image_shape)
+    values, patterns = outermost(found, sums, classes.tolist(), 1, image_shape)
     run.array("spectrum/classes", classes)
     run.array("spectrum/values", values)
     run.array("spectrum/patterns", np.rint(patterns * LEVELS).astype(np.int8))
 
 
 def outermost(
-    found: Decomposition, classes: list[int], top: int, image_shape: list[int]
+    found: Decomposition, sums: Tensor, classes: list[int], top: int, image_shape: list[int]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Eigenvalues [classes, signs, top], and their patterns as images, ready to show."""
-    some = found.of_classes(classes)
+    """Eigenvalues [classes, signs, top], and their patterns as images, ready to show.
+
+    Each pattern takes the sign that makes it look like its class's images, whose `sums` are given.
+    """
+    some = found.of_classes(classes).facing(sums[classes])
     ends = [some.end(top, sign) for sign in SIGNS.values()]
     values = np.stack([end.values.cpu().numpy() for end in ends], axis=1)
     patterns = np.stack([end.patterns().cpu().numpy() for end in ends], axis=1)
-    return values, for_display(patterns).reshape(*values.shape, *image_shape)
+    return values, to_unit_peak(patterns).reshape(*values.shape, *image_shape)
 
 
-def for_display(patterns: NDArray[Any]) -> NDArray[Any]:
-    """Flat patterns scaled to a peak of 1, each with the sign that makes its skew positive."""
+def to_unit_peak(patterns: NDArray[Any]) -> NDArray[Any]:
+    """Flat patterns, each scaled so that its largest magnitude is 1."""
     peak = np.abs(patterns).max(-1, keepdims=True)
-    scaled = patterns / np.where(peak > 0, peak, 1)
-    return np.where((scaled**3).sum(-1, keepdims=True) < 0, -scaled, scaled)
+    return patterns / np.where(peak > 0, peak, 1)

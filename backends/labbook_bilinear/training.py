@@ -26,9 +26,8 @@ def train(config: BilinearConfig, run: Run) -> None:
     device, dtype = training_hardware(run, config.precision)
     data = load_images(run)
     images, test = Images.of(data, "train", device), Images.of(data, "holdout", device)
-    model = BilinearMLP(
-        data.images.shape[1:], len(data.class_names), config.hidden, config.layers, config.center
-    )
+    shape, classes = data.images.shape[1:], len(data.class_names)
+    model = BilinearMLP(shape, classes, config.hidden, config.layers, bool(config.center))
     # The study seeds torch before it builds the model, and again before it trains.
     model.initialize(torch.Generator().manual_seed(config.seed))
     model.to(device)

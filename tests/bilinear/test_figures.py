@@ -1,0 +1,80 @@
+"""The pictures, and the arrays behind them."""
+
+import io
+import shutil
+
+import numpy as np
+import pytest
+
+from labbook.errors import Unavailable, UsageError
+from labbook_bilinear import Bilinear
+
+
+def pictures(figure):
+    return [axes.images[0].get_array() for axes in figure.axes if axes.images]
+
+
+@pytest.mark.parametrize("name", sorted(set(Bilinear.figures()) - {"similarity"}))
+def test_every_figure_draws_colour_images_and_odd_class_names(train, stored, colour, name):
+    run = stored(train("--data", colour, "--center", "--measures", "masks"))
+    figure = getattr(run.config, name)(run)
+    figure.savefig(io.BytesIO(), format="png", dpi=30)
+    assert "bilinear-colour" in figure.get_suptitle()
+
+
+def test_plot_passes_options(cli, train, folder):
+    options = ["--set", "classes=1,3", "--set", "top=2"]
+    cli("plot", train()["id"], "--figure", "eigenvectors", *options, "--out", "e.png")
+    assert (folder / "e.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_stored_patterns_are_the_checkpoints_and_outlive_it(train, stored, book):
+    run = stored(train())
+    patterns = run.config.load(run).decompose().patterns().numpy()
+    shutil.rmtree(book.files.folder)
+    shown = pictures(run.config.eigenvectors(run))
+    for picture, pattern in zip(shown, [*patterns[:, -1], *patterns[:, 0]], strict=True):
+        assert abs(np.corrcoef(picture.ravel(), pattern)[0, 1]) > 0.995
+    assert len(run.config.spectra(run).axes) == 4
+    assert len(run.config.truncation(run).axes[0].lines[0].get_xdata()) == 16
+    with pytest.raises(Unavailable, match="checkpoint"):
+        run.config.eigenvectors(run, top=2)
+
+
+def test_a_pattern_is_shown_with_the_sign_of_its_class(train, stored, grey):
+    run, arrays = stored(train()), np.load(grey)
+    mean = arrays["x_test"][arrays["y_test"] == 2].mean(0)[..., 0]
+    for top in (1, 3):
+        shown = pictures(run.config.eigenvectors(run, classes="2", top=top))
+        assert all((each * mean).sum() > 0 for each in shown[:top])
+
+
+def test_colour_patterns_are_shown_by_channel(train, stored, colour):
+    run = stored(train("--data", colour))
+    together, *channels = pictures(run.config.eigenvectors(run, classes="c, d"))[:4]
+    np.testing.assert_allclose(np.stack(channels, -1), 2 * together - 1, atol=1e-6)
+
+
+def test_the_explanation_shows_an_image_that_was_fooled(train, stored):
+    run = stored(train())
+    figure = run.config.explanation(run)
+    clean, attacked = (figure.axes[row] for row in (0, 3))
+    truth = figure.get_suptitle().split("of class ")[1][0]
+    assert clean.get_title()[-1] == truth != attacked.get_title()[-1]
+    change = attacked.images[0].get_array() - clean.images[0].get_array()
+    assert np.abs(change).max() == pytest.approx(0.3, abs=1e-6)
+
+
+def test_wrong_requests_say_what_to_do(train, stored):
+    run, deep = stored(train()), stored(train("--layers", 2))
+    with pytest.raises(UsageError, match="no class"):
+        run.config.eigenvectors(run, classes="9")
+    with pytest.raises(UsageError, match="1 to 8"):
+        run.config.eigenvectors(run, top=0)
+    with pytest.raises(UsageError, match="to 79"):
+        run.config.explanation(run, image=80)
+    with pytest.raises(Unavailable, match="--measures masks"):
+        run.config.mask_effect(run)
+    for name in Bilinear.figures():
+        with pytest.raises(Unavailable, match="--layers 1"):
+            getattr(deep.config, name)(deep)
