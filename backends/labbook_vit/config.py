@@ -57,11 +57,11 @@ class Vit(ClassifierBackend):
     """AdamW's weight decay. It shrinks weights by exp(-wd × the sum of learning rates)."""
     decay: Literal["all", "matrices"] = "all"
     """Which parameters decay; matrices spares biases, norms, positions and CLS."""
-    lr: float = Field(5e-4, gt=0, le=10)
+    lr: float = Field(1e-3, gt=0, le=10)
     """Peak learning rate."""
     batch: int = Field(64, ge=1, le=MAX_BATCH)
     """Images per step. Memory does not grow with it: large batches are computed in parts."""
-    epochs: int = Field(8, ge=1, le=100_000)
+    epochs: int = Field(6, ge=1, le=100_000)
     """Passes over the training split. The one with the best validation accuracy is kept."""
     warmup: float | None = Field(None, ge=0)
     """Epochs of linear warm-up before the cosine decay; by default a tenth of the run."""
@@ -79,8 +79,8 @@ class Vit(ClassifierBackend):
     """Mirror half of the training images. This turns "keep left" into "keep right"."""
     normalize: Literal["image", "paper", "pretrained"] = "image"
     """Whose mean and deviation scale the pixels: each image's, the paper's, or --pretrained's."""
-    init: Literal["mimetic", "timm", "prisma"] = "mimetic"
-    """Initial weights. mimetic learns fastest from little data; prisma is the paper's."""
+    init: Literal["lecun", "timm", "prisma"] = "lecun"
+    """Initial weights. lecun learns fastest in a short run; prisma is the paper's."""
     pretrained: str | None = Field(None, min_length=1, max_length=200)
     """Start from a plain timm ViT, such as vit_tiny_patch16_224.augreg_in21k_ft_in1k."""
     patch: int = Field(8, ge=1, le=64)

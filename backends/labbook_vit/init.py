@@ -3,11 +3,13 @@
 import math
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Generator, Tensor
 
 from labbook_vit.shape import Shape
 
 Weights = dict[str, Tensor]
+WAVE_RADIANS = 12
+"""How far a typical position wave turns from one side of the image to the other."""
 
 
 def initialize(weights: Weights, shape: Shape, scheme: str, generator: Generator) -> None:
@@ -19,7 +21,7 @@ def initialize(weights: Weights, shape: Shape, scheme: str, generator: Generator
             each.fill_(1)
         else:
             each.normal_(0, 1e-6 if name == "cls_token" else 0.02, generator=generator)
-    {"timm": _timm, "prisma": _prisma, "mimetic": _mimetic}[scheme](weights, shape, generator)
+    {"timm": _timm, "prisma": _prisma, "lecun": _lecun}[scheme](weights, shape, generator)
 
 
 def _timm(weights: Weights, shape: Shape, generator: Generator) -> None:
@@ -44,25 +46,20 @@ def _prisma(weights: Weights, shape: Shape, generator: Generator) -> None:
             each.normal_(0, math.sqrt(2 / each[0].numel()), generator=generator)
 
 
-def _mimetic(weights: Weights, shape: Shape, generator: Generator) -> None:
-    """Attention starts local, as it is in trained ViTs (after Trockman and Kolter, 2023).
+def _lecun(weights: Weights, shape: Shape, generator: Generator) -> None:
+    """Deviation 1 / sqrt(inputs), which keeps a signal's size, and positions as large as patches.
 
-    Nearby patches get similar position vectors, and queries equal keys, so that a token attends
-    to those like it. The value and output maps multiply to a negative multiple of the identity.
+    From timm's 0.02 the blocks are nearly linear, and a short run is spent on growing them.
     """
-    patches = weights["patch_embed.proj.weight"]
-    patches.normal_(0, patches[0].numel() ** -0.5, generator=generator)
+    for name, each in weights.items():
+        if name.endswith("weight") and each.ndim > 1:
+            each.normal_(0, each[0].numel() ** -0.5, generator=generator)
     weights["pos_embed"][0, 1:] = _waves(shape, generator)
-    for index in range(shape.depth):
-        query, key, value = weights[f"blocks.{index}.attn.qkv.weight"].chunk(3)
-        key.copy_(nn.init.orthogonal_(query, 1.0, generator))
-        nn.init.orthogonal_(value, 0.6, generator)
-        weights[f"blocks.{index}.attn.proj.weight"].copy_(-value.T)
 
 
 def _waves(shape: Shape, generator: Generator) -> Tensor:
-    """A slow plane wave over the patches for each coordinate; [patches, width]."""
+    """A random plane wave for each coordinate, so that neighbours start alike; [patches, width]."""
     side = torch.arange(shape.grid) / shape.grid
-    frequencies = 4 * torch.randn(2, shape.width, generator=generator)
+    frequencies = WAVE_RADIANS * torch.randn(2, shape.width, generator=generator)
     phases = 2 * math.pi * torch.rand(shape.width, generator=generator)
     return (torch.cartesian_prod(side, side) @ frequencies + phases).cos()
