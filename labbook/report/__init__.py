@@ -1,1 +1,1 @@
-"""Figures and the report."""
+"""Figures, and the report that is made of them and of tables."""

@@ -1,0 +1,60 @@
+"""The runs of one kind in a sweep: what varied among them, and what was measured."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from labbook.analysis import subjects
+from labbook.analysis.columns import Column, Row
+from labbook.analysis.snapshot import Node
+from labbook.analysis.units import Options, populations, run_ids, split, varies
+from labbook.report.source import Source, by_importance
+
+MAX_PLACES = 16
+"""A result at more coordinates than this is drawn, not tested at each of them."""
+
+
+class Experiment:
+    """`sweep` is None for the runs that are in none."""
+
+    def __init__(self, source: Source, sweep: str | None, nodes: Sequence[Node]) -> None:
+        self.source, self.sweep, self.nodes = source, sweep, nodes
+        self.lineage = lineage = nodes[0].lineage
+        self.backend = lineage.backend
+        self.options = Options(sweep=[sweep]) if sweep else Options(where="sweep is missing")
+        [self.population] = populations(source.snapshot, [lineage], self.options)
+        self.rows: list[Row] = self.population.rows([]).kept
+        """One for each run that counts: finished, and not repeated by a newer one."""
+        self.runs = run_ids(self.rows)
+        self.factors = self.population.varying(self.rows, range(lineage.depth + 1))
+        self.places: dict[str, dict[int, dict[str, object]]] = {}
+        """The coordinates at which each result occurs."""
+        for row in self.rows:
+            for result in row.node.results:
+                self.places.setdefault(result.name, {})[id(result.at)] = result.at
+        self.metrics = by_importance(self.backend, self.places)
+
+    def name(self, result: str) -> str:
+        """A result's name in commands: with the backend, if another has such a column too."""
+        rivals = (each for each in self.source.snapshot.lineages if each.backend != self.backend)
+        column = Column("result", result, self.lineage.depth)
+        if any(result in each.results or result in each.params for each in rivals):
+            return self.population.catalog.full_name(column)
+        return self.population.catalog.labelled(column).label
+
+    @property
+    def testable(self) -> list[str]:
+        return [name for name in self.metrics if len(self.places[name]) <= MAX_PLACES]
+
+    def coordinates(self, result: str) -> list[str]:
+        return sorted({key for at in self.places[result].values() for key in at})
+
+    def levels(self, factor: Column) -> dict[object, list[Row]]:
+        return {key: rows for (key,), rows in split(self.rows, [factor]).items()}
+
+    def varied(self) -> list[Column]:
+        """The factors, with the data and seeds if they vary too."""
+        own = self.population.settings(range(self.lineage.depth + 1))
+        seeds = [c for c in own if c.name == "seed" and varies(c, self.rows)]
+        data = subjects.data_set(self.lineage)
+        return [*[data] * varies(data, self.rows), *self.factors, *seeds]

@@ -1,0 +1,130 @@
+"""What mattered in an experiment: a grid of results by factors, and the tests behind each cell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from labbook.analysis import present, ranktests
+from labbook.analysis.findings import ALPHA
+from labbook.analysis.units import grouped
+from labbook.formats import Table, counted, p_value, series
+from labbook.report.document import Block, Folded, Link, Numbers, Paragraph, Tone
+from labbook.report.experiment import Experiment
+from labbook.report.screen import MAX_FACTORS, MAX_METRICS, Question
+
+ARROWS = {1: "▲", -1: "▼", 0: "◆"}
+VERBS = {1: "rises with", -1: "falls with", 0: "differs by"}
+LEGEND = (
+    "▲ ▼ The result rises or falls with the setting. ◆ It differs by level. "
+    "A cell counts its significant tests (one for each layer, data set and so on), gives the "
+    "smallest unadjusted p, and leads to them. No evidence is not evidence of no effect."
+)
+
+
+def mattered(experiment: Experiment, questions: Sequence[Question], anchor: str) -> list[Block]:
+    if not questions:
+        return []
+    blocks: list[Block] = [Paragraph(_verdict(questions))]
+    if any(question.tests for question in questions):
+        cells = [(q, _cell(q, f"{anchor}-{index}")) for index, q in enumerate(questions)]
+        by_metric = grouped(cells, lambda pair: pair[0].metric)
+        rows = [[metric, *(cell for _, cell in row)] for metric, row in by_metric.items()]
+        factors = dict.fromkeys(question.factor.label for question in questions)
+        notes = [LEGEND, *_not_tested(experiment)]
+        blocks.append(Numbers(Table(["result", *factors], rows, notes=notes)))
+    details = [_details(q, f"{anchor}-{index}") for index, q in enumerate(questions)]
+    return [*blocks, Folded("The tests, with their runs and commands", details)]
+
+
+def highlights(experiment: Experiment, questions: Sequence[Question], anchor: str) -> list[Link]:
+    """One line for each factor that has an effect which holds."""
+    lines = []
+    synthetic = any(row.node.run.synthetic for row in experiment.rows)
+    place = f"{experiment.backend} runs "
+    place += f"of {experiment.sweep}" if experiment.sweep else "outside sweeps"
+    for factor, held in grouped((q for q in questions if q.holding), lambda q: q.factor).items():
+        clauses = [
+            f"{series([q.metric for q in each], 5)} {_verb(direction, len(each))} {factor.label}"
+            for direction, each in grouped(held, lambda question: question.direction).items()
+        ]
+        small = place + ", on synthetic data" * synthetic
+        small += "; confounded with another setting" * any(q.confounded for q in held)
+        lines.append(Link("; ".join(clauses), anchor, small=small))
+    return lines
+
+
+def _verb(direction: int, subjects: int) -> str:
+    return VERBS[direction] if subjects == 1 else VERBS[direction].replace("s ", " ")
+
+
+def _verdict(questions: Sequence[Question]) -> str:
+    tests = [test for question in questions for test in question.tests]
+    if not tests:
+        return (
+            "Nothing can be tested yet: there are too few runs at each setting for any p below "
+            "0.05, or the results are constant. Two settings need at least four seeds each."
+        )
+    holding = sum(len(question.holding) for question in questions)
+    leads = sum(len(question.leads) for question in questions) - holding
+    if len(tests) == 1:
+        return f"One test was run, and it is {'' if holding else 'not '}significant at 0.05."
+    words = (
+        f"Every result was tested against every setting, in {len(tests)} tests. "
+        f"{holding or 'None'} of them hold{'s' * (holding < 2)} after Holm's adjustment for all "
+        f"{len(tests)}."
+    )
+    if leads:
+        tables = sum(
+            not all(t.hopeless for t in f.tests) for q in questions for f in q.findings.families
+        )
+        words += (
+            f" {counted(leads, 'test')} {'is' if leads == 1 else 'are'} significant only within "
+            f"one table. Take {'it as a lead' if leads == 1 else 'them as leads'} to confirm with "
+            f"new seeds: with {tables} tables and no true effect, up to {ALPHA * tables:.2g} "
+            "would show one, on average."
+        )
+    if min(ranktests.holm([test.outcome.smallest_p for test in tests])) >= ALPHA:
+        words += " With this few runs, not even complete separation could hold across so many."
+    return words
+
+
+def _cell(question: Question, anchor: str) -> Link:
+    tests = question.findings.tests
+    if not question.tests:
+        constant = bool(tests) and all(test.outcome.constant for test in tests)
+        return Link(
+            "constant" if constant else "too few runs" if tests else "no test", anchor, "faint"
+        )
+    small = f"p = {p_value(question.p)}" + ", confounded" * question.confounded
+    if not question.leads:
+        return Link("no evidence", anchor, "faint", small)
+    tone: Tone = "strong" if question.holding else "weak"
+    text = f"{ARROWS[question.direction]} {'holds' if question.holding else 'lead'}"
+    if len(tests) > 1:
+        text += f" in {len(question.holding or question.leads)} of {len(tests)}"
+    return Link(text, anchor, tone, small)
+
+
+def _details(question: Question, anchor: str) -> Folded:
+    found = question.findings
+    blocks: list[Block] = [
+        Numbers(table, runs=[test.runs for test in family.tests] if table.rows else ())
+        for family, table in zip(found.families, present.tables(found), strict=True)
+    ]
+    blocks.append(Paragraph(" ".join(found.notes), "faint", [question.command]))
+    return Folded(f"{question.metric} by {question.factor.label}", blocks, anchor)
+
+
+def _not_tested(experiment: Experiment) -> list[str]:
+    omitted = {
+        "since they have many coordinates": [
+            name for name in experiment.metrics if name not in experiment.testable
+        ],
+        f"past the first {MAX_METRICS} results": experiment.testable[MAX_METRICS:],
+        f"past the first {MAX_FACTORS} settings": [
+            factor.label for factor in experiment.factors[MAX_FACTORS:]
+        ],
+    }
+    return [
+        f"Not tested here, {why}: {series(names, 12)}." for why, names in omitted.items() if names
+    ]

@@ -1,0 +1,48 @@
+"""The section of backends' own pictures: the only one that needs more than the database."""
+
+from __future__ import annotations
+
+from labbook.analysis.snapshot import Node
+from labbook.analysis.units import grouped
+from labbook.errors import LabbookError
+from labbook.execution.stored import BookRun
+from labbook.formats import series
+from labbook.registry.records import Status
+from labbook.report import pictures
+from labbook.report.document import Block, Gallery, Heading, Paragraph, Picture, Section
+from labbook.report.source import Source, data_name
+
+
+def portraits(source: Source, most: int | None) -> list[Section]:
+    """Each backend's first `most` pictures of its newest finished run."""
+    trained = [n for n in source.nodes if n.run.status == Status.DONE and not n.run.imported]
+    newest = [nodes[0] for nodes in grouped(trained, lambda node: node.run.backend).values()]
+    blocks = [block for node in newest for block in _of_run(source, node, most)]
+    return [Section("pictures", "Pictures", blocks)] if blocks else []
+
+
+def _of_run(source: Source, node: Node, most: int | None) -> list[Block]:
+    run, backend = BookRun(source.book, node.run), node.run.backend
+    try:
+        names = run.config.figures()
+    except LabbookError:
+        words = f"No pictures of {backend} runs: that backend is not installed, or has changed."
+        return [Paragraph(words, "faint")]
+    drawn, notes = [], []
+    for name in names[:most]:
+        command = source.command("plot", run.id, figure=name)
+        try:
+            drawn.append(_drawn(run, name, command))
+        except Exception:  # a plugin's fault must not cost the report; its message may hold paths
+            words = f"The picture {name} can't be drawn here. This command says why:"
+            notes.append(Paragraph(words, "faint", [command]))
+    if others := names[len(names[:most]) :]:
+        words = f"Other pictures: {series(others, 12)}."
+        notes.append(Paragraph(words, "faint", [source.command("plot", run.id)]))
+    title = " on ".join(filter(None, [f"The newest {backend} run", data_name(node)]))
+    return [Heading(title), Gallery(drawn), *notes] if names else []
+
+
+def _drawn(run: BookRun, name: str, command: str) -> Picture:
+    figure = pictures.picture(run, name, {})
+    return Picture(lambda: figure, pictures.caption(run, name), command, [run.id], raster=True)

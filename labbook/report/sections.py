@@ -1,0 +1,179 @@
+"""The sections that every report has: overview, cost and the run list."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from labbook.analysis import frame, listing, sql
+from labbook.analysis.columns import FACTS, MAIN_FACTS, hashable
+from labbook.analysis.snapshot import Node
+from labbook.formats import Table, counted, number, series, setting, unrounded
+from labbook.registry.records import Status
+from labbook.report.document import (
+    Block,
+    Bullets,
+    Heading,
+    Link,
+    Numbers,
+    Paragraph,
+    RunList,
+    Section,
+    run_link,
+)
+from labbook.report.source import Source, by_importance, data_name
+from labbook.report.sweeps import sweep_anchor
+
+NEWEST = 6
+MAX_HIGHLIGHTS = 6
+
+
+def overview(source: Source, highlights: Sequence[Link]) -> Section:
+    nodes = source.nodes
+    if not nodes:
+        words = "This lab book has no runs yet. Train one, or bring in results from elsewhere."
+        commands = ["labbook run vit", "labbook import results.csv --backend NAME --metrics a,b"]
+        return Section("overview", "Overview", [Paragraph(words, commands=commands)])
+    kinds = Counter(node.run.backend for node in reversed(nodes))
+    words = series([counted(n, f"{backend} run") for backend, n in kinds.items()], 8)
+    words += f", with {counted(len(source.sweeps), 'sweep')}." if source.sweeps else "."
+    if unfinished := Counter(n.run.status for n in nodes if n.run.status != Status.DONE):
+        words += f" Not done: {series([f'{n} {status}' for status, n in unfinished.items()], 7)}."
+    if data := [name for name in dict.fromkeys(map(data_name, nodes)) if name]:
+        words += f" Data: {series(data, 8)}."
+    blocks: list[Block] = [Paragraph(words)]
+    if synthetic := sum(node.run.synthetic for node in nodes):
+        share = "Every run" if synthetic == len(nodes) else f"{synthetic} of the runs"
+        warning = f"{share} learnt from synthetic data. What holds there may not on real data."
+        blocks.append(Paragraph(warning, "warning"))
+    blocks += [Heading("Newest runs"), _newest(source)]
+    if highlights:
+        blocks += [Heading("Effects that hold"), Bullets(highlights[:MAX_HIGHLIGHTS])]
+    if more := highlights[MAX_HIGHLIGHTS:]:
+        blocks.append(Paragraph(f"The sections below have {len(more)} more.", "faint"))
+    if source.sweeps:
+        blocks += [Heading("Sweeps"), _sweeps(source)]
+    return Section("overview", "Overview", blocks)
+
+
+def _newest(source: Source) -> Numbers:
+    rows = [
+        [
+            run_link(node.run.id),
+            node.run.backend,
+            node.run.status,
+            _main_results(node),
+            _unusual(node),
+            data_name(node),
+            _created(node),
+        ]
+        for node in source.nodes[:NEWEST]
+    ]
+    columns = ["run", "backend", "status", "results", "settings", "data", "started (UTC)"]
+    return Numbers(Table(columns, rows), source.command("show", source.nodes[0].run.id))
+
+
+def _created(node: Node) -> str:
+    return str(FACTS["created"](node))[:16].replace("T", " ")
+
+
+def _main_results(node: Node) -> str:
+    plain = {result.name: result.value for result in node.results if not result.at}
+    names = by_importance(node.run.backend, plain)[:3]
+    return ", ".join(f"{name}\u00a0{number(plain[name])}" for name in names)
+
+
+def _unusual(node: Node) -> str:
+    """The few settings that best tell a run from others of its kind."""
+    rarity = {}
+    for each in node.chain:
+        peers = each.lineage.nodes
+        for name, value in each.run.params.items():
+            key = hashable(value)
+            share = sum(hashable(p.run.params.get(name)) == key for p in peers) / len(peers)
+            if share < 1 and name != "data":
+                label = name if each is node else f"{each.run.backend}.{name}"
+                rarity[f"{label}={setting(value)}"] = (name == "seed", share)
+    return ", ".join(sorted(rarity, key=rarity.__getitem__)[:4])
+
+
+def _sweeps(source: Source) -> Numbers:
+    rows, runs = [], []
+    for name in source.sweeps:
+        runs.append(source.snapshot.sweeps[name])
+        nodes = [source.snapshot.nodes[run_id] for run_id in runs[-1]]
+        varied = {
+            p: 0 for each in frame.by_lineage(nodes).values() for p in listing.varying_params(each)
+        }
+        rows.append(
+            [
+                Link(name, sweep_anchor(source, name)),
+                ", ".join(dict.fromkeys(node.run.backend for node in nodes)),
+                series(list(varied), 8),
+                series([name for name in dict.fromkeys(map(data_name, nodes)) if name]),
+                sum(node.run.status == Status.DONE for node in nodes),
+            ]
+        )
+    return Numbers(Table(["sweep", "backend", "varied", "data", "done"], rows), runs=runs)
+
+
+def cost(source: Source) -> list[Section]:
+    """Summed by the SQL that the report shows, over runs of any status."""
+    timed = [node for node in source.nodes if node.run.wall_seconds is not None]
+    if not timed:
+        return []
+    sums = "sum(wall_seconds) AS wall_s, avg(wall_seconds) AS wall_s_per_run, "
+    sums += "sum(cpu_seconds) AS cpu_s, max(peak_memory) / 1e6 AS peak_MB"
+    if any(node.run.energy_kwh is not None for node in timed):
+        sums += ", sum(energy_kwh) AS kWh, sum(co2e_kg) AS kg_CO2e, "
+        sums += "group_concat(DISTINCT energy_kind) AS energy"
+    has_time = "WHERE wall_seconds IS NOT NULL"
+    blocks: list[Block] = []
+    if not source.only:
+        query = f"SELECT backend, {sums} FROM run {has_time} GROUP BY 1"
+        table = sql.query(source.book, query)
+        table.title = "All runs, finished or not"
+        runs = [[n.run.id for n in timed if n.run.backend == row[0]] for row in table.rows]
+        blocks.append(Numbers(table, source.command("sql", query), runs))
+    if any(node.run.sweeps for node in timed):
+        names = ", ".join("'" + name.replace("'", "''") + "'" for name in source.only)
+        query = f"SELECT sweep, {sums} FROM run JOIN member ON id = run_id {has_time} "
+        query += f"AND sweep IN ({names}) " * bool(names) + "GROUP BY 1"
+        table = sql.query(source.book, query)
+        table.title, table.notes = "By sweep", ["A run that is in two sweeps counts in both."]
+        runs = [[n.run.id for n in timed if row[0] in n.run.sweeps] for row in table.rows]
+        blocks.append(Numbers(table, source.command("sql", query), runs))
+    return [Section("cost", "Cost", blocks)]
+
+
+def run_list(source: Source) -> list[Section]:
+    tables = [_runs_of_a_kind(nodes) for nodes in frame.by_lineage(source.nodes).values()]
+    return [Section("runs", "All runs", [RunList(tables)])] if tables else []
+
+
+def _runs_of_a_kind(nodes: Sequence[Node]) -> Table:
+    """Settings that all the runs share go below the table."""
+    backend = nodes[0].run.backend
+    varying = listing.varying_params(nodes)
+    results = frame.own_results(nodes, placed_results=False)
+    columns = [
+        ("run", [node.run.id for node in nodes]),
+        ("status", [node.run.status for node in nodes]),
+        *((name, list(map(unrounded, values))) for name, values in varying.items()),
+        *((name, results[name]) for name in by_importance(backend, results)),
+        ("data", [data_name(node) or None for node in nodes]),
+        ("sweep", list(map(MAIN_FACTS["sweep"], nodes))),
+        ("parent", [node.run.parent_id and run_link(node.run.parent_id) for node in nodes]),
+        ("wall_seconds", [node.run.wall_seconds for node in nodes]),
+        ("started (UTC)", list(map(_created, nodes))),
+    ]
+    names, cells = zip(*(c for c in columns if any(v is not None for v in c[1])), strict=True)
+    shared = [
+        f"{name}={setting(values[0])}"
+        for name, values in frame.own_params(nodes).items()
+        if len(set(map(hashable, values))) == 1
+    ]
+    notes = [f"In all of them: {', '.join(shared)}."] if shared else []
+    return Table(
+        names, list(zip(*cells, strict=True)), counted(len(nodes), f"{backend} run"), notes
+    )

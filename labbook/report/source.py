@@ -1,0 +1,61 @@
+"""What every section of a report is written from."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from labbook import plugins
+from labbook.analysis.selection import select
+from labbook.analysis.snapshot import Node, Snapshot
+from labbook.analysis.units import Options
+from labbook.errors import LabbookError
+from labbook.registry.book import FILE_NAME, Book
+from labbook.report.curves import Curves
+
+
+class Source:
+    """A lab book as it was at one moment, or some of its sweeps with their runs' ancestors."""
+
+    def __init__(self, book: Book, sweeps: Sequence[str] = ()) -> None:
+        self.book = book
+        self.snapshot = Snapshot(book)
+        self.only = list(sweeps)
+        wanted = {each for node in select(self.snapshot, sweep=self.only) for each in node.chain}
+        self.nodes: list[Node] = [n for n in reversed(self.snapshot.nodes.values()) if n in wanted]
+        """Newest first."""
+        self.sweeps = self.only or list(reversed(self.snapshot.sweeps))
+
+    @cached_property
+    def curves(self) -> Curves:
+        return Curves(self.book, self.snapshot)
+
+    def command(self, *words: str, options: Options | None = None, **flags: str | None) -> str:
+        """A command line for the lab book's folder. It names no path, since reports get shared."""
+        if options is not None:
+            flags |= {"where": options.where, "unit": options.unit}
+            flags |= {k: joined(getattr(options, k) or ()) for k in ("sweep", "per", "over")}
+        if self.book.path.name != FILE_NAME:
+            flags["db"] = self.book.path.name
+        given = [word for name, value in flags.items() if value for word in (f"--{name}", value)]
+        return shlex.join(["labbook", *words, *given])
+
+
+def joined(names: Iterable[str]) -> str:
+    return ",".join(names)
+
+
+def by_importance(backend: str, results: Iterable[str]) -> list[str]:
+    """In the order in which the backend lists them, if it is installed."""
+    first: Sequence[str] = ()
+    with suppress(LabbookError):
+        first = plugins.backend(backend).reports
+    return sorted(
+        results, key=lambda name: (first.index(name) if name in first else len(first), name)
+    )
+
+
+def data_name(node: Node) -> str:
+    return f"{node.data_set or ''}{' (synthetic)' * node.run.synthetic}".strip()

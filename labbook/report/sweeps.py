@@ -1,0 +1,124 @@
+"""A section for each sweep: what varied, what mattered, and the curves."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from labbook.analysis.columns import order
+from labbook.analysis.frame import by_lineage
+from labbook.analysis.pivot import pivot
+from labbook.analysis.snapshot import Node
+from labbook.analysis.summary import summarize
+from labbook.analysis.units import grouped, split, unit_of
+from labbook.errors import LabbookError
+from labbook.formats import Table, counted, series, setting
+from labbook.report import galleries, mattered
+from labbook.report.document import Block, Folded, Heading, Numbers, Paragraph, Section
+from labbook.report.experiment import Experiment
+from labbook.report.screen import MAX_METRICS, screen
+from labbook.report.source import Source, data_name, joined
+
+MAX_SWEEPS = 20
+MAX_ROWS = 64
+MAX_LEVELS = 12
+
+
+def sweep_sections(source: Source) -> list[Section]:
+    """The newest sweeps, then the runs that are in none."""
+    shown = source.only or source.sweeps[:MAX_SWEEPS]
+    sections = [
+        _section(source, name, [source.snapshot.nodes[i] for i in source.snapshot.sweeps[name]])
+        for name in shown
+    ]
+    if not source.only and (loose := [node for node in source.nodes if not node.run.sweeps]):
+        sections.append(_section(source, None, loose))
+    if older := source.sweeps[len(shown) :]:
+        words = f"These have no section here: {', '.join(older)}. Ask for any by name."
+        command = source.command("report", sweep=older[0])
+        sections.append(Section("older", "Older sweeps", [Paragraph(words, commands=[command])]))
+    return sections
+
+
+def sweep_anchor(source: Source, name: str | None) -> str:
+    """By position, since a name can be any text."""
+    if name is None:
+        return "loose"
+    position = source.sweeps.index(name)
+    return f"sweep-{position + 1}" if source.only or position < MAX_SWEEPS else "older"
+
+
+def _section(source: Source, name: str | None, nodes: Sequence[Node]) -> Section:
+    section = Section(sweep_anchor(source, name), name or "Runs outside sweeps")
+    section.group = "Sweeps" if name else ""
+    kinds = sorted(by_lineage(nodes).values(), key=lambda each: each[0].lineage.depth)
+    for number, members in enumerate(kinds):
+        experiment = Experiment(source, name, members)
+        section.blocks.append(Paragraph(describe(members)))
+        if not experiment.metrics and not source.curves.names(members):
+            continue
+        anchor = f"{section.anchor}-{number}"
+        questions = screen(experiment)
+        factor = galleries.main_factor(experiment, questions)
+        parts = {
+            "What varied": _varied(experiment),
+            "What mattered": mattered.mattered(experiment, questions, anchor),
+            "Results": galleries.result_figures(experiment, questions) + _means(experiment),
+            "Curves": galleries.curve_figures(experiment, factor),
+        }
+        for title, blocks in parts.items():
+            heading = f"{experiment.backend}: {title.lower()}" if kinds[1:] else title
+            section.blocks += [Heading(heading), *blocks] if blocks else []
+        section.highlights += mattered.highlights(experiment, questions, section.anchor)
+    return section
+
+
+def describe(nodes: Sequence[Node]) -> str:
+    """Such as "14 sae runs on 2 vit runs. Data: signs (synthetic). 13 done and 1 failed." """
+    lineage = nodes[0].lineage
+    words = counted(len(nodes), f"{lineage.backend} run")
+    if lineage.depth:
+        parents = len({node.run.parent_id for node in nodes})
+        words += f" on {counted(parents, f'{lineage.chain[-2].backend} run')}"
+    if data := [name for name in dict.fromkeys(map(data_name, nodes)) if name]:
+        words += f", trained on {series(data)}"
+    words += ", imported" * all(node.run.imported for node in nodes)
+    statuses = Counter(node.run.status for node in nodes)
+    if set(statuses) == {"done"}:
+        return f"{words}."
+    counts = series([f"{n} {status}" for status, n in statuses.most_common()], 7)
+    return f"{words}: {counts}. Only those that are done count below."
+
+
+def _varied(experiment: Experiment) -> list[Block]:
+    rows = []
+    for column in experiment.varied():
+        levels = experiment.levels(column)
+        names = [setting(level) for level in sorted(levels, key=order)]
+        sizes = {len({unit_of(row, column.depth) for row in each}) for each in levels.values()}
+        size = f"{min(sizes)}" + f" to {max(sizes)}" * (len(sizes) > 1)
+        values = ", ".join(names)
+        if len(names) > MAX_LEVELS:
+            values = f"{len(names)} values, from {names[0]} to {names[-1]}"
+        rows.append([column.label, values, f"{size} {experiment.population.backend(column.depth)}"])
+    return [Numbers(Table(["setting", "values", "runs at each"], rows))] if rows else []
+
+
+def _means(experiment: Experiment) -> list[Block]:
+    """The results without coordinates, for each combination of settings if there are few."""
+    source, options = experiment.source, experiment.options
+    plain = [name for name in experiment.metrics if not experiment.coordinates(name)]
+    names = [experiment.name(name) for name in plain[:MAX_METRICS]]
+    if not names or len(split(experiment.rows, experiment.factors)) > MAX_ROWS:
+        return []
+    by = [factor.label for factor in experiment.factors]
+    with suppress(LabbookError):  # such as a name that means two things in another lineage
+        summary = summarize(source.snapshot, names, by, options)
+        down = [*summary.splits, *summary.by]
+        rows = grouped(summary.groups, lambda group: tuple(map(group.at.get, down))).values()
+        runs = [list(dict.fromkeys(run for group in row for run in group.runs)) for row in rows]
+        command = source.command("table", metric=joined(names), rows=joined(by), options=options)
+        table = Numbers(pivot(summary), command, runs)
+        return [table if len(runs) <= 8 else Folded("Means at each setting", [table])]
+    return []
