@@ -19,7 +19,7 @@ lags behind a short run."""
 NESTED = (16, 4, 1)
 """Matryoshka's dictionaries: the first sixteenth of the features, the first quarter, and all."""
 JUMP_START = 0.5
-JUMP_BANDWIDTH = 0.5
+JUMP_BANDWIDTH = 1.0
 
 
 class Relu(Autoencoder):

@@ -1,0 +1,143 @@
+"""SAE runs from the command line: settings, the parent, the shared pass and resuming."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from labbook.execution.stored import all_runs
+from labbook_sae import Sae, cache, training
+from labbook_sae.activations import Activations, training_vectors
+
+CPU = torch.device("cpu")
+
+
+def test_defaults_follow_the_parent(train_sae, vit):
+    run = train_sae()
+    assert (run.parent.id, run.config.layer, run.config.data) == (vit.id, 1, vit.data.name)
+    spec = run.config.load(run).spec
+    assert (spec.model, spec.layer, spec.tokens) == (vit.checkpoints()["final"], 1, "cls")
+    assert "wd" not in Sae.model_fields
+
+
+def test_naming_a_default_is_the_same_run(train_sae, vit, vit_flags):
+    assert train_sae().id == train_sae("--layer", 1, "--l1", 1, "--data", vit_flags[1]).id
+    assert train_sae("--arch", "topk").id == train_sae("--arch", "topk", "--k", 4).id
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--layer 3", "Use --layer 0 to 2"),
+        ("--k 4", "--arch relu has no use for --k"),
+        ("--arch topk --l1 0.1", "--arch topk has no use for --l1"),
+        ("--arch topk --k 999", "more than the 320 features"),
+        ("--batch 1", "--batch can't be 1"),
+        ("--data other.npz", "an SAE uses its parent's data"),
+        ("--data missing", "missing"),
+    ],
+)
+def test_mistakes_are_refused_before_training(cli, vit, other_data, flags, message):
+    refused = cli("run", "sae", "--parent", vit.id, *flags.split(), code=2)
+    assert message in " ".join(refused.stderr.split())
+    assert list(all_runs(vit.book)) == [vit.id]
+
+
+def test_the_parent_is_the_newest_vit_that_fits(cli, train_sae, vit, vit_flags):
+    flags = [*vit_flags, "--depth", 1, "--epochs", 1, "--augment", "none", "--json"]
+    shallow = cli("run", "vit", *flags).json["id"]
+    run = train_sae()
+    assert (run.parent.id, run.config.layer) == (shallow, 0)
+    assert train_sae("--layer", 2).parent.id == vit.id
+    assert "--augment none" in cli("run", "sae", "--parent", shallow, "--views", 1, code=2).stderr
+
+
+def test_prepare_needs_no_weights_and_is_stable(vit):
+    vit.book.files.checkpoint(vit.checkpoints()["final"]).unlink()
+    resolved, data = Sae(arch="matryoshka").prepare(vit)
+    assert resolved.prepare(vit) == (resolved, data)
+    assert data == vit.data
+
+
+def test_the_paper_preset_keeps_five_checkpoints_with_any_architecture(train_sae):
+    run = train_sae("--preset", "paper")
+    assert (run.config.l1, run.config.bias_init, len(run.checkpoints())) == (1e-4, "raw", 5)
+    assert train_sae("--preset", "paper", "--arch", "topk").config.l1 is None
+
+
+def test_one_pass_serves_all_layers_and_later_saes(train_sae, vit, vit_passes):
+    images = Activations(vit, CPU).images
+    for flags in (["--layer", 1], ["--layer", 0], ["--layer", 2, "--arch", "topk"]):
+        train_sae(*flags, "--measures", "ablation")
+    assert sum(vit_passes) == len(images.split("sae_train")) + len(images.split("holdout"))
+
+
+def test_another_vit_is_not_served_from_the_cache(cli, train_sae, vit_flags):
+    first = train_sae()
+    cli("run", "vit", *vit_flags, "--seed", 1)
+    assert train_sae().values["ce_clean"] != first.values["ce_clean"]
+
+
+def test_results_are_the_same_with_and_without_the_cache(train_sae, monkeypatch, folder):
+    flags = ["--tokens", "all", "--views", 1, "--again"]
+    cold, warm = train_sae(*flags), train_sae(*flags)
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0")
+    monkeypatch.setattr(cache, "folder", lambda: folder / "empty")
+    streamed = train_sae(*flags)
+    assert len({cold.id, warm.id, streamed.id}) == 3
+    assert cold.checkpoints() == warm.checkpoints() == streamed.checkpoints()
+    assert cold.values == warm.values == streamed.values
+
+
+def test_views_add_differently_augmented_vectors(vit):
+    source = Activations(vit, CPU)
+    vectors, total = training_vectors(source, 1, "cls", views=2, most=10**6, seed=0)
+    assert len(vectors) == total == 3 * len(source.images.split("sae_train"))
+    assert len(vectors.unique(dim=0)) > 0.8 * total  # a crop of so few pixels is often the whole
+
+
+def test_a_large_set_is_sampled_within_its_bound_from_all_images(vit, monkeypatch):
+    monkeypatch.setattr("labbook_sae.activations.CPU_TOKENS", 25)
+    source = Activations(vit, CPU)
+    every = torch.cat(list(source.residuals("sae_train", 1, "patches"))).flatten(0, 1)
+    vectors, total = training_vectors(source, 1, "patches", views=0, most=50, seed=0)
+    places = (vectors[:, None] == every).all(2).nonzero()[:, 1]
+    assert (len(places.unique()), total) == (50, len(every))
+    assert places.min() < 20 and places.max() > total - 25
+
+
+@pytest.mark.parametrize("arch", ["relu", "jumprelu", "matryoshka"])
+def test_interrupted_and_resumed_equals_uninterrupted(cli, vit, train_sae, monkeypatch, arch):
+    monkeypatch.setattr("labbook_sae.architectures.IDLE_VECTORS", 64)
+    flags = ["run", "sae", "--arch", arch, "--steps", 30, "--checkpoints", 3, "--json"]
+    update, updates = training.update, []
+
+    def interrupting(*args):
+        updates.append(update(*args))
+        if len(updates) == 17:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(training, "update", interrupting)
+    cli(*flags, code=130)
+    resumed = cli(*flags).json
+    assert len(updates) == 30
+    whole = cli(*flags, "--again").json
+    assert whole["id"] != resumed["id"]
+    assert whole["results"] == resumed["results"]
+    first, second = (type(vit)(vit.book, all_runs(vit.book)[r["id"]]) for r in (whole, resumed))
+    assert first.checkpoints() == second.checkpoints()
+
+
+def test_importing_the_backend_imports_no_torch():
+    code = "import sys, labbook_sae; assert not {'torch', 'numpy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("arch", ["relu", "batchtopk"])
+def test_a_run_on_cuda(train_sae, arch):
+    run = train_sae("--device", "cuda", "--arch", arch, "--measures", "ablation")
+    assert run.values["explained_variance"] > 0.5
