@@ -127,9 +127,12 @@ def _flag(name: str, field: FieldInfo, takes_lists: bool) -> inspect.Parameter:
         show_default=False,
         autocompletion=(lambda: choices) if choices else None,
     )
-    annotation = Annotated[bool | None, option] if is_switch else Annotated[str | None, option]
+    kind = bool if is_switch else list[str] if takes_lists else str
     return inspect.Parameter(
-        PREFIX + name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        PREFIX + name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
     )
 
 

@@ -77,8 +77,12 @@ class View(Watcher):
             self._said.add(message)
             say(f"{run_id}: {message}" if run_id and self._total > 1 else message)
 
+    def printed(self, text: str) -> None:
+        print(text, end="", file=sys.stderr)
+
     def ended(self, run_id: str, status: str) -> None:
-        self.statuses[run_id] = status
+        if self.statuses.get(run_id) != Status.FAILED:  # a later pass must not hide a failure
+            self.statuses[run_id] = status
         self._running.pop(run_id, None)
         if run_id in self._shares:
             self._shares[run_id] = 1.0
@@ -140,7 +144,7 @@ class Bars(View):
 
     def _draw(self, run_id: str, stage: str, done: int, total: int, left: float | None) -> None:
         if run_id not in self._tasks and len(self._tasks) < MAX_BARS:
-            self._tasks[run_id] = self._bars.add_task("", detail="")
+            self._tasks[run_id] = self._bars.add_task(run_id, detail="")
         if run_id in self._tasks:
             detail = "" if left is None else f"{done}/{total}, {duration(left)} left"
             self._bars.update(

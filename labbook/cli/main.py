@@ -71,7 +71,7 @@ class Commands(TyperGroup):
             return super().invoke(ctx)
         except BrokenPipeError:  # Typer ends quietly, as `labbook ls | head` needs
             raise
-        except (LabbookError, OSError) as error:
+        except (LabbookError, OSError, UnicodeEncodeError) as error:
             typer.echo(f"Error: {error}", err=True)
             raise typer.Exit(getattr(error, "exit_code", 1)) from None
 

@@ -44,6 +44,7 @@ def rm(
         )
     ids += below
     what = _counted([runs[each] for each in ids]) + f" and {len(sweeps)} sweeps" * bool(sweeps)
+    what += f" ({', '.join(ids[:5])}{', ...' * (len(ids) > 5)})" * bool(ids)
     if not yes and not sys.stdin.isatty():
         raise UsageError(f"This would remove {what}. Add --yes to confirm.")
     if not yes:

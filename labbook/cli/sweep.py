@@ -104,7 +104,8 @@ def from_flags(
     a range (--lr log:1e-4:1e-2, --dropout uniform:0:0.3)."""
     from labbook.execution.spec import Spec, is_range
 
-    grid = {field: text if is_range(text) else options.names(text) for field, text in given.items()}
+    lists = {field: ",".join(texts) for field, texts in given.items()}
+    grid = {field: text if is_range(text) else options.names(text) for field, text in lists.items()}
     varied = [field for field, values in grid.items() if is_range(values) or len(values) > 1]
     spec = Spec(
         backend=backend,

@@ -14,13 +14,17 @@ from labbook.execution.cells import make_cells
 from labbook.execution.life import Task
 from labbook.execution.spec import Spec
 from labbook.execution.stored import all_runs
-from labbook.execution.sweep import Executor, carry_out
+from labbook.execution.sweep import Executor, carry_out, is_over
 from labbook.formats import Table, escape_terminal, exact
 from labbook.registry import queries
 from labbook.registry.book import Book
 from labbook.registry.records import SETTLED, RunRecord, Status
 
 MAX_LISTED = 40
+_TROUBLES: dict[str, str] = {
+    Status.DONE: "has a measure that failed",
+    Status.QUEUED: "still waits for its parent",
+}
 
 
 def train(
@@ -31,24 +35,23 @@ def train(
     device: str,
     as_json: bool,
 ) -> None:
-    outcomes = []
+    outcomes: list[tuple[Spec, list[RunRecord]]] = []
+    tasks = [Task.of(spec, device) for spec in specs]
     with watching() as view:
         if len(specs) > 1:
             plan.rehearse(book, specs, shard)
-        for spec in specs:
-            cells = plan.share(make_cells(book, spec, view), spec, specs, shard)
-            runs = carry_out(book, cells, spec.name, Task.of(spec, device), executor, view)
-            outcomes.append((spec, runs))
+        unready: set[str] = set()
+        for spec, task in zip(specs, tasks, strict=True):
+            runs = []
+            if needed := unready & {spec.parent, spec.base}:
+                say(f"Sweep {spec.name} must wait for finished runs of {needed.pop()}.")
+            else:
+                cells = plan.share(make_cells(book, spec, view), spec, specs, shard, view)
+                runs = carry_out(book, cells, spec.name, task, executor, view)
+                outcomes.append((spec, runs))
             # What builds on a sweep needs all that is to come of it: its best run may change.
-            if not any(run.status == Status.DONE for run in runs) or _is_open(runs):
-                break
-    bad = [
-        run
-        for _, runs in outcomes
-        for run in runs
-        if view.statuses.get(run.id, run.status) not in (Status.DONE, Status.QUEUED)
-        and not book.files.job(run.id).exists()
-    ]
+            if not (is_over(runs) and any(run.status == Status.DONE for run in runs)):
+                unready.add(spec.name or "")
     if as_json:
         _print_summaries([_summary(spec, runs) for spec, runs in outcomes], specs)
     for spec, runs in [] if as_json else outcomes:
@@ -56,10 +59,7 @@ def train(
         print(
             f"{_headline(spec, runs)}; {f'worked on {worked}' if worked else 'none trained now'}."
         )
-    _name_failures(book, bad, [run for _, runs in outcomes for run in runs])
-    if any(book.files.job(run.id).exists() for _, runs in outcomes for run in runs):
-        say("Slurm has the rest. Run the same command later to collect them.")
-    if bad:
+    if sum(_tell_troubles(book, runs, view.statuses) for _, runs in outcomes):
         raise typer.Exit(1)
 
 
@@ -85,10 +85,6 @@ def rehearse(
         _print_summaries(summaries, specs)
 
 
-def _is_open(runs: list[RunRecord]) -> bool:
-    return any(run.status not in (*SETTLED, Status.FAILED) for run in runs)
-
-
 def _summary(spec: Spec, runs: list[RunRecord]) -> dict[str, Any]:
     return {
         "name": spec.name,
@@ -110,7 +106,11 @@ def _print_summaries(summaries: list[dict[str, Any]], specs: list[Spec]) -> None
 def _headline(spec: Spec, runs: list[RunRecord]) -> str:
     counts = Counter({Status.DONE.value: 0}) + Counter(run.status for run in runs)
     words = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    return escape_terminal(f"Sweep {spec.name}: {len(runs)} cells{': ' * bool(words)}{words}")
+    return escape_terminal(f"Sweep {spec.name}: {_cells(runs)}{': ' * bool(words)}{words}")
+
+
+def _cells(runs: list[RunRecord]) -> str:
+    return f"{len(runs)} cell{'s' * (len(runs) != 1)}"
 
 
 def _varying(runs: list[RunRecord]) -> list[str]:
@@ -126,7 +126,7 @@ def _print_plan(spec: Spec, runs: list[RunRecord], summary: dict[str, Any]) -> N
         + [exact(cell["params"].get(name)) for name in names]
         for cell in sorted(summary["runs"], key=lambda cell: cell["status"] == Status.DONE)
     ]
-    title = f"Sweep {spec.name}: {len(runs)} cells, {summary['done']} done, {summary['left']} left"
+    title = f"Sweep {spec.name}: {_cells(runs)}, {summary['done']} done, {summary['left']} left"
     notes = [f"And {len(rows) - MAX_LISTED} more; --json lists all."] * (len(rows) > MAX_LISTED)
     if summary["seconds_left"] is None:
         notes.append("No earlier run of this backend on this data gives a time estimate.")
@@ -136,15 +136,23 @@ def _print_plan(spec: Spec, runs: list[RunRecord], summary: dict[str, Any]) -> N
     print_table(Table(columns, rows[:MAX_LISTED], title, notes))
 
 
-def _name_failures(book: Book, bad: list[RunRecord], runs: list[RunRecord]) -> None:
-    if not bad:
-        return
+def _tell_troubles(book: Book, runs: list[RunRecord], statuses: dict[str, str]) -> int:
+    """Name the runs that are not whole. Returns how many of them count as failures."""
+    here = [run for run in runs if not book.files.job(run.id).exists()]
+    bad = [run for run in here if statuses.get(run.id, run.status) != Status.DONE]
     with book.read() as db:
-        remarks = queries.remarks(db, [run.id for run in bad])
+        remarks = queries.remarks(db, [run.id for run in here])
+    lacking = Counter(name for run in here for name in remarks[run.id]["missing"])
+    for name, count in lacking.items():
+        say(f"Runs without {name}: {count} of {len(runs)}. `labbook show RUN` says why.")
     names = _varying(runs)
     for run in bad:
         settings = " ".join(f"{n}={exact(run.params[n])}" for n in names if n in run.params)
         cause = (remarks[run.id]["error"] or "").rpartition("\n")[2]
-        status = "has a measure that failed" if run.status == Status.DONE else run.status
+        status = _TROUBLES.get(run.status, run.status)
         say(f"{run.id} {status}{f' ({settings})' * bool(settings)}{': ' * bool(cause)}{cause}")
-    say("`labbook show RUN` has the details. The same command tries failed runs again.")
+    if any(run.status not in SETTLED for run in bad):
+        say("`labbook show RUN` has the details. The same command tries these again.")
+    if len(here) < len(runs):
+        say("Slurm has the rest. Run the same command later to collect them.")
+    return len(bad)

@@ -16,7 +16,7 @@ from labbook.execution.stored import BookRun, all_runs
 from labbook.execution.watch import Watcher
 from labbook.registry import queries
 from labbook.registry.book import Book
-from labbook.registry.records import RunRecord, Status, identity
+from labbook.registry.records import SETTLED, RunRecord, Status, identity
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Cell:
     data: Data | None
     parent: BookRun | None
     identity: str
+    pinned: bool = False
+    """Whether the parent is this very run, rather than any repeat of it."""
+
+    def accepts(self, run: RunRecord) -> bool:
+        return not (self.pinned and self.parent and run.parent_id != self.parent.id)
 
 
 def make_cells(
@@ -40,7 +45,7 @@ def make_cells(
     for name in [*spec.measures, *spec.skip]:
         if name not in backend.measures():
             raise unknown(f"{spec.backend} measure", name, backend.measures())
-    base = planned[spec.base][0] if spec.base and spec.base in planned else _base_run(book, spec)
+    base = _base_run(book, spec, planned)
     chosen = spec.parent or (base.parent_id if base else None)
     if backend.parent_backend is None and chosen:
         raise UsageError(f"A {spec.backend} run has no parent. Leave out --parent.")
@@ -51,8 +56,16 @@ def make_cells(
         for given in expand(spec, backend, len(parents) if parents else 1)
     ]
     if backend.parent_backend is not None and parents is None:
-        return _on_newest_parent(book, spec.backend, configs, watcher)
-    return _cells(spec.backend, configs, parents)
+        return _pinned(_on_newest_parent(book, spec.backend, configs, watcher))
+    cells = _cells(spec.backend, configs, parents)
+    return _pinned(cells) if parents and parents[0].id.startswith(chosen or "") else cells
+
+
+def _pinned(cells: list[Cell]) -> list[Cell]:
+    """Tie cells to their one parent, unless its files are absent and a repeat must stand in."""
+    parent = cells[0].parent
+    pinned = parent is not None and parent.book.exists() and parent.has_its_files()
+    return [replace(cell, pinned=pinned) for cell in cells]
 
 
 def _cells(name: str, configs: list[Backend], parents: list[BookRun] | None) -> list[Cell]:
@@ -76,19 +89,29 @@ def _cell(name: str, config: Backend, parent: BookRun | None) -> Cell:
     return Cell(name, config.version, params, data, parent, key)
 
 
+def _named_runs(
+    book: Book, name: str, backend: str, planned: Mapping[str, list[RunRecord]]
+) -> list[RunRecord]:
+    """The backend's runs under a sweep's name or an id; planned ones are taken to succeed."""
+    promised = {**{run.id: [run] for runs in planned.values() for run in runs}, **planned}
+    if name in promised:
+        runs = [
+            r if r.status in SETTLED else replace(r, status=Status.DONE) for r in promised[name]
+        ]
+    else:
+        with book.read() as db:
+            runs = list(queries.runs(db, book.files, queries.find_runs(db, name)).values())
+    if fitting := [run for run in runs if run.backend == backend and not run.imported]:
+        return fitting
+    raise UsageError(f'This needs a {backend} run that labbook trained, and "{name}" has none.')
+
+
 def _named_parents(
     book: Book, name: str, child: str, planned: Mapping[str, list[RunRecord]], watcher: Watcher
 ) -> list[BookRun]:
     wanted = plugins.backend(child).parent_backend
-    promised = {**{run.id: [run] for runs in planned.values() for run in runs}, **planned}
-    if name in promised:
-        runs = [replace(run, status=Status.DONE) for run in promised[name]]
-    else:
-        with book.read() as db:
-            runs = list(queries.runs(db, book.files, queries.find_runs(db, name)).values())
-    fitting = [run for run in runs if run.backend == wanted and not run.imported]
-    if not fitting:
-        raise UsageError(f'{child} trains on {wanted} runs trained here; "{name}" has none.')
+    assert wanted is not None
+    fitting = _named_runs(book, name, wanted, planned)
     newest = {run.identity: run for run in fitting if run.status == Status.DONE}
     waiting = [run for run in fitting if run.identity not in newest]
     listed = ", ".join(f"{run.id} ({run.status})" for run in waiting[:5])
@@ -125,19 +148,18 @@ def _on_newest_parent(
     )
 
 
-def _base_run(book: Book, spec: Spec) -> RunRecord | None:
+def _base_run(book: Book, spec: Spec, planned: Mapping[str, list[RunRecord]]) -> RunRecord | None:
     """The run whose settings `--from` starts with."""
     if spec.base is None:
         if spec.best:
             raise UsageError("--best picks a run of the sweep named in --from. Add --from SWEEP.")
         return None
-    with book.read() as db:
-        runs = queries.runs(db, book.files, queries.find_runs(db, spec.base))
-    fitting = {
-        run.id: run for run in runs.values() if run.backend == spec.backend and not run.imported
-    }
-    if not fitting:
-        raise UsageError(f'--from needs a {spec.backend} run trained here; "{spec.base}" has none.')
+    fitting = {run.id: run for run in _named_runs(book, spec.base, spec.backend, planned)}
+    if spec.best and spec.base in planned and any(run.finished is None for run in fitting.values()):
+        reports = plugins.backend(spec.backend).reports  # all that can be checked before training
+        if reports and (name := spec.best.rpartition(":")[2]) not in reports:
+            raise unknown("result", name, reports)
+        return next(iter(fitting.values()))
     if spec.best:
         return _best(book, fitting, spec.best)
     if len(fitting) > 1:

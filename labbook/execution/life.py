@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from labbook.backend import Backend, Measure
@@ -17,7 +17,7 @@ from labbook.execution.provenance import provenance, short_traceback, without_pa
 from labbook.execution.recorder import Recorder
 from labbook.execution.signals import Stopped, stop
 from labbook.execution.spec import Spec
-from labbook.execution.stored import BookRun, open_run
+from labbook.execution.stored import BookRun
 from labbook.execution.watch import Watcher
 from labbook.registry import queries, recording, stages, tables
 from labbook.registry.book import Book
@@ -37,6 +37,8 @@ class Task:
     skipped: frozenset[str] = frozenset()
     peers: bool = False
     """Whether the peers are complete, so that measures that compare runs can be computed."""
+
+    began: float = field(default_factory=time.time)
 
     def __post_init__(self) -> None:
         if not all(_DEVICE.fullmatch(each) for each in self.device.split(",")):
@@ -68,6 +70,15 @@ def missing_measures(run: BookRun, task: Task) -> dict[str, str]:
     return {name: key for name, key in keys.items() if done.get(name) != key}
 
 
+def has_work(run: BookRun, task: Task) -> bool:
+    record = run.record
+    if record.status == Status.DONE:
+        return bool(missing_measures(run, task))
+    if record.status == Status.FAILED:  # unless another copy of this sweep has just tried it
+        return (record.heartbeat or 0) < task.began
+    return record.status not in SETTLED
+
+
 def advance(book: Book, run_id: str, task: Task, watcher: Watcher, wait: bool = False) -> str:
     """Do what is missing of a run. Returns its status: "running" if another process has it.
 
@@ -76,12 +87,14 @@ def advance(book: Book, run_id: str, task: Task, watcher: Watcher, wait: bool = 
     with book.files.hold(run_id, wait) as ours:
         if not ours:
             return Status.RUNNING
-        stored = open_run(book, run_id)
-        status = stored.record.status
-        if status == Status.DIVERGED or (
-            status == Status.DONE and not missing_measures(stored, task)
-        ):
-            return status
+        with book.read() as db:
+            record = queries.runs(db, book.files, [run_id]).get(run_id)
+        if record is None:
+            watcher.say(run_id, "This run has been removed, so it is left out.")
+            return Status.DONE
+        stored = BookRun(book, record)
+        if not has_work(stored, task):
+            return record.status
         with redirect_stdout(sys.stderr):  # a backend's prints must not spoil --json
             return _attempt(stored, task, watcher)
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import multiprocessing
 import os
 import signal
+import sys
 import threading
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -175,9 +177,11 @@ def _end(workers: list[_Worker]) -> None:
 class _PipeWatcher(Watcher):
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
+        self._sending = threading.RLock()
 
     def send(self, *message: Any) -> None:
-        with suppress(ConnectionError):  # the sweep is stopping, and our signal is on its way
+        # If the pipe is closed, the sweep is stopping, and our signal is on its way.
+        with suppress(ConnectionError), self._sending:
             self._pipe.send(message)
 
     def progress(self, run_id: str, stage: str, done: int, total: int) -> None:
@@ -187,6 +191,17 @@ class _PipeWatcher(Watcher):
         self.send("say", run_id, message)
 
 
+class _PipeText(io.TextIOBase):
+    """Stands in for a terminal, where only the sweep can write without tearing its bars."""
+
+    def __init__(self, watcher: _PipeWatcher) -> None:
+        self._watcher = watcher
+
+    def write(self, text: str) -> int:
+        self._watcher.send("printed", text)
+        return len(text)
+
+
 def _serve(pipe: Connection, path: Path, task: Task, threads: int) -> None:
     """A worker's whole life."""
     for name in THREAD_VARIABLES:  # read when the backend first imports torch or numpy
@@ -194,7 +209,8 @@ def _serve(pipe: Connection, path: Path, task: Task, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes Ctrl-C on, as SIGTERM
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     book, watcher = Book(path), _PipeWatcher(pipe)
-    with suppress(Stopped, EOFError, ConnectionError), stop.listening():
+    text: Any = _PipeText(watcher) if sys.stderr.isatty() else sys.stderr
+    with suppress(Stopped, EOFError, ConnectionError), stop.listening(), redirect_stderr(text):
         try:
             while run_id := pipe.recv():
                 watcher.send("ended", run_id, advance(book, run_id, task, watcher))

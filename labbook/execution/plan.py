@@ -45,14 +45,15 @@ def match(runs: Mapping[str, RunRecord], cells: list[Cell], again: bool = False)
     now = time.time()
     matched = []
     for cell in cells:
-        twins = by_identity[cell.identity]
+        repeats = by_identity[cell.identity]
+        twins = [run for run in repeats if cell.accepts(run)]
         settled = [run for run in twins if run.status in SETTLED]
         if settled and not again:
             matched.append(settled[-1])
         elif twins and twins[-1].status not in SETTLED:
             matched.append(twins[-1])
         else:
-            matched.append(_new_run(cell, twins[-1].identity if twins else cell.identity, now))
+            matched.append(_new_run(cell, repeats[-1].identity if repeats else cell.identity, now))
     return matched
 
 
@@ -61,19 +62,29 @@ def rehearse(book: Book, specs: list[Spec], shard: Shard | None) -> list[list[Ru
     runs, planned = all_runs(book), dict[str, list[RunRecord]]()
     matched = []
     for spec in specs:
-        cells = make_cells(book, spec, Watcher(), planned)
-        matched.append(match(runs, share(cells, spec, specs, shard)))
-        if spec.name and matched[-1]:
-            planned[spec.name] = matched[-1]
+        if {spec.parent, spec.base} & {name for name in planned if not planned[name]}:
+            cells = []  # this shard has none of what it builds on
+        else:
+            cells = make_cells(book, spec, Watcher(), planned)
+        matched.append(match(runs, share(cells, spec, specs, shard, Watcher())))
+        name = spec.name or ""
+        earlier = planned.get(name, [run for run in runs.values() if name in run.sweeps])
+        planned[name] = list({run.identity: run for run in [*earlier, *matched[-1]]}.values())
     return matched
 
 
-def share(cells: list[Cell], spec: Spec, specs: list[Spec], shard: Shard | None) -> list[Cell]:
+def share(
+    cells: list[Cell], spec: Spec, specs: list[Spec], shard: Shard | None, watcher: Watcher
+) -> list[Cell]:
     """One machine's cells. Sorting by identity gives every machine the same division."""
     if shard is None or spec.parent in {each.name for each in specs if each.name}:
         return cells  # children stay with the parents that this machine has trained
     index, count = shard
     mine = set(sorted(cell.identity for cell in cells)[index - 1 :: count])
+    message = f"Shard {index}/{count} of {spec.name} is {len(mine)} of {len(cells)} cells."
+    if spec.parent:
+        message += " If this lab book has only its own share of the parents, leave out --shard."
+    watcher.say("", message)
     return [cell for cell in cells if cell.identity in mine]
 
 

@@ -21,7 +21,7 @@ PACKAGES = ("labbook", "numpy", "scipy", "torch", "torchvision", "timm", "open_c
 MAX_ERROR_LENGTH = 8000
 _FOLDERS = re.compile(
     r"""(?<=['"])(?:[A-Za-z]:\\|/)[^'"\n]*[/\\](?=[^'"\n]*['"])"""  # in quotes, spaces and all
-    r"""|(?<![\w.:/)\]])(?:[A-Za-z]:\\|/)(?:[^\s/\\'"]+[/\\])+"""
+    r"""|(?<![\w./)\]])(?<!http:)(?<!https:)(?:[A-Za-z]:\\|/+)(?:[^\s/\\'"]+[/\\])+"""
 )
 
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from labbook.errors import LabbookError
-from labbook.execution.life import Task, advance
+from labbook.execution.life import Task, advance, has_work
 from labbook.execution.signals import Stopped, stop
-from labbook.execution.stored import all_runs, read_run
+from labbook.execution.stored import BookRun, all_runs, open_run, read_run
 from labbook.execution.watch import Watcher
 from labbook.registry import queries, recording
 from labbook.registry.book import FILE_NAME, Book
@@ -55,7 +55,7 @@ class Slurm:
         # One submitter at a time, or two copies of a sweep would each send every run.
         with book.files.hold("slurm", wait=True):
             fresh = [read_run(book, run.id) for run in runs if not _job_id(book, run.id)]
-            new = [run for run in fresh if run.status not in SETTLED or task.asked]
+            new = [run for run in fresh if has_work(BookRun(book, run), task)]
             new = [run for run in new if not book.files.is_held(run.id)]
             for start in range(0, len(new), MAX_ARRAY):
                 self._submit(book, new[start : start + MAX_ARRAY], task, watcher)
@@ -65,7 +65,9 @@ class Slurm:
             pause = min(pause * 1.1, 30)  # a scheduler is shared, and squeue is work for it
             left = collect(book, waiting, watcher)
             for run_id in waiting - left:
-                watcher.ended(run_id, read_run(book, run_id).status)
+                run = open_run(book, run_id)
+                cut_short = run.record.status == Status.DONE and has_work(run, task)
+                watcher.ended(run_id, Status.FAILED if cut_short else run.record.status)
             waiting = left
 
     def _submit(self, book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
@@ -127,11 +129,12 @@ def _bring_home(book: Book, run_id: str, job_id: str, watcher: Watcher) -> None:
     before = read_run(book, run_id)
     merge(book, _job_book(book, run_id))
     run = read_run(book, run_id)
-    if run.status not in SETTLED:
+    silent = run.status not in SETTLED and run.heartbeat == before.heartbeat
+    if run.status not in (*SETTLED, Status.FAILED) or silent:
         log = f"{book.files.folder.name}/slurm/{job_id}_0_log.out"
         error = f"Slurm job {job_id} ended before the run did. Its log is {log}"
         watcher.say(run_id, error)
-        if run.heartbeat == before.heartbeat:  # it never got as far as to say so itself
+        if silent:  # it never got as far as to say so itself
             with book.write() as session:
                 recording.update_run(session, run_id, status=Status.INTERRUPTED, error=error)
     shutil.rmtree(book.files.job(run_id))

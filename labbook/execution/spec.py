@@ -64,7 +64,9 @@ def read_specs(path: Path) -> list[Spec]:
         raise UsageError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
-    if list(document) == ["sweep"] and isinstance(document["sweep"], list):
+    if "sweep" in document:
+        if len(document) > 1 or not (isinstance(document["sweep"], list) and document["sweep"]):
+            raise UsageError(f"In {path}, start each sweep with [[sweep]], and put nothing above.")
         specs = [_spec(path, table) for table in document["sweep"]]
         if not all(spec.name for spec in specs):
             raise UsageError(f"Each [[sweep]] in {path} needs a name.")

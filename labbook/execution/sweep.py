@@ -8,7 +8,7 @@ from dataclasses import replace
 from labbook import plugins
 from labbook.execution import parents, plan, slurm
 from labbook.execution.cells import Cell
-from labbook.execution.life import Task, missing_measures
+from labbook.execution.life import Task, has_work
 from labbook.execution.local import Local
 from labbook.execution.stored import BookRun, read_run
 from labbook.execution.watch import Watcher
@@ -30,37 +30,38 @@ def carry_out(
 ) -> list[RunRecord]:
     """Do what is missing, and return each cell's run as it then stands."""
     ids = [run.id for run in plan.enqueue(book, cells, sweep, again)]
+    submitted = {run_id for run_id in ids if book.files.job(run_id).exists()}
     with_slurm = slurm.collect(book, ids, watcher)
     runs = _read(book, ids)
-    left = [run for run in runs if _has_work(book, run, task)]
+    # A failure that has only just come home is shown first, and tried again the next time.
+    just_failed = {run.id for run in runs if run.status == Status.FAILED} & (submitted - with_slurm)
+    left = [run for run in runs if run.id not in just_failed and has_work(BookRun(book, run), task)]
     if with_slurm and isinstance(executor, Local):
         watcher.say("", f"Leaving {len(with_slurm)} runs to the Slurm jobs that have them.")
         left = [run for run in left if run.id not in with_slurm]
     watcher.begin(left, finished=len(runs) - len(left))
     _execute(book, left, task, executor, watcher)
     runs = _read(book, ids)
-    if sweep is not None and all(run.status in (*SETTLED, Status.FAILED) for run in runs):
-        compare_peers(book, runs, task, watcher)
+    if sweep is not None and is_over(runs):
+        _compare_peers(book, runs, task, watcher)
         runs = _read(book, ids)
     return runs
 
 
-def compare_peers(book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+def is_over(runs: list[RunRecord]) -> bool:
+    return all(run.status in (*SETTLED, Status.FAILED) for run in runs)
+
+
+def _compare_peers(book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
     """Compute the measures that compare a run with its peers. They need all of them at hand."""
     measures = plugins.backend(runs[0].backend).measures() if runs else {}
     task = replace(
         task, peers=True, skipped=task.skipped | {n for n, m in measures.items() if not m.peers}
     )
     done = [run for run in runs if run.status == Status.DONE]
-    if left := [run for run in done if _has_work(book, run, task)]:
+    if left := [run for run in done if has_work(BookRun(book, run), task)]:
         watcher.begin(left, finished=0)
         Local()(book, left, task, watcher)
-
-
-def _has_work(book: Book, run: RunRecord, task: Task) -> bool:
-    if run.status == Status.DONE:
-        return bool(missing_measures(BookRun(book, run), task))
-    return run.status not in SETTLED
 
 
 def _execute(

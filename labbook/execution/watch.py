@@ -15,5 +15,8 @@ class Watcher:
     def say(self, run_id: str, message: str) -> None:
         """Something that the user should read; the id is empty if it concerns no one run."""
 
+    def printed(self, text: str) -> None:
+        """What a backend in a worker wrote to the terminal."""
+
     def ended(self, run_id: str, status: str) -> None:
         """No more will happen to this run for now."""

@@ -93,7 +93,13 @@ def _local_ids(
         apart = own.status in SETTLED and run.status in SETTLED and own.finished != run.finished
         if apart and (our_files[run_id], own.status) != (their_files[run_id], run.status):
             names[run_id] = new_id(seed=f"{run_id} {run.finished}")
-    return names
+    # Such a repeat may be coming back to where it has its first id.
+    query = "SELECT identity, created, finished, id FROM run WHERE finished IS NOT NULL"
+    trainings = {row[:3]: row[3] for row in target.execute(query)}
+    return {
+        run_id: trainings.get((run.identity, run.created, run.finished), names[run_id])
+        for run_id, run in theirs.items()
+    }
 
 
 def _sort(merged: Merged, book: Book, run_id: str, own: RunRecord | None, run: RunRecord) -> None:
@@ -133,7 +139,8 @@ def _copy(
         for run_id, run in theirs.items()
         if names[run_id] in whole or (names[run_id] in finished and run.status in SETTLED)
     ]
-    for table in (tables.Param, *recording.PRODUCTS):
+    kinds: list[type[tables.OfRun]] = [tables.Param, *recording.PRODUCTS]
+    for table in kinds:
         _copy_rows(target, source, str(table.__tablename__), names, filled)
     _copy_sweeps(target, source, names)
 

@@ -69,6 +69,9 @@ def test_one_run_finished_differently_on_each_side_stays_two(cli, book, theirs, 
     cli(*run, "--db", theirs.path)
     cli("run", "leaf", "--db", theirs.path)
     cli("merge", theirs.path, theirs.path)
+    cli("merge", book.path, "--db", theirs.path)
+    cli("merge", theirs.path)
+    assert len(runs(other=theirs)) == 3
     _, repeat, leaf = runs()
     assert leaf.parent_id == repeat.id
     assert cli("show", own["id"], "--json").json == own

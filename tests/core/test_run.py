@@ -123,6 +123,8 @@ def test_paths_lose_their_folders_and_other_text_stays():
     assert without_paths("no /home/ann/data/x.png here") == "no x.png here"
     assert without_paths(r"no C:\Users\ann\x.png here") == "no x.png here"
     assert without_paths("no '/home/ann lee/x y.png' here") == "no 'x y.png' here"
+    for start in ("file:///home", "path:/scratch", "//nas"):
+        assert "ann" not in without_paths(f"no {start}/ann/x.png")
     for text in ("0 / 0", "a/b/c", "https://example.org/a/b", "timm/vit_tiny"):
         assert without_paths(text) == text
     if len(platform.node()) > 3:
@@ -183,3 +185,10 @@ def test_the_lab_book_does_not_make_a_checkout_dirty(cli, book, folder):
     assert not dirty(1)
     (folder / "code.py").write_text("changed = True")
     assert dirty(2)
+
+
+def test_a_named_parent_gets_its_own_child_not_that_of_a_repeat(cli):
+    cli("run", "walk")
+    cli("run", "leaf")
+    repeat = cli("run", "walk", "--again", "--json").json["id"]
+    assert cli("run", "leaf", "--parent", repeat, "--json").json["parent"] == repeat

@@ -145,9 +145,12 @@ def is_alive(process):
 
 
 def test_two_copies_of_a_sweep_train_each_cell_once(start, runs, traced):
-    copies = [start("sweep", "walk", "--seeds", "12", TOY_PAUSE=0.03) for _ in range(2)]
-    assert ["12 done" in each.communicate()[0] for each in copies] == [True, True]
-    assert len(traced()) == len(runs("done")) == len(runs()) == 12
+    copies = [
+        start("sweep", "walk", "--seeds", "6", "--fault", "none,exit", TOY_PAUSE=0.05)
+        for _ in range(2)
+    ]
+    assert ["6 done, 6 failed" in each.communicate()[0] for each in copies] == [True, True]
+    assert len(traced()) == len(runs()) == 12
 
 
 @pytest.mark.parametrize("count", [4, pytest.param(32, marks=pytest.mark.slow)])
@@ -201,3 +204,10 @@ def test_a_cell_that_takes_the_process_down_does_not_block_the_rest(start, runs)
     for _ in range(2):
         assert start("sweep", "walk", "--fault", "crash,none").wait() == -signal.SIGKILL
     assert [run.params["fault"] for run in runs("done")] == ["none"]
+
+
+def test_removing_a_queued_run_does_not_stop_its_sweep(cli, start, until, runs):
+    process = start("sweep", "walk", "--seeds", "3", TOY_PAUSE=0.2)
+    cli("rm", until(runs)[-1].id, "--yes")
+    assert process.wait() == 0
+    assert len(runs("done")) == 2

@@ -1,6 +1,7 @@
 """Which cells a sweep has, and that it does only what is missing."""
 
 import math
+import shutil
 import sys
 
 import pytest
@@ -213,3 +214,36 @@ def test_workers_share_cores_and_gpus_and_serve_many_cells(cli, traced, monkeypa
     assert sorted(words[1:] for words in workers) == [("3", "cuda:0"), ("3", "cuda:1")]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     assert local.devices("auto", spread=True) == ["auto"]
+
+
+def test_a_sweep_in_a_file_waits_only_for_what_it_builds_on(cli, folder, runs):
+    (folder / "s.toml").write_text("""sweep = [
+        {name = "bad", backend = "walk", grid = {fault = "nan"}},
+        {name = "leaves", backend = "leaf", parent = "bad"},
+        {name = "other", backend = "walk"},
+    ]""")
+    assert "leaves must wait" in cli("sweep", "s.toml", code=1).stderr
+    assert [run.sweeps for run in runs("done")] == [["other"]]
+
+
+def test_a_dry_run_of_a_finished_file_has_nothing_left(cli, folder):
+    (folder / "study.toml").write_text(STUDY.replace("NEEDS", "3"))
+    cli("sweep", "study.toml")
+    assert [each["left"] for each in cli("sweep", "study.toml", "--dry-run", "--json").json] == [
+        0
+    ] * 3
+
+
+def test_a_repeated_flag_adds_values(cli):
+    summary = cli("sweep", "walk", "--drift", "0,1", "--drift", "2", "--dry-run", "--json").json
+    assert settings_of(summary, "drift") == [(0,), (1,), (2,)]
+
+
+def test_a_failed_measure_or_parent_never_exits_with_zero(cli, book, monkeypatch):
+    sweep = ("sweep", "walk", "--name", "walks", "--seeds", "2")
+    cli(*sweep, "--skip", "spread,company")
+    monkeypatch.setenv("TOY_BUG", "1")
+    assert "a measure that failed" in cli(*sweep, "--measures", "spread", code=1).stderr
+    shutil.rmtree(book.files.folder)
+    monkeypatch.setenv("TOY_ROUNDING", "0.1")
+    assert "waits for its parent" in cli("sweep", "leaf", "--parent", "walks", code=1).stderr
