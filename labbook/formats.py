@@ -56,28 +56,25 @@ def number(value: float, digits: int = 4) -> str:
     """A number for people: `digits` significant figures, and all of a whole part below 10^9."""
     if isinstance(value, int):
         return str(value)
-    if not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "inf" if value > 0 else "-inf"
-    if 10**digits - 0.5 <= abs(value) < 1e9:
-        return f"{value:.0f}"
-    return f"{value + 0.0:.{digits}g}"  # adding zero turns -0.0 into 0.0
+    if value != value:
+        return "NaN"
+    short = f"{value:z.{digits}g}"
+    return f"{value:.0f}" if "+" in short and abs(value) < 1e9 else short
 
 
 def text(value: Any) -> str:
     """Any cell for people. It still needs the escaping of wherever it goes."""
-    if isinstance(value, str):
-        return value
-    if value is None:
-        return ""
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value, float):
         return number(value)
-    return exact(value)
+    return str(value) if type(value) is int else exact(value)
 
 
 def exact(value: Any) -> str:
     """Any cell at full precision."""
-    if value is None:
-        return ""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return repr(value)
     value = plain(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
@@ -240,8 +237,11 @@ def padded_columns(table: Table) -> list[list[str]]:
     """Each column as lines of one width, its heading first."""
     columns = []
     for right, *cells in zip(table.numeric(), table.columns, *table.rows, strict=True):
-        lines = [escape_terminal(text(cell)) for cell in cells]
-        widths = list(map(display_width, lines))
+        lines = list(map(text, cells))
+        widths = list(map(len, lines))
+        if not ((whole := "".join(lines)).isascii() and whole.isprintable()):
+            lines = list(map(escape_terminal, lines))
+            widths = list(map(display_width, lines))
         widest = max(widths)
         pad = str.rjust if right else str.ljust
         columns.append([pad(s, widest + len(s) - w) for s, w in zip(lines, widths, strict=True)])

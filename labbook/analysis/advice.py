@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, get_args
 
 from labbook import plugins
@@ -13,10 +14,12 @@ from labbook.analysis.snapshot import Lineage, Snapshot
 from labbook.analysis.subjects import Unrecorded
 from labbook.errors import LabbookError, unknown
 from labbook.formats import number, setting
-from labbook.registry.records import Status
+from labbook.registry.records import RunRecord, Status
 
 if TYPE_CHECKING:
     from labbook.backend import Backend
+
+    Backends = dict[str, type[Backend]]
 
 SEEDS = {"mannwhitney": 5, "kruskal": 5, "kendall": 5, "wilcoxon": 6}
 """Enough for a p below 0.05 between two levels."""
@@ -60,13 +63,10 @@ def unrecorded(
     present = {lineage.backend for lineage in snapshot.lineages}
     chain = max(fitting, key=lambda names: len(present.intersection(names)))
     fields = {field for each in chain for field in backends[each].model_fields}
-    if test != "kendall" and not {factor, factor.rpartition(".")[2].replace("-", "_")} & fields:
-        if factor not in ("layer", "data") and not factor.startswith("at."):
-            raise unknown("column", factor, fields)
+    if _owner(chain, factor, backends) is None and get_close_matches(factor, fields - {factor}):
+        raise unknown("column", factor, fields)  # any other name may be a coordinate or a result
     notes = [f"Nothing to test yet: no {chain[-1]} run has {metric}."]
-    if any(
-        n.run.backend == chain[-1] and n.run.status == Status.DONE for n in snapshot.nodes.values()
-    ):
+    if any(run.backend == chain[-1] for run in _finished(snapshot)):
         notes.append("`labbook eval RUN|SWEEP` computes measures that finished runs lack.")
     return Findings([], notes, _commands(snapshot, chain, factor, test, backends))
 
@@ -75,16 +75,20 @@ def completed(
     findings: Findings, snapshot: Snapshot, lineages: Sequence[Lineage], factor: str, test: str
 ) -> Findings:
     """Add the commands, if no test has enough runs."""
+    if not findings.families and not findings.notes:
+        findings.notes = ["No run with that result matches. Check --where and --sweep with `ls`."]
+        return findings
     if not findings.families:
         findings.notes.insert(0, "Nothing to test yet.")
     if all(each.hopeless and not each.outcome.constant for each in findings.tests):
         chain = [level.backend for level in lineages[-1].chain]
-        if set(chain) <= plugins.installed().keys():
+        trained = any(not node.run.imported for node in lineages[-1].nodes)
+        if trained and set(chain) <= plugins.installed().keys():
             findings.commands = _commands(snapshot, chain, factor, test, _backends(chain))
     return findings
 
 
-def _backends(names: Sequence[str] | None = None) -> dict[str, type[Backend]]:
+def _backends(names: Sequence[str] | None = None) -> Backends:
     found = {}
     for name in names or plugins.installed():
         with suppress(LabbookError):  # a broken plugin harms only itself
@@ -92,49 +96,48 @@ def _backends(names: Sequence[str] | None = None) -> dict[str, type[Backend]]:
     return found
 
 
-def _chain(name: str, backends: dict[str, type[Backend]]) -> list[str]:
+def _chain(name: str, backends: Backends) -> list[str]:
     parent = backends[name].parent_backend
     return [*_chain(parent, backends), name] if parent and parent in backends else [name]
 
 
-def _owner(chain: Sequence[str], factor: str, backends: dict[str, type[Backend]]) -> str | None:
-    prefix, _, name = factor.replace("-", "_").rpartition(".")
+def _owner(chain: Sequence[str], factor: str, backends: Backends) -> str | None:
+    prefix, name = factor.rpartition(".")[0], _field(factor)
     fitting = (b for b in chain if b in backends and prefix in ("", b))
     return next((each for each in fitting if name in backends[each].model_fields), None)
 
 
 def _commands(
-    snapshot: Snapshot, chain: list[str], factor: str, test: str, backends: dict[str, type[Backend]]
+    snapshot: Snapshot, chain: list[str], factor: str, test: str, backends: Backends
 ) -> list[str]:
     """A sweep of the factor's owner around its newest run, and sweeps of children on that."""
     if (owner := _owner(chain, factor, backends)) is None:
         return []
-    field = factor.replace("-", "_").rpartition(".")[2]
-    done = [n.run for n in snapshot.nodes.values() if n.run.status == Status.DONE and n.run.version]
-    newest = {run.backend: run for run in done}
-    config = newest[owner].params if owner in newest else {}
-    used = sorted(
-        {
-            run.params[field]
-            for run in done
-            if run.backend == owner and _is_scalar(run.params.get(field))
-        },
-        key=str,
-    )
+    field = _field(factor)
+    done = [run for run in _finished(snapshot) if not run.imported]
+    own = [run for run in done if run.backend == owner]
+    config = own[-1].params if own else {}
+    used = [run.params.get(field) for run in reversed(own)]
     if len(levels := _levels(backends[owner], field, config, used)) < 2:
         return []
-    start = chain.index(owner)
-    name = next(
-        n for i in range(1, 10**6) if (n := f"{field}{f'-{i}' * (i > 1)}") not in snapshot.sweeps
-    )
-    first = ["labbook", "sweep", owner, "--name", name]
-    first += ["--from", newest[owner].id] if owner in newest else []
-    first += [f"--{field.replace('_', '-')}", ",".join(levels), "--seeds", str(SEEDS[test])]
-    commands = [["labbook", "run", each] for each in chain[:start] if each not in newest] + [first]
-    for child in chain[start + 1 :]:
-        commands.append(["labbook", "sweep", child, "--name", f"{name}-{child}", "--parent", name])
+    names = (field, *(f"{field}-{i}" for i in range(2, len(snapshot.sweeps) + 2)))
+    name = next(each for each in names if each not in snapshot.sweeps)
+    position, present = chain.index(owner), {run.backend for run in done}
+    commands = [["run", ancestor] for ancestor in chain[:position] if ancestor not in present]
+    commands.append(["sweep", owner, "--name", name, *(["--from", own[-1].id] if own else [])])
+    commands[-1] += [f"--{field.replace('_', '-')}", ",".join(levels), "--seeds", str(SEEDS[test])]
+    for child in chain[position + 1 :]:
+        commands.append(["sweep", child, "--name", f"{name}-{child}", "--parent", name])
         name = f"{name}-{child}"
-    return [shlex.join(command) for command in commands]
+    return [shlex.join(["labbook", *command]) for command in commands]
+
+
+def _finished(snapshot: Snapshot) -> list[RunRecord]:
+    return [node.run for node in snapshot.nodes.values() if node.run.status == Status.DONE]
+
+
+def _field(factor: str) -> str:
+    return factor.rpartition(".")[2].replace("-", "_")
 
 
 def _is_scalar(value: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from scipy import stats
@@ -14,34 +14,30 @@ from labbook.analysis.design import Cell
 from labbook.analysis.units import grouped, is_label, is_seed, unit_of, varies
 from labbook.formats import series
 
+Pair = tuple[list[Row], list[Row]]
+
 CONFOUNDED_SHARE = 0.1
 """Cramér's V squared, less what chance would give, from which two settings count as confounded."""
 RANK_SHARE = 0.4
 """Likewise for the share of rank variance that one number explains of another."""
 
 
-def representatives(rows: Sequence[Row], cell: Cell) -> list[Row]:
-    """One row for each run that owns the factor, at each of its levels."""
-    factor = cell.factor
-    return list({(unit_of(row, factor.depth), factor.value(row)): row for row in rows}.values())
-
-
 def confounding(rows: Sequence[Row], cell: Cell) -> list[str]:
     """A note if other settings change together with the factor."""
     factor, population = cell.factor, cell.population
-    own = representatives(rows, cell)
-    levels = [factor.value(row) for row in own]
-    each = {(unit_of(row, cell.unit), factor.value(row), row.node): row for row in rows}.values()
-    names = []
-    for column in population.varying(rows, range(population.lineage.depth + 1)):
-        sample = own if column.depth <= factor.depth else list(each)
-        of_sample = levels if sample is own else [factor.value(row) for row in sample]
-        if column != factor and associated(of_sample, [column.value(row) for row in sample]):
-            names.append(column.label)
-    if factor.depth == cell.unit > 0 and factor.kind != "coordinate":
-        parents = [unit_of(row, factor.depth - 1) for row in own]
-        if associated(levels, parents):
-            names.append(f"the parent {population.backend(factor.depth - 1)}")
+
+    def goes_with(depth: int, value: Callable[[Row], Any]) -> bool:
+        """Each run at `depth` counts once at each level, however many rows it has."""
+        once = {(unit_of(row, depth), factor.value(row)): row for row in rows}
+        return associated([level for _, level in once], [value(row) for row in once.values()])
+
+    names = [
+        column.label
+        for column in population.varying(rows, range(population.lineage.depth + 1))
+        if column != factor and goes_with(max(column.depth, cell.unit), column.value)
+    ]
+    if cell.unit > 0 and goes_with(cell.unit, lambda row: unit_of(row, cell.unit - 1)):
+        names.append(f"the parent {population.backend(cell.unit - 1)}")
     if not names:
         return []
     return [f"{factor.label} is confounded with {series(names, 6)}: the effect may be theirs."]
@@ -80,7 +76,7 @@ def matching(rows: Sequence[Row], cell: Cell) -> list[Column]:
     ]
 
 
-def pairs(first: Sequence[Row], second: Sequence[Row], cell: Cell) -> list[list[list[Row]]]:
+def pairs(first: Sequence[Row], second: Sequence[Row], cell: Cell) -> list[Pair]:
     """Each matched pair, as its rows in the first level and its rows in the second."""
     columns = [] if cell.repeated else matching([*first, *second], cell)
     shared = cell.unit if cell.repeated else cell.unit - 1
@@ -88,10 +84,14 @@ def pairs(first: Sequence[Row], second: Sequence[Row], cell: Cell) -> list[list[
     def key(row: Row) -> tuple[Any, ...]:
         return (unit_of(row, shared) if shared >= 0 else None, *[c.value(row) for c in columns])
 
-    partners = grouped(second, key)
-    return [
-        [rows, partners[each]] for each, rows in grouped(first, key).items() if each in partners
-    ]
+    left, right = grouped(first, key), grouped(second, key)
+    if len(left) == len(right) == 1 and _units(first, cell.unit) + _units(second, cell.unit) > 2:
+        return []  # all match all, as imported rows without seeds do
+    return [(rows, right[each]) for each, rows in left.items() if each in right]
+
+
+def _units(rows: Sequence[Row], depth: int) -> int:
+    return len({unit_of(row, depth) for row in rows})
 
 
 def pairing(first: Sequence[Row], second: Sequence[Row], cell: Cell) -> list[str]:
@@ -99,7 +99,7 @@ def pairing(first: Sequence[Row], second: Sequence[Row], cell: Cell) -> list[str
     matched = [
         pair
         for pair in pairs(first, second, cell)
-        if all(len({unit_of(row, cell.unit) for row in side}) == 1 for side in pair)
+        if all(_units(side, cell.unit) == 1 for side in pair)
     ]
     if len(matched) < 2:
         return []
@@ -116,16 +116,13 @@ def shared_parents(samples: Sequence[Sequence[Row]], cell: Cell) -> list[str]:
     if cell.unit == 0:
         return []
     name = cell.population.backend(cell.unit - 1)
-    if len({unit_of(row, cell.unit - 1) for rows in samples for row in rows}) == 1:
+    if _units([row for rows in samples for row in rows], cell.unit - 1) == 1:
         return [f"All {cell.unit_name} runs are on one {name}, so this says nothing of others."]
-    for rows in samples:
-        if len({unit_of(row, cell.unit - 1) for row in rows}) < len(
-            {unit_of(row, cell.unit) for row in rows}
-        ):
-            return [
-                f"Several {cell.unit_name} runs share each {name}, so p holds for these {name} "
-                f"runs only. --unit {name} counts each {name} once."
-            ]
+    if any(_units(rows, cell.unit - 1) < _units(rows, cell.unit) for rows in samples):
+        return [
+            f"Several {cell.unit_name} runs share each {name}, so p holds for these {name} "
+            f"runs only. --unit {name} counts each {name} once."
+        ]
     return []
 
 

@@ -122,6 +122,8 @@ class Catalog:
         for level in lineage.chain:
             self._add(level)
         last = lineage.depth
+        self.qualified |= {f"param.{name}": Column("param", name, last) for name in lineage.params}
+        self.qualified |= {f"result.{n}": Column("result", n, last) for n in lineage.results}
         for name in FACTS:
             self.qualified[f"run.{name}"] = fact = Column("fact", name, last)
             if name in MAIN_FACTS or name not in self.bare:
@@ -142,7 +144,8 @@ class Catalog:
             self.qualified[f"{prefix}.{infix}{name}"] = column
             self.bare[name].append(column)
         for name in level.params:
-            self.qualified[f"{prefix}.{name}"] = column = Column("param", name, level.depth)
+            column = Column("param", name, level.depth)
+            self.qualified[f"{prefix}.{name}"] = column
             self.bare[name].append(column)
 
     def names(self) -> list[str]:
@@ -155,8 +158,9 @@ class Catalog:
         if spelt is None:
             return self._find_pinned(name, option)
         found = [self.qualified[spelt]] if spelt in self.qualified else self.bare[spelt]
-        if len(found) > 1:
-            found = [column for column in found if column.kind == prefer] or found
+        if len({column.depth for column in found}) == 1:
+            prefer = prefer or "param"  # over the same run's result, as over a coordinate
+        found = [column for column in found if column.kind == prefer] or found
         if len(found) > 1:
             raise self._ambiguous(name, found, option)
         return replace(found[0], label=spelt)

@@ -24,7 +24,7 @@ from labbook.analysis.units import (
     unit_of,
 )
 from labbook.errors import UsageError
-from labbook.formats import series, setting
+from labbook.formats import series
 
 MAX_LEVELS = 100
 Levels = dict[Any, list[Row]]
@@ -78,15 +78,14 @@ def _test_cell(name: str, measure: Column, cell: Cell) -> list[Test] | str:
     twos = [{lowest: levels[lowest], other: levels[other]} for other in others]
     if name == "mannwhitney":
         return [_unpaired(name, measure, cell, two) for two in twos]
-    unmatched = [two for two in twos if not cautions.pairs(*two.values(), cell)]  # type: ignore[call-arg]
-    if len(unmatched) == len(twos):
-        return _why_no_pairs(cell)
-    for two in unmatched:
-        level, rows = list(two.items())[1]
-        cell.left_out += [
-            LeftOut(row, f"no pair at {factor.label} = {setting(level)}") for row in rows
-        ]
-    return [_paired(measure, cell, two) for two in twos if two not in unmatched]
+    tests, lonely = [], []
+    for two, other in zip(twos, others, strict=True):
+        if pairs := cautions.pairs(levels[lowest], levels[other], cell):
+            tests.append(partial(_paired, measure, cell, two, pairs))
+        else:
+            lonely += levels[other]
+    cell.left_out += [LeftOut(row, "no partner") for row in lonely]
+    return [test() for test in tests] or _why_no_pairs(cell)
 
 
 def _leave_out_undefined(measure: Column, cell: Cell) -> None:
@@ -109,9 +108,8 @@ def _unpaired(name: str, measure: Column, cell: Cell, levels: Levels) -> Test:
     return _test(name, measure, cell, levels, n, samples, outcome, notes)
 
 
-def _paired(measure: Column, cell: Cell, levels: Levels) -> Test:
+def _paired(measure: Column, cell: Cell, levels: Levels, pairs: list[cautions.Pair]) -> Test:
     first, second = levels.values()
-    pairs = cautions.pairs(first, second, cell)
     sides = list(zip(*pairs, strict=True))
     means = [[unit_means(rows, cell.unit, measure.value) for rows in side] for side in sides]
     samples = [[mean(list(units.values())) for units in side] for side in means]
@@ -137,7 +135,11 @@ def _why_no_pairs(cell: Cell) -> str:
     if cell.repeated:
         return f"no {cell.unit_name} has runs at the lowest {factor} and at another"
     names = [column.label for column in cautions.matching(cell.rows, cell)]
-    names += ["the parent"] * (cell.unit > 0)
+    names += ["the parent"] * (
+        len({row.node.chain[cell.unit].run.parent_id for row in cell.rows}) > 1
+    )
+    if not names:
+        return "no seed or setting tells which runs are partners, so use `stats mannwhitney`"
     return (
         f"no two differ in {factor} alone, since they also vary in {series(names, 6)}. "
         "Use `stats mannwhitney`, or ignore a column with --over"

@@ -37,7 +37,7 @@ def correlate(
     """Kendall's tau between two results, or a result and a setting; `within` gives one tau for
     each level of a factor."""
     try:
-        axes = _axes(snapshot, x, y)
+        axes = axes_of(snapshot, x, y)
     except subjects.Unrecorded as error:
         return advice.unrecorded(
             snapshot, error, error.name, x if error.name == y else y, "kendall"
@@ -52,10 +52,11 @@ def correlate(
         builder.add(
             population, Plan(factor, needed, partial(_test, *both), factor.measured, levels)
         )
-    return advice.completed(builder.findings(), snapshot, list(axes), x, "kendall")
+    setting = y if all(first.measured for first, _ in axes.values()) else x
+    return advice.completed(builder.findings(), snapshot, list(axes), setting, "kendall")
 
 
-def _axes(snapshot: Snapshot, x: str, y: str) -> dict[Lineage, tuple[Column, Column]]:
+def axes_of(snapshot: Snapshot, x: str, y: str) -> dict[Lineage, tuple[Column, Column]]:
     """The lineages that own the deeper result, and can reach the other column."""
     owners: dict[Lineage, Column] = {}
     problems = {}

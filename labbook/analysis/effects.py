@@ -19,17 +19,20 @@ EDGE = 1 - 1e-9
 """At ±1 the variance vanishes, which gives the score equation a root that is of no use."""
 
 
-def score_interval(estimate: float, variance: Callable[[float], float]) -> Interval:
-    """For an effect between -1 and 1 whose estimate has this variance at each true value."""
+def score_interval(
+    estimate: float, variance: Callable[[float], float], least: float = -1.0
+) -> Interval:
+    """For an effect between `least` and 1 whose estimate has this variance at each true value."""
     centre = min(max(estimate, -EDGE), EDGE)
 
     def excess(true: float) -> float:
         return (centre - true) ** 2 - Z**2 * max(variance(true), 0)
 
     def bound(end: float) -> float:
-        return end if abs(estimate - end) < 1e-8 else optimize.brentq(excess, centre, end)
+        reached = abs(estimate - end) < 1e-8 or excess(end) <= 0
+        return end if reached else optimize.brentq(excess, centre, end)
 
-    return bound(-1.0), bound(1.0)
+    return bound(least), bound(1.0)
 
 
 def delta_interval(delta: float, n1: int, n2: int) -> Interval:
@@ -50,7 +53,7 @@ def biserial_interval(r: float, n: int) -> Interval:
         p2 = (true + 1) / 2  # P(D1 + D2 > 0)
         if not 0 < p2 < 1:
             return 0.0
-        h = special.ndtri(p2)
+        h = float(special.ndtri(p2))
         p1 = special.ndtr(h / math.sqrt(2))  # P(D1 > 0)
         p3 = p2 - 2 * special.owens_t(h, 1 / math.sqrt(3))  # P(D1 + D2 > 0, D1 + D3 > 0)
         p4 = (p1**2 + p2) / 2  # P(D1 > 0, D1 + D2 > 0)
@@ -83,19 +86,17 @@ def mean_tau_interval(taus: Sequence[float]) -> Interval:
 
 
 def epsilon_interval(epsilon: float, n: int, groups: int) -> Interval:
-    """For the share of rank variance between groups, by inverting the noncentral F test."""
-    between, within = groups - 1, n - groups
-    if within < 1:
+    """For the share of rank variance between groups: the variance of R², less its bias."""
+    bias = (groups - 1) / (n - 1)
+    if bias == 1:
         return (0.0, 1.0)
-    f = epsilon / between / (max(1 - epsilon, 1 / n) / within)  # one stray rank is always possible
 
-    def bound(level: float) -> float:
-        if special.fdtr(between, within, f) <= level:
-            return 0.0
-        noncentrality = float(special.ncfdtrinc(between, within, level, f))
-        return noncentrality / (noncentrality + n)
+    def variance(true: float) -> float:
+        unexplained = (1 - true) * (1 - true + 1 / n)  # one stray rank is always possible
+        return unexplained * (4 * true / n + 2 * bias / (n - 1)) / (1 - bias) ** 2
 
-    return min(bound(1 - TAIL), epsilon), max(bound(TAIL), epsilon)
+    low, high = score_interval(max((epsilon - bias) / (1 - bias), 0.0), variance, least=0.0)
+    return low, max(high, epsilon)
 
 
 def mean_interval(values: Sequence[float]) -> Interval:

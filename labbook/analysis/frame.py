@@ -48,11 +48,10 @@ def wide(nodes: Sequence[Node], placed_results: bool = True) -> Grid:
     names += [f"{a.backend}.{name}" for a in ancestors for name in own[a]]
     grid: Grid = {name: list(map(fact, nodes)) for name, fact in MAIN_FACTS.items()}
     grid |= {name: [None] * len(nodes) for name in names}
-    position = {node: i for i, node in enumerate(nodes)}
-    for lineage, members in by_lineage(nodes).items():
-        targets = [position[node] for node in members]
+    for lineage in lineages:
+        targets = [i for i, node in enumerate(nodes) if node.lineage is lineage]
         for level in lineage.chain:
-            sources = [place[node.chain[level.depth]] for node in members]
+            sources = [place[nodes[i].chain[level.depth]] for i in targets]
             for name, values in own[level].items():
                 owners = [each for each in lineage.chain if name in own[each]]
                 labels = [f"{level.backend}.{name}"]

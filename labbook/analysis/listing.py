@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from labbook.analysis import frame
 from labbook.analysis.columns import FACTS, MAIN_FACTS, Names, hashable, listed
 from labbook.analysis.selection import values_of
-from labbook.analysis.snapshot import Node, Snapshot
+from labbook.analysis.snapshot import Node, Snapshot, differing
 from labbook.formats import Table
 from labbook.registry.records import Status
 
@@ -19,10 +19,10 @@ def varying_params(nodes: Sequence[Node]) -> frame.Grid:
     found = {}
     for level in lineage.chain:
         members = [node.chain[level.depth] for node in nodes]
-        for name, values in frame.own_params(members).items():
-            if len(set(map(hashable, values))) > 1:
-                qualify = level is not lineage or name in MAIN_FACTS
-                found[f"{level.backend}.{name}" if qualify else name] = values
+        for name in differing(members):
+            qualify = level is not lineage or name in MAIN_FACTS
+            label = f"{level.backend}.{name}" if qualify else name
+            found[label] = [node.run.params.get(name) for node in members]
     return found
 
 

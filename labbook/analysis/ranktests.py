@@ -84,7 +84,7 @@ def _wilcoxon(signed: Ranks) -> Outcome:
     n = len(signed)
     method = _method(n <= SMALL_PAIRS, len(set(map(abs, signed))) < n)
     if method == "exact" or method == "asymptotic":
-        p = float(stats.wilcoxon(signed, method=method, correction=True).pvalue)
+        p = float(stats.wilcoxon(signed, method=method, correction=True).pvalue)  # type: ignore[arg-type]
     else:
         p = _permuted([signed], lambda ranks, axis: ranks.sum(axis), "samples")
     total = n * (n + 1) / 2

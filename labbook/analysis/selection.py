@@ -97,7 +97,7 @@ class Filter:
     def _check_types(self, comparison: Comparison) -> None:
         """`wd > lr` and `wd = O.1` would match nothing, in silence."""
         words = [token.text for token in comparison.operands if token.number is None]
-        kinds = set()
+        kinds: set[type] = set()
         for lineage in self.scope.catalogs if words else ():
             if column := self._lenient(lineage, comparison.name):
                 rows = (Row(node) for node in lineage.nodes)

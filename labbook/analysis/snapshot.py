@@ -34,10 +34,15 @@ class Lineage:
         return dict.fromkeys(sorted(names - {"data"}))
 
     @cached_property
+    def varying(self) -> list[str]:
+        """The parameters that are not the same in all the runs."""
+        return differing(self.nodes)
+
+    @cached_property
     def results(self) -> dict[str, list[At]]:
         """Each result that any of the runs has, with the coordinates at which it occurs."""
         distinct = {(r.name, id(r.at)): r for node in self.nodes for r in node.results}
-        found = defaultdict(list)
+        found: dict[str, list[At]] = defaultdict(list)
         for record in distinct.values():
             found[record.name].append(record.at)
         return dict(sorted(found.items()))
@@ -53,13 +58,18 @@ class Node:
         self.results = results
         self.lineage = lineage
         self.chain: tuple[Node, ...] = (*parent.chain, self) if parent else (self,)
-        self.data = run.data_name or run.params.get("data") or (parent.data if parent else None)
+        self.data: Any = (
+            run.data_name or run.params.get("data") or (parent.data if parent else None)
+        )
         self.data_set: Any = self.data
         """A name that tells data sets apart by content."""
+        self._records: dict[str, list[ResultRecord]] = {}
         self._indexes: dict[str, dict[tuple[str, ...], dict[tuple[Any, ...], ResultRecord]]] = {}
 
     def records(self, name: str) -> list[ResultRecord]:
-        return [record for record in self.results if record.name == name]
+        if name not in self._records:
+            self._records[name] = [record for record in self.results if record.name == name]
+        return self._records[name]
 
     def record(self, name: str, at: At) -> ResultRecord | None:
         """The result whose coordinates are all among `at`; of several, the most specific."""
@@ -135,6 +145,16 @@ class Snapshot:
             if (fingerprint := node.run.data_fingerprint) is not None:
                 name = names[fingerprint]
                 node.data_set = name if uses[name] == 1 else f"{name}#{fingerprint[:6]}"
+
+
+def differing(nodes: Sequence[Node]) -> list[str]:
+    """The names of the parameters in which these runs differ, other than `data`."""
+    configs = [node.run.params for node in nodes]
+    shared = dict(configs[0])
+    for config in configs:
+        if not shared.items() <= config.items():
+            shared = {k: v for k, v in shared.items() if (k, v) in config.items()}
+    return sorted(set[str]().union(*configs) - {"data", *shared})
 
 
 @contextmanager

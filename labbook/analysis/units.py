@@ -139,10 +139,12 @@ class Population:
         return next(several, owner) if climb else owner
 
     def settings(self, depths: Iterable[int]) -> list[Column]:
+        """The parameters that could tell rows apart, and the layer."""
         return [
             self.catalog.labelled(Column("param", name, depth))
             for depth in depths
             for name in self.lineage.chain[depth].params
+            if name == LAYER or name in self.lineage.chain[depth].varying
         ]
 
     def strata(self, rows: Sequence[Row], unit: int, given: Collection[Column]) -> list[Column]:

@@ -1,5 +1,6 @@
 """`labbook ls`."""
 
+import gc
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -54,6 +55,7 @@ def ls(
             _print_sweeps(listing.sweep_table(snapshot, nodes), form)
         elif nodes or form in output.FOR_PROGRAMS:
             _print_runs(nodes, form, columns, sort)
+        gc.freeze()  # the process is about to end: spare it two scans of every row
 
 
 def _print_runs(nodes: Sequence[Node], form: Format, columns: str | None, sort: str | None) -> None:

@@ -15,6 +15,8 @@ from labbook.registry.files import Files
 from labbook.registry.records import ResultRecord, RunRecord, Status, load_number
 
 RUN_COLUMNS = [each.name for each in fields(RunRecord) if each.name not in ("params", "sweeps")]
+BOOLEANS = {"true": True, "false": False}
+"""Nearly all JSON parameters are these, and parsing them would take a third of a read."""
 
 Curves = dict[str, list[tuple[int, float]]]
 
@@ -41,7 +43,9 @@ def runs(db: Connection, files: Files, ids: Collection[str] | None = None) -> di
     for run_id, name, value, is_json in db.execute(
         f"SELECT run_id, name, value, is_json FROM param {where}", arguments
     ):
-        found[run_id].params[name] = json.loads(value) if is_json else value
+        if is_json:
+            value = BOOLEANS[value] if value in BOOLEANS else json.loads(value)
+        found[run_id].params[name] = value
     for run_id, sweep in db.execute(f"SELECT run_id, sweep FROM member {where}", arguments):
         found[run_id].sweeps.append(sweep)
     return found

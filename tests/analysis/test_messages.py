@@ -1,0 +1,165 @@
+"""What `stats` says beside its numbers, and when it has none."""
+
+import csv
+import io
+import shlex
+
+import pytest
+
+from labbook.cli import output
+
+COMMAND = ["stats", "mannwhitney", "--metric", "dead", "--by", "wd"]
+
+
+def test_the_table_has_every_figure_and_fits_80_columns(lab, cli, monkeypatch):
+    lab.study(data="signs")
+    monkeypatch.setattr(output, "terminal_width", lambda: 80)
+    shown = cli(*COMMAND).stdout
+    assert max(map(len, shown.splitlines())) <= 80
+    title, heading, _, last, *notes = shown.splitlines()
+    assert title == "dead by wd: sweep wd, data = signs (synthetic), wd = 0 v 0.1"
+    assert heading.split() == ["layer", "median", "mean", "delta", "[95%]", "U", "p", "Holm"]
+    assert last.split()[-3:] == ["25", "0.00794", "0.0159*"]
+    assert "exact; n = 5 v 5 vit runs" in notes[0]
+    assert "5 matched pairs exist" in shown
+
+
+def test_csv_has_one_row_for_each_test_at_full_precision(lab, cli):
+    lab.study()
+    rows = list(csv.DictReader(io.StringIO(cli(*COMMAND, "--format", "csv").stdout)))
+    expected = [(test["at"]["layer"], test["p"]) for test in cli(*COMMAND, "--json").json]
+    assert [(int(row["layer"]), float(row["p"])) for row in rows] == expected
+
+
+def test_a_table_that_can_not_be_significant_is_one_line(lab, cli):
+    lab.study(seeds=3)
+    first, blank, *_ = cli(*COMMAND).stdout.splitlines()
+    assert ("n = 3 v 3 is too small for any p below 0.05" in first, blank) == (True, "")
+    assert "delta" in cli(*COMMAND, "--full").stdout
+    assert len(cli(*COMMAND, "--json").json) == 2
+
+
+def test_it_says_when_holm_leaves_no_chance(lab, cli):
+    lab.study(seeds=4)
+    assert "too small for any Holm-adjusted p" in cli(*COMMAND).stdout
+
+
+@pytest.mark.parametrize("test", ["mannwhitney", "wilcoxon", "kruskal"])
+def test_constant_values_are_called_so(lab, cli, test):
+    for i in range(12):
+        vit = lab.run("vit", wd=i % 2, seed=i // 2)
+        for seed in range(1 + i % 3):
+            lab.run("sae", {"dead": 0.1}, parent=vit, seed=seed)
+    lab.save()
+    [line] = cli("stats", test, *COMMAND[2:]).stdout.splitlines()
+    assert line.endswith("dead is constant at 0.1.")
+    assert cli("stats", test, *COMMAND[2:], "--json").json[0]["p"] == 1
+
+
+@pytest.mark.parametrize(
+    ("lrs", "confounded"),
+    [
+        ("aaaaaa bbbbbb", True),
+        ("aaaaab abbbbb", True),
+        ("aaabbb aaabbb", False),
+        ("aaabbb aaabb", False),
+    ],
+)
+def test_confounding(lab, cli, lrs, confounded):
+    for wd, letters in enumerate(lrs.split()):
+        for seed, letter in enumerate(letters):
+            lab.run(
+                "vit",
+                {"dead": seed + wd},
+                wd=wd,
+                lr=letter,
+                seed=10 * wd + seed,
+                name=f"{wd}{seed}",
+            )
+    lab.save()
+    notes = [note for note in cli(*COMMAND, "--json").json[0]["notes"] if "confounded" in note]
+    assert notes == ["wd is confounded with lr: the effect may be theirs."] * confounded
+
+
+def test_a_childs_factor_can_be_confounded_with_its_parent(lab, cli):
+    for l1 in (1, 2):
+        vit = lab.run("vit", seed=l1)
+        for seed in range(5):
+            lab.run("sae", {"dead": seed + 10 * l1}, parent=vit, l1=l1, seed=seed)
+    lab.save()
+    assert "confounded with the parent vit" in cli(*COMMAND[:-1], "l1").stdout
+
+
+def test_children_with_no_counterpart_are_explained(lab, cli):
+    for i in range(8):
+        lab.run("sae", {"dead": i}, parent=lab.run("vit", wd=i % 2, seed=i), l1=i % 2)
+    lab.save()
+    shown = cli(*COMMAND).stdout
+    assert "No test for 8 runs" in shown
+    assert "at equal l1" in shown
+    assert "confounded with l1" in cli(*COMMAND, "--over", "l1").stdout
+
+
+def test_wilcoxon_names_what_keeps_runs_from_pairing(lab, cli):
+    for i in range(12):
+        lab.run("vit", {"dead": i}, wd=i % 2, seed=i // 2, started=1000 + i)
+    lab.save()
+    assert "started" in cli("stats", "wilcoxon", *COMMAND[2:]).stdout
+    assert cli("stats", "wilcoxon", *COMMAND[2:], "--over", "started", "--json").json[0]["n"] == 6
+
+
+@pytest.mark.parametrize("children", [0, 1])
+def test_with_nothing_to_test_it_prints_the_sweeps_to_run(lab, cli, children):
+    vit = lab.run("vit", {"accuracy": 0.9}, wd=0.1, seed=0)
+    for _ in range(children):
+        lab.run("sae", {"dead": 3}, parent=vit)
+    lab.save()
+    lines = cli(*COMMAND).stdout.splitlines()
+    assert lines[0].startswith("Nothing to test yet")
+    assert [shlex.split(line)[1:] for line in lines[-2:]] == [
+        ["sweep", "vit", "--name", "wd", "--from", vit.id, "--wd", "0,0.1", "--seeds", "5"],
+        ["sweep", "sae", "--name", "wd-sae", "--parent", "wd"],
+    ]
+    as_json = cli(*COMMAND, "--json")
+    assert (as_json.json, as_json.stderr.splitlines()) == ([], lines)
+
+
+def test_a_misspelt_name_is_an_error_even_before_any_run_has_it(lab, cli):
+    lab.run("vit", {"accuracy": 0.9}, wd=0.1)
+    lab.save()
+    assert 'Did you mean "dead"' in cli(*COMMAND[:3], "daed", "--by", "wd", code=2).stderr
+    assert 'Did you mean "dropout"' in cli(*COMMAND[:-1], "dropuot", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (
+            "--metric dead --by lr",
+            '"lr" is a parameter of both vit and sae. Use --by vit.lr or --by sae.lr.',
+        ),
+        ("--metric daed --by wd", 'no result "daed". Did you mean "dead"?'),
+        ("--metric dead --by vit.wdd", 'Did you mean "vit.wd"'),
+        ("--metric wd --by wd", "not a result"),
+        ("--metric dead --by accuracy", "stats kendall --x accuracy --y dead"),
+        ("--metric accuracy --by sae.lr", "no ancestors"),
+        ("--metric dead --by ,", "names no column"),
+        ("--metric dead --by wd --sweep wdd", 'Did you mean "wd"'),
+        ("--metric dead --by wd --per lyer", 'Did you mean "layer"'),
+        ("--metric dead --by wd --unit vti", 'Did you mean "vit"'),
+        ("--metric effective_rank[layer=99] --by wd", "effective_rank[layer=9]"),
+    ],
+)
+def test_a_mistake_gets_one_message(lab, cli, words, message):
+    lab.study()
+    result = cli("stats", "mannwhitney", *words.split(), code=2)
+    assert message in result.stderr
+    assert (result.stdout, len(result.stderr.splitlines())) == ("", 1)
+
+
+@pytest.mark.parametrize(
+    "words", [COMMAND, ["ls"], ["sql", "SELECT 1"], ["table", "--metric", "x"]]
+)
+def test_a_query_never_creates_a_lab_book(cli, folder, words):
+    assert "no lab book" in cli(*words, code=1).stderr
+    assert not list(folder.iterdir())
