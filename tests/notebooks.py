@@ -24,7 +24,9 @@ class Pages:
 
     def add(self, backend, params, results=(), parent=None, sweep=None, curves=None, **facts):
         """`results` is {name: value}, or a list of (name, coordinates, value)."""
-        made = identity(backend, 1, params, "f00d", parent and parent.identity)
+        made = identity(
+            backend, 1, params, facts.get("data_name", "signs"), parent and parent.identity
+        )
         number = len(self.runs)
         fields = {"status": "done", "data_name": "signs", "synthetic": True, "wall_seconds": 2.0}
         run = RunRecord(
@@ -33,7 +35,7 @@ class Pages:
             version=1,
             identity=made,
             parent_id=parent and parent.id,
-            data_fingerprint=facts.get("data_name", "f00d"),
+            data_fingerprint=facts.get("data_name", "signs"),
             created=1.8e9 + number,
             params=params,
             sweeps=[sweep] if sweep else [],

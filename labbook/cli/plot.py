@@ -160,7 +160,7 @@ def _chart(
     if not (columns := [x, *listed(by)] if x else listed(by)):
         raise UsageError(f"Say what to draw {y} against, such as --x wd or --x layer.")
     x, *colours = columns
-    if scatter or plots.is_result(snapshot, x):
+    if scatter or plots.is_result(snapshot, x, y):
         return plots.scatter_chart(snapshot, x, y, colours, chosen)
     return plots.means_chart(snapshot, x, y, colours, chosen, centre)
 

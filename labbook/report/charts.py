@@ -9,11 +9,13 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
+from statistics import median
 from typing import TYPE_CHECKING, Any, Literal
 
 import matplotlib
 import numpy as np
 from matplotlib import ticker
+from matplotlib.transforms import offset_copy
 
 from labbook import style
 from labbook.analysis.columns import order
@@ -30,6 +32,8 @@ MAX_PANELS = 24
 MAX_CATEGORIES = 60
 FEW_LEVELS = 8
 """Up to this many, each level of x gets its own tick, and intervals are bars and not a band."""
+FEW_UNITS = 12
+"""Up to this many, each unit's own value is drawn beside the interval."""
 MARKERS = "osD^vPX<"
 DASHES = ["-", "--", ":"]
 
@@ -53,6 +57,8 @@ class Panel:
     x_label: str
     y_label: str
     series: list[Series]
+    scale: str = ""
+    """Panels with the same scale share their y axis."""
 
 
 @dataclass
@@ -64,6 +70,10 @@ class Chart:
     labels: list[str]
     """Of the series, in the legend's order."""
     legend: str = ""
+    title: str = ""
+    """What all panels have in common."""
+    apart: list[str] = field(default_factory=list)
+    """The columns that make colours or panels."""
     notes: list[str] = field(default_factory=list)
     """What a caption must say: what the bands mean, n, and what was left out."""
     runs: list[str] = field(default_factory=list)
@@ -71,7 +81,8 @@ class Chart:
     def record(self) -> dict[str, Any]:
         """The numbers that are drawn, for `--json`."""
         panels = [asdict(panel) for panel in self.panels]
-        return {"legend": self.legend, "panels": panels, "notes": self.notes, "runs": self.runs}
+        words: dict[str, Any] = {"title": self.title, "legend": self.legend, "notes": self.notes}
+        return words | {"panels": panels, "runs": self.runs}
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,7 @@ def check_size(chart: Chart) -> None:
         if count > limit:
             raise UsageError(
                 f"This would have {count} {what}, and a figure holds {limit}. "
+                f"They differ in {', '.join(chart.apart) or 'x'}. "
                 "Keep fewer with --where, or average with --over."
             )
 
@@ -110,7 +122,10 @@ def draw(chart: Chart, look: Look) -> Figure:
     height = max(style.PANEL[1] * shrink * rows, 0.2 * len(chart.labels) + 0.6)
     figure, grid = style.new_figure(rows, columns, look.size or (width, height))
     handles: dict[str, Artist] = {}
+    first_of_scale: dict[str, Axes] = {}
     for axes, panel in zip(grid.flat, chart.panels, strict=False):
+        if (first := first_of_scale.setdefault(panel.scale, axes)) is not axes:
+            axes.sharey(first)
         handles |= _draw_panel(axes, chart, panel, look)
     for axes in grid.flat[count:]:
         axes.remove()
@@ -124,8 +139,8 @@ def draw(chart: Chart, look: Look) -> Figure:
             fontsize=9,
             title_fontsize=9,
         )
-    if look.title:
-        figure.suptitle(look.title)
+    if title := "\n".join(filter(None, [look.title, _wrapped(chart.title, 44 * columns)])):
+        figure.suptitle(title, fontsize=11)
     return figure
 
 
@@ -164,10 +179,13 @@ def _pen(index: int) -> dict[str, Any]:
 
 
 def _draw_bars(axes: Axes, x: Any, series: Series, pen: dict[str, Any], joined: bool) -> Artist:
-    """Means with their intervals, over a faint dot for each unit."""
-    if sum(map(len, series.units)) <= 200:
+    """Means with their intervals, beside a faint dot for each unit."""
+    if 1 < max(map(len, series.units)) <= FEW_UNITS:
         dots = [(at, y) for at, each in zip(x, series.units, strict=False) for y in each]
-        axes.plot(*zip(*dots, strict=True), ".", color=pen["color"], alpha=0.3, ms=5, mew=0)
+        beside = offset_copy(axes.transData, axes.figure.figure, x=3, units="points")
+        look = {"color": pen["color"], "alpha": 0.35, "ms": 5, "mew": 0, "transform": beside}
+        axes.plot(*zip(*dots, strict=True), ".", **look)
+        axes.update_datalim(dots)
     axes.vlines(x, series.low, series.high, color=pen["color"], lw=1.2)
     return axes.plot(x, series.y, **pen | ({} if joined else {"ls": ""}), lw=1.2)[0]
 
@@ -217,6 +235,11 @@ def _numeric(levels: Sequence[Any]) -> bool:
 def _crowded(levels: Sequence[float]) -> bool:
     """Whether ticks would collide on a linear axis, as with 0, 0.001, 0.01 and 0.1."""
     return len(levels) < 2 or any(b - a < (levels[-1] - levels[0]) / 9 for a, b in pairwise(levels))
+
+
+def spans_decades(values: Sequence[Any]) -> bool:
+    """Whether the values look drawn on a log scale: most would crowd at one end of a linear one."""
+    return _numeric(values) and min(values) > 0 and median(values) < max(values) / 5
 
 
 def _require_positive(values: Sequence[Any], flag: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -90,8 +90,7 @@ def mean_chart(
         if name not in curves.owners:
             raise unknown("curve", name, curves.owners)
         owners = curves.owners[name]
-        lineages = dict.fromkeys(n.lineage for i, n in curves.snapshot.nodes.items() if i in owners)
-        for population in populations(curves.snapshot, lineages, options, by):
+        for population in _populations(curves.snapshot, owners, options, by):
             columns = population.columns(by, "--by")
             rows = population.rows([column for column in columns if column.kind != "fact"])
             has = grouped(rows.kept, lambda row: row.node.run.id in owners)  # noqa: B023
@@ -115,6 +114,18 @@ def mean_chart(
     chart = plots.arrange("curve", "step", traces, [*dict.fromkeys(colours)], listed(options.per))
     chart.notes = [plots.spread_note(centre, sizes), *dict.fromkeys(notes)]
     return chart
+
+
+def _populations(
+    snapshot: Snapshot, owners: Collection[str], options: Options, by: Names
+) -> list[Population]:
+    """Most backends have a loss. A sweep's own runs come before their relatives, and `by` need
+    make sense only for the runs that the options keep."""
+    owners = snapshot.members(listed(options.sweep)).intersection(owners) or owners
+    lineages = dict.fromkeys(node.lineage for i, node in snapshot.nodes.items() if i in owners)
+    every = populations(snapshot, lineages, Options(options.where, options.sweep))
+    kept = [each.lineage for each in every if each.rows([]).kept]
+    return populations(snapshot, kept or lineages, options, by)
 
 
 def _default_groups(population: Population, rows: Sequence[Row]) -> list[Column]:

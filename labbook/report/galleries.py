@@ -27,7 +27,8 @@ MAX_STEPS = 150
 def result_figures(experiment: Experiment, questions: Sequence[Question]) -> list[Block]:
     """The results with the best evidence against their strongest factor, then those that have a
     shape of their own, such as accuracy at each k."""
-    ranked = sorted(questions, key=lambda question: question.strength[0])  # stable: by importance
+    varied = [q for q in questions if not q.constant]
+    ranked = sorted(varied, key=lambda question: question.strength[0])  # stable: by importance
     strongest = {
         metric: min(each, key=lambda question: question.strength).factor
         for metric, each in grouped(ranked, lambda question: question.metric).items()
@@ -44,10 +45,11 @@ def result_figures(experiment: Experiment, questions: Sequence[Question]) -> lis
         factor = strongest.get(metric) or main_factor(experiment, questions)
         with suppress(LabbookError):  # no finite value, or more groups than a figure holds
             pictures.append(_result_figure(experiment, metric, factor, metric in shaped))
-    if len(questions) > len(strongest) or len(strongest) > MAX_RESULTS:
-        why = "These are drawn because they differ most, so they flatter the effects."
-        return [Gallery(pictures), Paragraph(why, "faint")] if pictures else []
-    return [Gallery(pictures)] if pictures else []
+    blocks: list[Block] = [Gallery(pictures)] if pictures else []
+    if pictures and sum(bool(question.tests) for question in varied) > len(pictures):
+        why = "These are picked for the best evidence among many, so they flatter the effects."
+        blocks.append(Paragraph(why, "faint"))
+    return blocks
 
 
 def main_factor(experiment: Experiment, questions: Sequence[Question]) -> Column | None:
@@ -75,8 +77,11 @@ def _result_figure(
         x, by = factor.label, []
     if not shaped and len(levels) > max(FEW_LEVELS, len(experiment.rows) / 2):  # random draws
         chart = plots.scatter_chart(source.snapshot, x, y, by, experiment.options)
-        command = source.command("plot", "--scatter", y=y, x=x, options=experiment.options)
-        return _picture(chart, f"{metric} against {x}.", command)
+        drawn = [value for panel in chart.panels for each in panel.series for value in each.x]
+        log_x = charts.spans_decades(drawn)
+        words = ["plot", "--scatter", *["--log-x"] * log_x]
+        command = source.command(*words, y=y, x=x, options=experiment.options)
+        return _picture(chart, f"{metric} against {x}.", command, log_x)
     options = experiment.options
     summary = summarize(source.snapshot, [y], [*by, x], options)
     chart = plots.from_summary(summary, x, options)
@@ -110,9 +115,11 @@ def curve_figures(experiment: Experiment, factor: Column | None) -> list[Block]:
 
 def _one_backend(experiment: Experiment) -> Options:
     """A curve's name has no backend in it, and most backends have a loss."""
-    if len({each.backend for each in experiment.source.snapshot.lineages}) == 1:
+    source, sweep = experiment.source, experiment.sweep
+    peers = (n for n in source.nodes if (sweep in n.run.sweeps if sweep else not n.run.sweeps))
+    if all(node.run.backend == experiment.backend for node in peers):
         return experiment.options
-    conditions = [experiment.options.where, f"backend = '{experiment.backend}'"]
+    conditions = [experiment.options.where, f'backend = "{experiment.backend}"']
     return replace(experiment.options, where=" and ".join(filter(None, conditions)))
 
 
@@ -120,7 +127,9 @@ def _fits(chart: charts.Chart) -> bool:
     return len(chart.panels) <= MAX_PANELS and len(chart.labels) <= FEW_LEVELS
 
 
-def _picture(chart: charts.Chart, subject: str, command: str) -> Picture:
+def _picture(chart: charts.Chart, subject: str, command: str, log_x: bool = False) -> Picture:
     charts.check_size(chart)
     caption = " ".join([subject, *chart.notes])
-    return Picture(partial(charts.draw, chart, charts.Look()), caption, command, chart.runs)
+    return Picture(
+        partial(charts.draw, chart, charts.Look(log_x=log_x)), caption, command, chart.runs
+    )

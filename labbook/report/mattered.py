@@ -15,9 +15,9 @@ from labbook.report.screen import MAX_FACTORS, MAX_METRICS, Question
 ARROWS = {1: "▲", -1: "▼", 0: "◆"}
 VERBS = {1: "rises with", -1: "falls with", 0: "differs by"}
 LEGEND = (
-    "▲ ▼ The result rises or falls with the setting. ◆ It differs by level. "
-    "A cell counts its significant tests (one for each layer, data set and so on), gives the "
-    "smallest unadjusted p, and leads to them. No evidence is not evidence of no effect."
+    "▲ ▼ The result rises or falls with the setting. ◆ It differs by level. A cell stands for a "
+    "test at each layer, data set and so on, and leads to them; p is their smallest, adjusted "
+    "within its own table. “No evidence” does not mean no effect."
 )
 
 
@@ -37,20 +37,32 @@ def mattered(experiment: Experiment, questions: Sequence[Question], anchor: str)
 
 
 def highlights(experiment: Experiment, questions: Sequence[Question], anchor: str) -> list[Link]:
-    """One line for each factor that has an effect which holds."""
-    lines = []
-    synthetic = any(row.node.run.synthetic for row in experiment.rows)
+    """A line for each factor with effects that hold, or if none could, with leads."""
+    only_leads = _none_could_hold(questions)
     place = f"{experiment.backend} runs "
     place += f"of {experiment.sweep}" if experiment.sweep else "outside sweeps"
-    for factor, held in grouped((q for q in questions if q.holding), lambda q: q.factor).items():
+    place += ", on synthetic data" * any(row.node.run.synthetic for row in experiment.rows)
+    place += ". Only a lead: too few runs to allow for all the tests" * only_leads
+    found = [q for q in questions if (q.leads if only_leads else q.holding)]
+    lines = []
+    for factor, each in grouped(found, lambda question: question.factor).items():
         clauses = [
-            f"{series([q.metric for q in each], 5)} {_verb(direction, len(each))} {factor.label}"
-            for direction, each in grouped(held, lambda question: question.direction).items()
+            f"{series([_subject(q) for q in alike], 5)} {_verb(way, len(alike))} {factor.label}"
+            for way, alike in grouped(each, lambda question: question.direction).items()
         ]
-        small = place + ", on synthetic data" * synthetic
-        small += "; confounded with another setting" * any(q.confounded for q in held)
-        lines.append(Link("; ".join(clauses), anchor, small=small))
+        small = place + ". Confounded with another setting" * any(q.confounded for q in each)
+        lines.append(Link("; ".join(clauses), anchor, small=f"{small}."))
     return lines
+
+
+def _none_could_hold(questions: Sequence[Question]) -> bool:
+    best = [test.outcome.smallest_p for question in questions for test in question.tests]
+    return min(ranktests.holm(best), default=1) >= ALPHA
+
+
+def _subject(question: Question) -> str:
+    found, tests = len(question.holding or question.leads), len(question.findings.tests)
+    return question.metric + f" (in {found} of {tests} tests)" * (found < tests)
 
 
 def _verb(direction: int, subjects: int) -> str:
@@ -69,7 +81,7 @@ def _verdict(questions: Sequence[Question]) -> str:
     if len(tests) == 1:
         return f"One test was run, and it is {'' if holding else 'not '}significant at 0.05."
     words = (
-        f"Every result was tested against every setting, in {len(tests)} tests. "
+        f"Each result below was tested against each setting, in {len(tests)} tests. "
         f"{holding or 'None'} of them hold{'s' * (holding < 2)} after Holm's adjustment for all "
         f"{len(tests)}."
     )
@@ -83,7 +95,7 @@ def _verdict(questions: Sequence[Question]) -> str:
             f"new seeds: with {tables} tables and no true effect, up to {ALPHA * tables:.2g} "
             "would show one, on average."
         )
-    if min(ranktests.holm([test.outcome.smallest_p for test in tests])) >= ALPHA:
+    if _none_could_hold(questions):
         words += " With this few runs, not even complete separation could hold across so many."
     return words
 
@@ -91,9 +103,10 @@ def _verdict(questions: Sequence[Question]) -> str:
 def _cell(question: Question, anchor: str) -> Link:
     tests = question.findings.tests
     if not question.tests:
-        constant = bool(tests) and all(test.outcome.constant for test in tests)
         return Link(
-            "constant" if constant else "too few runs" if tests else "no test", anchor, "faint"
+            "constant" if question.constant else "too few runs" if tests else "no test",
+            anchor,
+            "faint",
         )
     small = f"p = {p_value(question.p)}" + ", confounded" * question.confounded
     if not question.leads:

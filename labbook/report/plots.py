@@ -9,7 +9,7 @@ from typing import Any
 
 from labbook.analysis import subjects, wording
 from labbook.analysis.columns import Catalog, Column, Names, Row, listed, order_all
-from labbook.analysis.correlation import _axes as axes_of
+from labbook.analysis.correlation import axes_of
 from labbook.analysis.snapshot import Snapshot
 from labbook.analysis.summary import Centre, Group, Summary, summarize
 from labbook.analysis.units import (
@@ -49,7 +49,7 @@ def arrange(
     apart = [name for name in names if len({trace.at.get(name) for trace in traces}) > 1]
     colours = [name for name in by if name in apart]
     colours = colours or [name for name in apart if name not in (*NEVER_COLOURS, *per)][:1]
-    titled = [n for n in names if n not in colours and (n != "backend" or n in apart)]
+    titled = [name for name in apart if name not in colours]
 
     def key(trace: Trace, columns: Sequence[str]) -> tuple[Any, ...]:
         return tuple(trace.at.get(name) for name in columns)
@@ -62,15 +62,23 @@ def arrange(
         labels.append(trace.series.label)
     y_labels = list(dict.fromkeys(trace.y_label for trace in traces))
     cells = grouped(traces, lambda trace: (y_labels.index(trace.y_label), *key(trace, titled)))
+    shared = {n: traces[0].at[n] for n in names if n not in apart and n != "backend"}
     panels = []
     for place in sorted(cells, key=order_all):
         first, members = cells[place][0], cells[place]
         at = {name: first.at[name] for name in titled if name in first.at}
-        synthetic = "data" not in colours and any(trace.synthetic for trace in members)
+        title = _title(at if len(cells) > 1 else shared, members, len(cells) == 1 or "data" in at)
         drawn = sorted((trace.series for trace in members), key=lambda s: labels.index(s.label))
-        panels.append(Panel(wording.place(at, synthetic).strip(), x_label, first.y_label, drawn))
+        scale = repr([first.y_label, *(at.get(name) for name in NEVER_COLOURS)])
+        panels.append(Panel(title, x_label, first.y_label, drawn, scale))
+    title = _title(shared, traces, "data" not in apart) if len(cells) > 1 else ""
     runs = list(dict.fromkeys(run for trace in traces for run in trace.runs))
-    return Chart(kind, panels, list(dict.fromkeys(labels)), ", ".join(colours), runs=runs)
+    legend = ", ".join(colours)
+    return Chart(kind, panels, list(dict.fromkeys(labels)), legend, title, apart, runs=runs)
+
+
+def _title(at: Mapping[str, Any], traces: Sequence[Trace], names_data: bool) -> str:
+    return wording.place(at, names_data and all(trace.synthetic for trace in traces)).strip()
 
 
 def means_chart(
@@ -121,11 +129,13 @@ def nothing_to_draw(notes: Sequence[str]) -> LabbookError:
     return LabbookError(f"No finished run that matches has finite values to draw. {hint}")
 
 
-def is_result(snapshot: Snapshot, name: str) -> bool:
-    """Whether a name is an outcome of training, and never a setting or a coordinate."""
-    found = (subjects.find(Catalog(lineage), name, "--x") for lineage in snapshot.lineages)
-    columns = [column for column in found if column]
-    return bool(columns) and all(column.measured for column in columns)
+def is_result(snapshot: Snapshot, x: str, y: Names) -> bool:
+    """Whether x is an outcome of training for the runs that have y, as opposed to a setting."""
+    lineages = [
+        lineage for name in listed(y) for lineage in subjects.subjects(snapshot, name, "--y")
+    ]
+    columns = [subjects.find(Catalog(lineage), x, "--x") for lineage in lineages]
+    return any(column.measured for column in columns if column)
 
 
 def scatter_chart(snapshot: Snapshot, x: str, y: str, by: Names, options: Options) -> Chart:

@@ -42,7 +42,13 @@ class Question:
 
     @property
     def p(self) -> float:
-        return min((test.outcome.p for test in self.tests), default=math.inf)
+        """The smallest, as adjusted within its own table."""
+        return min((test.p_holm for test in self.tests), default=math.inf)
+
+    @property
+    def constant(self) -> bool:
+        tests = self.findings.tests
+        return bool(tests) and all(test.outcome.constant for test in tests)
 
     @property
     def confounded(self) -> bool:

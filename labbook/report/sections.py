@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from labbook.analysis import frame, listing, sql
 from labbook.analysis.columns import FACTS, MAIN_FACTS, hashable
 from labbook.analysis.snapshot import Node
-from labbook.formats import Table, counted, number, series, setting, unrounded
+from labbook.formats import Figures, Table, counted, number, series, setting, unrounded
 from labbook.registry.records import Status
 from labbook.report.document import (
     Block,
@@ -48,7 +48,7 @@ def overview(source: Source, highlights: Sequence[Link]) -> Section:
         blocks.append(Paragraph(warning, "warning"))
     blocks += [Heading("Newest runs"), _newest(source)]
     if highlights:
-        blocks += [Heading("Effects that hold"), Bullets(highlights[:MAX_HIGHLIGHTS])]
+        blocks += [Heading("Findings"), Bullets(highlights[:MAX_HIGHLIGHTS])]
     if more := highlights[MAX_HIGHLIGHTS:]:
         blocks.append(Paragraph(f"The sections below have {len(more)} more.", "faint"))
     if source.sweeps:
@@ -74,7 +74,7 @@ def _newest(source: Source) -> Numbers:
 
 
 def _created(node: Node) -> str:
-    return str(FACTS["created"](node))[:16].replace("T", " ")
+    return Figures(str(FACTS["created"](node))[:16].replace("T", " "))
 
 
 def _main_results(node: Node) -> str:
@@ -93,8 +93,13 @@ def _unusual(node: Node) -> str:
             share = sum(hashable(p.run.params.get(name)) == key for p in peers) / len(peers)
             if share < 1 and name != "data":
                 label = name if each is node else f"{each.run.backend}.{name}"
-                rarity[f"{label}={setting(value)}"] = (name == "seed", share)
+                rarity[f"{label}={_brief(value)}"] = (name == "seed", share)
     return ", ".join(sorted(rarity, key=rarity.__getitem__)[:4])
+
+
+def _brief(value: object) -> str:
+    words = number(value) if isinstance(value, float) else setting(value)
+    return words if len(words) <= 24 else f"{words[:23]}…"
 
 
 def _sweeps(source: Source) -> Numbers:

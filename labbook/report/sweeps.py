@@ -13,7 +13,7 @@ from labbook.analysis.snapshot import Node
 from labbook.analysis.summary import summarize
 from labbook.analysis.units import grouped, split, unit_of
 from labbook.errors import LabbookError
-from labbook.formats import Table, counted, series, setting
+from labbook.formats import Table, counted, series, setting, text
 from labbook.report import galleries, mattered
 from labbook.report.document import Block, Folded, Heading, Numbers, Paragraph, Section
 from labbook.report.experiment import Experiment
@@ -95,12 +95,12 @@ def _varied(experiment: Experiment) -> list[Block]:
     rows = []
     for column in experiment.varied():
         levels = experiment.levels(column)
-        names = [setting(level) for level in sorted(levels, key=order)]
+        ordered = sorted(levels, key=order)
         sizes = {len({unit_of(row, column.depth) for row in each}) for each in levels.values()}
         size = f"{min(sizes)}" + f" to {max(sizes)}" * (len(sizes) > 1)
-        values = ", ".join(names)
-        if len(names) > MAX_LEVELS:
-            values = f"{len(names)} values, from {names[0]} to {names[-1]}"
+        values = ", ".join(map(setting, ordered))
+        if len(ordered) > MAX_LEVELS:
+            values = f"{len(ordered)} values, from {text(ordered[0])} to {text(ordered[-1])}"
         rows.append([column.label, values, f"{size} {experiment.population.backend(column.depth)}"])
     return [Numbers(Table(["setting", "values", "runs at each"], rows))] if rows else []
 

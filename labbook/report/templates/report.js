@@ -63,7 +63,7 @@ function sort(list, column) {
   for (const each of list.headings) each.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
   const lateness = (value) => (value === "" ? 2 : value === "NaN" ? 1 : 0);
-  const compare = heading.classList.contains("n") ? (a, b) => a - b : byText;
+  const compare = (a, b) => (isNaN(a) || isNaN(b) ? byText(a, b) : a - b);
   list.runs.sort(({ values: { [column]: a } }, { values: { [column]: b } }) => {
     return lateness(a) - lateness(b) || sign * compare(a, b) || 0;
   });

@@ -1,0 +1,204 @@
+"""What the report says, read from its HTML and from the sections behind it."""
+
+import html
+import math
+import random
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from labbook import formats
+from labbook.analysis.frame import by_lineage
+from labbook.report import sweeps
+from labbook.report.build import build
+from labbook.report.document import Folded, Gallery, Link, Numbers, Paragraph, Section
+from labbook.report.experiment import Experiment
+from labbook.report.screen import screen
+from labbook.report.source import Source
+from notebooks import AWKWARD, Pages, decay_study, install_painter
+
+
+@pytest.fixture
+def page(cli):
+    def write(*flags):
+        cli("report", *flags)
+        return Path("report.html").read_text()
+
+    return write
+
+
+def words(page):
+    return html.unescape(re.sub(r"<[^>]*>", " ", page))
+
+
+def every_block(blocks):
+    for block in blocks:
+        yield block
+        if isinstance(block, Folded):
+            yield from every_block(block.blocks)
+
+
+def questions(book, sweep):
+    source = Source(book)
+    [nodes] = by_lineage([node for node in source.nodes if sweep in node.run.sweeps]).values()
+    return {(q.metric, q.factor.label): q for q in screen(Experiment(source, sweep, nodes))}
+
+
+def test_it_opens_with_the_newest_run_and_the_planted_effect(page, book, folder):
+    pages = decay_study(book).write()
+    content = page()
+    overview = words(content.split("</section>")[0])
+    assert pages.runs[-1].id in overview
+    assert "dead falls with wd" in overview
+    assert "l0 falls" not in overview
+    assert "Every run learnt from synthetic data" in overview
+    assert all(f'id="run-{run.id}"' in content for run in pages.runs)
+    assert "that backend is not installed" in content
+    assert str(folder) not in content
+    anchors = set(re.findall(r'id="([^"]+)"', content))
+    for address in re.findall(r'(?:href|src)="([^"]*)"', content):
+        assert address.startswith(("data:", "#set-")) or address[1:] in anchors
+
+
+def test_every_command_recomputes_what_stands_above_it(cli, book):
+    pages = decay_study(book)
+    for seed in range(8):  # loose runs, of a backend that shares names with the others
+        pages.add("other", {"wd": seed / 8, "seed": seed}, {"dead": seed}, curves={"loss": [1, 0]})
+    pages.write()
+    checked = set()
+
+    def again(command, *flags):
+        checked.add(command.split()[1])
+        return cli(*shlex.split(command)[1:], *flags)
+
+    for section in build(Source(book), "").sections[1:]:
+        for block in every_block(section.blocks):
+            if isinstance(block, Gallery):
+                for picture in block.pictures:
+                    drawn = again(picture.command, "--json", "--out", "a.svg").json
+                    assert drawn["runs"] == picture.runs
+                    assert drawn["panels"] == formats.plain(picture.draw.args[0].record())["panels"]
+            elif isinstance(block, Numbers) and block.command:
+                printed = again(block.command).stdout
+                assert all(formats.text(v) in printed for row in block.table.rows for v in row)
+            elif isinstance(block, Folded) and block.anchor:
+                *tables, ending = block.blocks
+                tests = again(ending.commands[0], "--json").json
+                assert [test["runs"] for test in tests] == [r for t in tables for r in t.runs]
+                shown = [row[-2] for each in tables for row in each.table.rows]
+                assert shown == [formats.p_value(test["p"]) for test in tests]
+    assert checked == {"plot", "stats", "table", "sql"}
+
+
+def test_among_many_metrics_chance_findings_are_only_leads(book):
+    pages, draw = Pages(book), random.Random(0)
+    for sweep in range(20):
+        for seed in range(24):
+            noise = {f"m{index}": draw.gauss(0, 1) for index in range(20)}
+            results = noise | {"real": draw.gauss(4 * (seed % 2), 1)}
+            pages.add(
+                "net", {"wd": seed % 2, "seed": 24 * sweep + seed}, results, sweep=f"s{sweep}"
+            )
+    pages.write()
+    found = [questions(book, f"s{sweep}") for sweep in range(20)]
+    assert all(each.pop(("real", "wd")).holding for each in found)
+    assert sum(any(q.leads for q in each.values()) for each in found) >= 8
+    assert sum(any(q.holding for q in each.values()) for each in found) <= 3
+
+
+def test_the_design_chooses_the_test(book):
+    pages, draw = Pages(book), random.Random(0)
+    for seed in range(12):
+        params = {"two": seed % 2, "three": seed % 3, "drawn": draw.random(), "seed": seed}
+        net = pages.add("net", params, sweep="nets")
+        for norm in ("a", "b"):
+            pages.add("coder", {"norm": norm}, {"dead": draw.random()}, net, "coders")
+    pages.write()
+    chosen = {key[1]: q.tests[0].name for key, q in questions(book, "coders").items()}
+    assert chosen == {
+        "two": "mannwhitney",
+        "three": "kruskal",
+        "drawn": "kendall",
+        "norm": "wilcoxon",
+    }
+
+
+def test_too_few_runs_are_called_so(page, book):
+    decay_study(book, seeds=2).write()
+    assert "Nothing can be tested yet" in page("--sweep", "decay")
+
+
+def test_one_sweep_leaves_the_others_out(page, book):
+    pages = decay_study(book, seeds=1)
+    secret = pages.add("net", {"wd": 5.0}, {"accuracy": 0.5}, sweep="unpublished")
+    pages.write()
+    content = page("--sweep", "decay-coders")
+    assert secret.id not in content
+    assert "unpublished" not in content
+    assert f'id="run-{pages.runs[0].id}"' in content
+
+
+def test_older_sweeps_are_named(page, book, monkeypatch):
+    decay_study(book, seeds=1).write()
+    monkeypatch.setattr(sweeps, "MAX_SWEEPS", 0)
+    assert "no section here: decay-coders, decay." in page()
+
+
+def test_an_empty_lab_book_and_a_missing_one(page, cli, book):
+    assert "no lab book" in cli("report", code=1).stderr
+    assert not book.path.exists()
+    Pages(book).write()
+    assert "has no runs yet" in page()
+    assert ".html" in cli("report", "--out", "labbook.db", code=2).stderr
+
+
+def test_users_text_stays_text(page, book):
+    pages = Pages(book)
+    for seed, label in enumerate(AWKWARD * 3):
+        results = {AWKWARD[0]: seed, "nan": math.nan, "inf": math.inf}
+        params = {"<b>": label, "seed": seed}
+        pages.add("net", params, results, None, AWKWARD[0], {"</script>": [1, math.nan]})
+    pages.write()
+    content = page("--title", "</title><i>")
+    assert content.count("<script") == content.count("</script>") == 2
+    assert not re.search("<[bi]>", content)
+    assert AWKWARD[0] in words(content)
+
+
+@pytest.mark.parametrize("faulty", [False, True])
+def test_a_backends_picture_is_drawn_or_its_absence_told(page, book, monkeypatch, faulty):
+    install_painter(monkeypatch)
+    pages = Pages(book)
+    pages.add("painter", {"faulty": faulty})
+    pages.write()
+    assert ("data:image/png" in page()) != faulty
+    assert ("strokes can't be drawn here" in words(page())) == faulty
+    assert "strokes" not in page("--pictures", "none")
+
+
+def test_a_further_part_adds_its_sections_and_highlights(book):
+    decay_study(book, seeds=1).write()
+    claim = Link("The claim holds", "claims")
+    report = build(Source(book), "", [lambda _: [Section("claims", "", [Paragraph("")], [claim])]])
+    assert "claims" in [section.anchor for section in report.sections]
+    assert any(claim in getattr(block, "items", ()) for block in report.sections[0].blocks)
+
+
+def test_no_torch_is_imported(book):
+    pages = Pages(book)
+    vit = pages.add("vit", {"wd": 0.1}, {"accuracy": 0.9})
+    pages.add("sae", {"layer": 3}, {"dead": 0.5}, vit)
+    pages.write()
+    script = (
+        "import atexit, sys; from labbook.cli.main import main;"
+        "atexit.register(lambda: print({'torch', 'matplotlib.pyplot'} & set(sys.modules)));"
+        "main(['report', '--pictures', 'none'])"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.splitlines()[-1] == "set()"
