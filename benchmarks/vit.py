@@ -14,7 +14,7 @@ from statistics import median
 
 import timm
 import torch
-from timm.data import Mixup
+from timm.data.mixup import Mixup
 from torch import Tensor
 from torch.nn import functional as F
 from torchvision.transforms import v2
@@ -87,8 +87,12 @@ def torchvision_augmentation(config: Vit) -> Callable[[], tuple[Tensor, Tensor]]
 
 def timm_step(config: Vit, device: torch.device, compiled: bool = False) -> Step:
     """The same step with timm's model."""
-    sizes = {"img_size": config.image_size, "patch_size": config.patch, "num_classes": CLASSES}
-    model = timm.create_model("vit_tiny_patch16_224", **sizes).to(device)
+    model = timm.create_model(
+        "vit_tiny_patch16_224",
+        img_size=config.image_size,
+        patch_size=config.patch,
+        num_classes=CLASSES,
+    ).to(device)
     forward = torch.compile(model) if compiled else model
     optimizer = torch.optim.AdamW(model.parameters(), config.lr, weight_decay=config.wd, fused=True)
     batch, dtype = torchvision_augmentation(config), pick_dtype(config.precision, device)

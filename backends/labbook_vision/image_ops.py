@@ -42,7 +42,7 @@ def grey(images: Tensor) -> Tensor:
     """Luminance, as one channel."""
     if images.shape[1] == 1:
         return images
-    red, green, blue = images.split(1, dim=1)
+    red, green, blue = images.chunk(3, dim=1)
     return 0.2989 * red + 0.587 * green + 0.114 * blue
 
 
@@ -78,7 +78,7 @@ def hue(images: Tensor, turns: Tensor) -> Tensor:
     """Turn the hue by a share of the colour circle."""
     if images.shape[1] == 1:
         return images
-    red, green, blue = images.split(1, dim=1)
+    red, green, blue = images.chunk(3, dim=1)
     value = images.amax(1, keepdim=True)
     chroma = value - images.amin(1, keepdim=True)
     others = torch.where(green == value, blue - red + 2 * chroma, red - green + 4 * chroma)

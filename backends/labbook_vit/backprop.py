@@ -24,8 +24,7 @@ class Backprop:
         self.shape, self.weights, self.dtype = shape, weights, dtype
         self.flat = torch.empty(sum(each.numel() for each in weights.values()), dtype=dtype)
         self.grads = views_like(weights, self.flat)
-        # Each pass replaces these one by one. Freed all at once, their memory would go back to
-        # the system, and the next pass would take a page fault for every 4 kB of it.
+        # Each pass replaces these one by one, so the allocator keeps reusing the same memory.
         self.saved: dict[str, tuple[Tensor, ...]] = {}
 
     def forward(self, images: Tensor, masks: Tensor | None = None) -> Tensor:
@@ -81,10 +80,10 @@ class Backprop:
 
     def d_norm(self, name: str, d_y: Tensor) -> Tensor:
         x, *rest = self.saved[name]
-        d_x: Tensor
-        d_x, d_weight, d_bias = aten.native_layer_norm_backward.default(
+        found: tuple[Tensor, ...] = aten.native_layer_norm_backward.default(
             d_y.float(), x, x.shape[2:], *rest, [True, True, True]
         )
+        d_x, d_weight, d_bias = found
         self.grads[f"{name}.weight"].copy_(d_weight)
         self.grads[f"{name}.bias"].copy_(d_bias)
         return d_x

@@ -73,7 +73,7 @@ class Vit(ClassifierBackend):
     """Dropout on the outputs of attention and of the MLP."""
     smoothing: float = Field(0.0, ge=0, lt=1)
     """Label smoothing."""
-    augment: Literal["none", "light", "full"] = "light"
+    augment: Literal["none", "light", "full"] = "none"
     """light: resized crops. full: also colour jitter, RandAugment, erasing, Mixup and CutMix."""
     flip: bool = False
     """Mirror half of the training images. This turns "keep left" into "keep right"."""

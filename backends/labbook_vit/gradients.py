@@ -28,6 +28,14 @@ def part_size(shape: Shape, device: torch.device) -> int:
     return max(1, values // (shape.tokens * min(shape.width, 192)))
 
 
+def part_count(shape: Shape, device: torch.device, batch: int) -> int:
+    """How many micro-batches a batch makes. Results must not change with the number of cores."""
+    size = part_size(shape, device)
+    if device.type == "cpu" and 2 * batch > size:
+        return min(batch, 2 * math.ceil(batch / size / 2))  # even, to keep two cores equally busy
+    return math.ceil(batch / size)
+
+
 def dropout_masks(
     shape: Shape, images: Tensor, rate: float, seed: int, dtype: torch.dtype
 ) -> Tensor | None:
@@ -75,10 +83,7 @@ class Autograd:
 
     def parts(self, images: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Micro-batches of nearly equal size."""
-        count = math.ceil(len(images) / self.part)
-        if images.is_cpu and 2 * len(images) > self.part:
-            count += count % 2  # an even number keeps two cores equally busy
-        count = min(count, len(images))
+        count = part_count(self.model.shape, self.device, len(images))
         return list(zip(images.tensor_split(count), targets.tensor_split(count), strict=True))
 
 
@@ -153,8 +158,10 @@ def fastest_path(
         yield Autograd(model, dtype, dropout)
         return
     threads = torch.get_num_threads()
-    workers = min(threads, 2)
+    workers = min(threads, part_count(model.shape, torch.device("cpu"), batch))
     pool = ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,))
+    # Between steps, idle helpers of this thread spin on the cores that the workers need.
+    torch.set_num_threads(max(1, threads // 2))
     try:
         yield Threaded(model, dtype, dropout, pool)
     finally:

@@ -30,7 +30,7 @@ def normalized(config: Vit, images: Tensor) -> Tensor:
         centred = images - images.mean((1, 2, 3), keepdim=True)
         return centred / (centred.square().mean((1, 2, 3), keepdim=True).sqrt() + IMAGE_EPS)
     statistics = torch.tensor(channel_statistics(config, images.shape[1]))
-    mean, std = send(statistics, images.device)[..., None, None]
+    mean, std = send(statistics, images.device)[..., None, None].unbind()
     return (images - mean) / std
 
 

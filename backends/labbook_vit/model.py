@@ -34,7 +34,7 @@ class PatchEmbed(nn.Module):
 
 def patches(images: Tensor, patch: int) -> Tensor:
     """Cut [batch, channels, size, size] into [batch, patches, channels × patch × patch]."""
-    tiles = images.unflatten(3, (-1, patch)).unflatten(2, (-1, patch))
+    tiles: Tensor = images.unflatten(3, (-1, patch)).unflatten(2, (-1, patch))
     return tiles.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
 
 

@@ -70,7 +70,7 @@ def plain_shape(name: str) -> Shape:
         raise refusal
     with torch.device("meta"):
         theirs: Any = timm.create_model(name, num_classes=2)
-        if type(theirs) is not vision_transformer.VisionTransformer or not _plain_layers(theirs):
+        if not _plain_layers(theirs):
             raise refusal
         size, patch = theirs.patch_embed.img_size[0], theirs.patch_embed.patch_size[0]
         heads = theirs.blocks[0].attn.num_heads
@@ -82,12 +82,13 @@ def plain_shape(name: str) -> Shape:
 
 def _plain_layers(model: Any) -> bool:
     """Check what the parameters' names and sizes can't show."""
-    return model.global_pool == "token" and all(
+    plain = type(model) is vision_transformer.VisionTransformer and model.global_pool == "token"
+    return plain and all(
         type(block) is vision_transformer.Block
         and isinstance(block.norm1, nn.LayerNorm)
         and block.norm1.eps == NORM_EPS
-        and type(getattr(block.mlp, "act", None)) is nn.GELU
-        and block.mlp.act.approximate == "none"
+        and type(activation := getattr(block.mlp, "act", None)) is nn.GELU
+        and activation.approximate == "none"
         for block in model.blocks
     )
 

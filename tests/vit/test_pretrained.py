@@ -42,7 +42,7 @@ def test_a_misspelt_name_gets_the_nearest():
 
 
 def test_a_size_that_contradicts_the_model_is_refused():
-    with pytest.raises(UsageError, match="has depth 12. Leave out --depth"):
+    with pytest.raises(UsageError, match=r"has depth 12\. Leave out --depth"):
         Vit(pretrained=EXAMPLE, depth=4).prepare(None)
 
 
