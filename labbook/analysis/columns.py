@@ -109,7 +109,7 @@ class Column:
 
 
 class Ambiguous(UsageError):
-    """Several backends of one lineage have a name."""
+    """A name has several meanings in one lineage."""
 
 
 class Catalog:
@@ -163,7 +163,23 @@ class Catalog:
         found = [column for column in found if column.kind == prefer] or found
         if len(found) > 1:
             raise self._ambiguous(name, found, option)
+        if f"at.{spelt}" in self.qualified and self._never_set(found[0]):
+            raise Ambiguous(
+                f'"{name}" is a parameter that no run sets, and also a coordinate. '
+                f"Use {option} at.{spelt} or {option} {self.full_name(found[0])}."
+            )
         return replace(found[0], label=spelt)
+
+    def _never_set(self, column: Column) -> bool:
+        rows = map(Row, self.lineage.nodes)
+        return column.kind == "param" and all(column.value(row) is None for row in rows)
+
+    def has(self, name: str) -> bool:
+        """Whether the name means one column or more."""
+        try:
+            return self.find(name, "") is not None
+        except Ambiguous:
+            return True
 
     def labelled(self, column: Column) -> Column:
         """The column under its shortest name."""

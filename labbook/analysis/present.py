@@ -82,14 +82,14 @@ def table(family: Family) -> Table:
         keys[heading] = [_versus(test.levels, setting) for test in tests]
     columns: dict[str, list[Any]] = {
         "n": [_versus(test.n if isinstance(test.n, list) else [test.n], str) for test in tests],
-        "median": [_centres(test, test.medians) for test in tests],
-        "mean": [_centres(test, test.means) for test in tests],
         f"{effect} [95%]": [_effect(test) for test in tests],
         statistic or "": [
             Figures(number(test.outcome.statistic, 6 if statistic != "H" else 3)) for test in tests
         ],
         "p": [Figures(p_value(test.outcome.p)) for test in tests],
         "Holm": [Figures(p_value(t.p_holm) + ("*" if t.significant else " ")) for t in tests],
+        "median": [_centres(test, test.medians) for test in tests],
+        "mean": [_centres(test, test.means) for test in tests],
         "method": [test.outcome.method for test in tests],
     }
     columns.pop("", None)

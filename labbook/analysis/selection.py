@@ -24,14 +24,8 @@ class Scope:
 
     def require(self, name: str) -> None:
         """Raise if no lineage has the name. One that is ambiguous is refused only when read."""
-        if not any(self._has(catalog, name) for catalog in self.catalogs.values()):
+        if not any(catalog.has(name) for catalog in self.catalogs.values()):
             raise columns.no_such_column(name, self.catalogs.values())
-
-    def _has(self, catalog: Catalog, name: str) -> bool:
-        try:
-            return catalog.find(name, self.option) is not None
-        except Ambiguous:
-            return True
 
     def _column(self, lineage: Lineage, name: str) -> Column | None:
         return self.catalogs[lineage].find(name, self.option)

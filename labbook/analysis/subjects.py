@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from labbook.analysis.columns import Ambiguous, Catalog, Column, no_such_column
@@ -26,16 +25,25 @@ class Unrecorded(NoResult):
 def subjects(snapshot: Snapshot, metric: str, option: str = "--metric") -> dict[Lineage, Column]:
     """The lineages whose own runs have a result, or a cost such as `wall_seconds`."""
     catalogs = [Catalog(lineage) for lineage in snapshot.lineages]
-    named = {c.lineage: column for c in catalogs if (column := c.find(metric, option, "result"))}
-    if not named:
+    named = {catalog.lineage: _as_metric(catalog, metric, option) for catalog in catalogs}
+    if not any(c.has(metric) for c in catalogs):
         raise Unrecorded(metric, str(no_such_column(metric, catalogs, "result")))
-    found = {each: c for each, c in named.items() if c.depth == each.depth and c.measured}
+    found = {each: c for each, c in named.items() if c and c.depth == each.depth and c.measured}
     if not found:
         raise NoResult(
             f'"{metric}" is not a result, so it can\'t be the {option}. '
             "`labbook ls` shows the results."
         )
     return found
+
+
+def _as_metric(catalog: Catalog, name: str, option: str) -> Column | None:
+    try:
+        return catalog.find(name, option, "result")
+    except Ambiguous:
+        if name.partition("[")[0] in catalog.lineage.results:
+            raise
+        return None
 
 
 def find(catalog: Catalog, name: str, option: str, prefer: str = "param") -> Column | None:
@@ -58,10 +66,9 @@ def out_of_reach(snapshot: Snapshot, name: str, lineages: Sequence[Lineage]) -> 
     """The error for a column that these lineages lack, though another may have it."""
     backends = " or ".join(dict.fromkeys(lineage.backend for lineage in lineages))
     for other in snapshot.lineages:
-        with suppress(Ambiguous):
-            if Catalog(other).find(name, ""):
-                return UsageError(
-                    f'"{name}" belongs to {other.backend} runs, which are no ancestors of '
-                    f"{backends} runs. Name a column of {backends}, or a result of {other.backend}."
-                )
+        if Catalog(other).has(name):
+            return UsageError(
+                f'"{name}" belongs to {other.backend} runs, which are no ancestors of '
+                f"{backends} runs. Name a column of {backends}, or a result of {other.backend}."
+            )
     return Unrecorded(name, str(no_such_column(name, map(Catalog, lineages))))

@@ -15,6 +15,7 @@ from labbook.registry.files import Files
 from labbook.registry.records import ResultRecord, RunRecord, Status, load_number
 
 RUN_COLUMNS = [each.name for each in fields(RunRecord) if each.name not in ("params", "sweeps")]
+SHORTEST_PREFIX = 4
 BOOLEANS = {"true": True, "false": False}
 """Nearly all JSON parameters are these, and parsing them would take a third of a read."""
 
@@ -127,6 +128,9 @@ def find_run(db: Connection, prefix: str, kind: str = "run", others: Collection[
 def find_runs(db: Connection, name: str) -> list[str]:
     """The ids in the sweep of that name, or else the one id that starts with it."""
     members = sweeps(db)
+    if name not in members and len(name) < SHORTEST_PREFIX:  # or a misspelt sweep could hit a run
+        error = unknown("run or sweep", name, members)
+        raise UsageError(f"{error} An id needs at least {SHORTEST_PREFIX} characters here.")
     return members.get(name) or [find_run(db, name, "run or sweep", members)]
 
 

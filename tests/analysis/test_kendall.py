@@ -93,3 +93,11 @@ def test_words_among_numbers_are_left_out(lab, kendall):
 def test_wrong_columns(lab, cli, x, y, message):
     lab.study()
     assert message in cli("stats", "kendall", "--x", x, "--y", y, code=2).stderr
+
+
+def test_a_name_is_ambiguous_only_in_the_lineage_that_is_tested(lab, kendall):
+    lab.study()
+    for lr in range(5):
+        lab.run("bilinear", {"accuracy": lr}, lr=lr)
+    lab.save()
+    assert [(test["backend"], test["n"]) for test in kendall("lr", "accuracy")] == [("bilinear", 5)]

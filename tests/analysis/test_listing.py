@@ -9,6 +9,8 @@ import sys
 import pytest
 
 from labbook.cli import output
+from labbook.errors import UsageError
+from labbook.registry import queries
 
 
 def test_json_has_the_public_keys(lab, cli):
@@ -180,3 +182,12 @@ def test_shell_completion(lab, typed, offered):
     command = [sys.executable, "-m", "labbook"]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert done.stdout.split() == [offered], done.stderr
+
+
+def test_a_short_name_that_is_no_sweep_is_not_taken_for_an_id(lab, book):
+    lab.run("vit", facts={"id": "v2abcdefgh"}, sweep="v1")
+    lab.save()
+    with book.read() as db:
+        assert queries.find_runs(db, "v1") == queries.find_runs(db, "v2ab") == ["v2abcdefgh"]
+        with pytest.raises(UsageError, match="at least 4"):
+            queries.find_runs(db, "v2")

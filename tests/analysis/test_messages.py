@@ -18,8 +18,8 @@ def test_the_table_has_every_figure_and_fits_80_columns(lab, cli, monkeypatch):
     assert max(map(len, shown.splitlines())) <= 80
     title, heading, _, last, *notes = shown.splitlines()
     assert title == "dead by wd: sweep wd, data = signs (synthetic), wd = 0 v 0.1"
-    assert heading.split() == ["layer", "median", "mean", "delta", "[95%]", "U", "p", "Holm"]
-    assert last.split()[-3:] == ["25", "0.00794", "0.0159*"]
+    assert heading.split() == ["layer", "delta", "[95%]", "U", "p", "Holm", "median", "mean"]
+    assert last.split()[4:7] == ["25", "0.00794", "0.0159*"]
     assert "exact; n = 5 v 5 vit runs" in notes[0]
     assert "5 matched pairs exist" in shown
 
@@ -163,3 +163,10 @@ def test_a_mistake_gets_one_message(lab, cli, words, message):
 def test_a_query_never_creates_a_lab_book(cli, folder, words):
     assert "no lab book" in cli(*words, code=1).stderr
     assert not list(folder.iterdir())
+
+
+def test_an_unset_parameter_does_not_hide_a_coordinate_in_silence(lab, cli):
+    lab.run("sae", [("drop", {"k": k}, k / 10) for k in (1, 5)], k=None)
+    lab.save()
+    assert "--where at.k" in cli("table", "--metric", "drop", "--where", "k = 5", code=2).stderr
+    assert cli("table", "--metric", "drop", "--where", "at.k = 5", "--json").json[0]["mean"] == 0.5
