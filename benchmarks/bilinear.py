@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import io
 import multiprocessing
+import shutil
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -116,16 +117,25 @@ def labbook_training(data, epochs, noise=0.0, pgd=False, precision="auto"):
         return timed(partial(train_in, db, data, *flags, "--precision", precision))
 
 
-def pgd_evaluation(data, side, trained_with):
-    """PGD-40 on the test set. labbook's time includes FGSM, and loading the model and images."""
-    with tempfile.TemporaryDirectory() as folder:
-        db = Path(folder, "labbook.db")
-        train_in(db, data, *trained_with)
-        book = labbook.open(db)
-        run = book.frame()["id"].iloc[0]
-        if side == "labbook":
-            return timed(partial(command, "eval", run, "--measures", "robustness", "--db", db))
-        model, (images, labels) = book.load(run), tensors(data, "holdout")
+def trained(folder, data, flags):
+    """The lab book in `folder`, with one run in it. It is trained once, for all timings."""
+    folder.mkdir(exist_ok=True)
+    train_in(folder / "labbook.db", data, *flags)
+    return labbook.open(folder / "labbook.db").frame()["id"].iloc[0]
+
+
+def labbook_evaluation(folder, data, flags):
+    """PGD-40 on the test set, and also FGSM, and loading the model and the images."""
+    run = trained(folder, data, flags)
+    with tempfile.TemporaryDirectory() as scratch:
+        db = shutil.copytree(folder, Path(scratch, "copy")) / "labbook.db"
+        return timed(partial(command, "eval", run, "--measures", "robustness", "--db", db))
+
+
+def peer_evaluation(folder, data, flags):
+    run = in_fresh_process(partial(trained, folder, data, flags))
+    model = labbook.open(folder / "labbook.db").load(run)
+    images, labels = tensors(data, "holdout")
     adversary = peer_pgd(model)
 
     def evaluate():
@@ -136,24 +146,24 @@ def pgd_evaluation(data, side, trained_with):
 
 
 def peer_decomposition():
-    """CIFAR-100's shape: all interaction matrices, their eigenpairs, and the pixel patterns."""
+    """CIFAR-100's shape: all interaction matrices, their eigenpairs, and ten patterns a class."""
     model = PlainMLP(3072, 100).requires_grad_(False)
     left, right = model.block.weight.chunk(2)
 
     def decompose():
         interactions = torch.einsum("co,oi,oj->cij", model.head.weight, left, right)
         _, vectors = torch.linalg.eigh((interactions + interactions.mT) / 2)
-        return vectors.mT @ model.embed.weight
+        return vectors[..., -10:].mT @ model.embed.weight
 
     return timed(decompose)
 
 
 def labbook_decomposition():
     model = BilinearMLP((3, 32, 32), 100, WIDTH, 1, center=True)
-    return timed(lambda: model.decompose().patterns())
+    return timed(lambda: model.decompose().end(10).patterns())
 
 
-def cases(data, short=False):
+def cases(data, scratch, short=False):
     """For each piece of work, the function that times the peer and the one that times labbook."""
     epochs = 4 if short else 20
 
@@ -161,18 +171,17 @@ def cases(data, short=False):
         ours = partial(labbook_training, data, precision=precision, **settings)
         return partial(peer_training, data, **settings), ours
 
-    def evaluation(*flags):
-        return tuple(partial(pgd_evaluation, data, side, flags) for side in ("peer", "labbook"))
+    def evaluation(attack):
+        setting = (Path(scratch, attack), data, ("--attack", attack, "--epochs", epochs))
+        return partial(peer_evaluation, *setting), partial(labbook_evaluation, *setting)
 
     return {
         "training": training(epochs=epochs),
         "training-noise": training(epochs=epochs, noise=0.4),
         "training-fp32": training("fp32", epochs=epochs),
         "pgd-training": training(epochs=1, noise=0.15, pgd=True),
-        "pgd-evaluation": evaluation("--epochs", epochs),
-        "pgd-evaluation-robust": evaluation(
-            "--attack", "pgd", "--attack-steps", STEPS, "--epochs", 1
-        ),
+        "pgd-evaluation": evaluation("none"),
+        "pgd-evaluation-robust": evaluation("pgd"),
         "decomposition": (peer_decomposition, labbook_decomposition),
     }
 
@@ -192,13 +201,14 @@ def compare(peer, ours, repeats=3):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", help="MNIST, by name or path")
-    parser.add_argument("--only", nargs="+", choices=cases(""))
+    parser.add_argument("--only", nargs="+", choices=cases("", ""))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--short", action="store_true", help="4 epochs instead of 20")
     args = parser.parse_args()
-    for name, (peer, ours) in cases(args.data, args.short).items():
-        if name in (args.only or [name]):
-            theirs, mine = compare(peer, ours, args.repeats)
+    with tempfile.TemporaryDirectory() as scratch:
+        work = cases(args.data, scratch, args.short)
+        for name in args.only or work:
+            theirs, mine = compare(*work[name], args.repeats)
             for clock, before, after in zip(("wall", "CPU"), theirs, mine, strict=True):
                 times = f"peer {before:6.2f} s   labbook {after:6.2f} s"
                 print(f"{name:22} {clock:4} {times}   {before / after:4.1f}x", flush=True)

@@ -1,5 +1,7 @@
 """PGD on the cross-entropy, in the maximum norm, with no random start. One step of it is FGSM."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,8 @@ from labbook_bilinear.network import Network
 
 REACH = 2.5
 """All steps together cover this many radii (Madry et al.), so a single one ends on the surface."""
+GRAIN = 128
+"""Fooled images leave a batch this many at a time, since every new shape needs new kernels."""
 
 
 def attack(
@@ -25,20 +29,23 @@ def survivors(network: Network, pixels: Tensor, labels: Tensor, eps: float, step
 
     An image that has been fooled once has an adversarial example, and is attacked no further.
     """
-    survives = torch.zeros_like(labels, dtype=torch.bool)
-    alive = torch.arange(len(labels), device=labels.device)
+    survives = torch.ones_like(labels, dtype=torch.bool)
+    rows = torch.arange(len(labels), device=labels.device)
     low, high = _bounds(pixels, eps, clip=True)
     attacked = pixels.clone()
     for _ in range(steps):
         logits = _step(network, attacked, labels, low, high, REACH * eps / steps)
-        correct = (logits.argmax(1) == labels).nonzero()[:, 0]
-        if len(correct) == 0:
+        standing = survives[rows] & (logits.argmax(1) == labels)
+        survives[rows] = standing
+        count = math.ceil(int(standing.sum()) / GRAIN) * GRAIN
+        if count == 0:
             return survives
-        if len(correct) < len(alive):
-            alive, attacked, labels, low, high = (
-                each.index_select(0, correct) for each in (alive, attacked, labels, low, high)
+        if count < len(rows):
+            kept = (~standing).argsort(stable=True)[:count]
+            rows, attacked, labels, low, high = (
+                each.index_select(0, kept) for each in (rows, attacked, labels, low, high)
             )
-    survives[alive] = network.logits(attacked).argmax(1) == labels
+    survives[rows] &= network.logits(attacked).argmax(1) == labels
     return survives
 
 

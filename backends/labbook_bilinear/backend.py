@@ -34,6 +34,7 @@ class Bilinear(BilinearConfig):
         "mask_target_rate",
         "signed_cosine",
         "absolute_cosine",
+        "absolute_cosine_margin",
         "cross_width_cosine",
     )
 

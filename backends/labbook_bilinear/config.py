@@ -97,3 +97,9 @@ class BilinearConfig(ClassifierBackend):
             "center": source.channels == 3 if self.center is None else self.center,
         }
         return self.model_copy(update=resolved), source.data
+
+
+def config_of(run: StoredRun) -> BilinearConfig:
+    """A stored run's settings."""
+    assert isinstance(run.config, BilinearConfig)
+    return run.config

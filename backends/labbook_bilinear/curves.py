@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from labbook.backend import StoredRun
 from labbook.errors import Unavailable, unknown
 from labbook.style import COLORS, new_figure
+from labbook_bilinear.config import config_of
 from labbook_bilinear.drawing import (
     NEGATIVE,
     POSITIVE,
@@ -22,6 +23,7 @@ from labbook_bilinear.drawing import (
     short,
     stored_arrays,
 )
+from labbook_bilinear.peers import comparable, no_peers
 from labbook_bilinear.summary import MAX_K, SIGNS, class_names
 
 DEFAULT_CLASSES = 20
@@ -33,7 +35,7 @@ def spectra(run: StoredRun, classes: str, top: int) -> Figure:
     labels = chosen_classes(classes, names) if classes else range(len(names))[:DEFAULT_CLASSES]
     check_option("top", top, 1, 4096)
     check_panels(len(labels))
-    if values.shape[1] < min(top, run.config.model_dump()["hidden"]):
+    if values.shape[1] < min(top, config_of(run).hidden):
         values = run.config.load(run).decompose().by_magnitude().numpy()
     values = values[list(labels), :top]
     columns = min(5, len(labels))
@@ -77,27 +79,34 @@ def truncation(run: StoredRun) -> Figure:
 
 
 def similarity(run: StoredRun, sign: str) -> Figure:
-    """Cosine by rank between runs of this width and runs of each width, signed and absolute."""
+    """Cosine by rank within each width, signed and absolute, and from this width to the others."""
     if sign not in SIGNS:
         raise unknown("sign", sign, SIGNS)
-    settings = run.config.model_dump()
-    if settings["layers"] == 1 and not run.arrays("stability/"):
-        raise Unavailable(
-            f"Run {run.id} has not been compared with other seeds. Train some with: "
-            f"labbook sweep bilinear --from {run.id} --name stability --seeds 5"
-        )
-    by_width = {int(width): each for width, each in stored_arrays(run, "stability").items()}
-    figure, axes = new_figure(1, 2, (8, 3.2))
-    for kind, (panel, name) in enumerate(zip(axes[0], ("signed", "absolute"), strict=True)):
-        for width, colour in zip(sorted(by_width), cycle(COLORS)):
-            mean, half = by_width[width][:, kind, [*SIGNS].index(sign)].astype(float)
-            ranks = np.arange(len(mean)) + 1
-            label = f"{settings['hidden']} and {width}"
-            panel.plot(ranks, mean, "o-", markersize=2.5, linewidth=1.2, color=colour, label=label)
-            panel.fill_between(ranks, mean - half, mean + half, color=colour, alpha=0.18, lw=0)
-        panel.set(xlabel=f"rank among {sign} eigenvalues", ylabel=f"{name} cosine")
-        panel.set(ylim=(0 if kind else -1, 1), xticks=[1, 5, 10, 15, 20])
-    axes[0, 1].legend(title="widths", frameon=False, fontsize=8, title_fontsize=8)
+    config, side = config_of(run), [*SIGNS].index(sign)
+    if config.layers == 1 and not run.arrays("stability/"):
+        raise Unavailable(no_peers(run))
+    across = {int(width): each for width, each in stored_arrays(run, "stability").items()}
+    members = {width: [*seeds.values()][-1] for width, seeds in comparable(run).items()}
+    within = {
+        width: stored
+        for width, member in (members | {config.hidden: run}).items()
+        if (stored := member.arrays("stability/").get(f"stability/{width}")) is not None
+    }
+    plans = [("signed", within, "Same width"), ("absolute", within, "Same width")]
+    if across.keys() - {config.hidden}:
+        plans.append(("absolute", across, f"Against width {config.hidden}"))
+    colours = dict(zip(sorted(across | within), cycle(COLORS)))
+    figure, axes = new_figure(1, len(plans), (3.5 * len(plans), 3.2))
+    for panel, (kind, by_width, title) in zip(axes[0], plans, strict=True):
+        for width in sorted(by_width):
+            mean, margin = by_width[width][:, int(kind == "absolute"), side].astype(float)
+            ranks, colour = np.arange(len(mean)) + 1, colours[width]
+            panel.plot(ranks, mean, "o-", markersize=2.5, linewidth=1.2, color=colour, label=width)
+            panel.fill_between(ranks, mean - margin, mean + margin, color=colour, alpha=0.18, lw=0)
+        panel.set(xlabel=f"rank among {sign} eigenvalues", ylabel=f"{kind} cosine")
+        panel.set(ylim=(-1 if kind == "signed" else 0, 1), xticks=[1, 5, 10, 15, 20])
+        panel.set_title(title, fontsize=9)
+    axes[0, -1].legend(title="width", frameon=False, fontsize=8, title_fontsize=8, ncols=2)
     set_heading(figure, run, "Eigenvectors of different seeds, with 90% intervals")
     return figure
 

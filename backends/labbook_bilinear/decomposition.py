@@ -82,7 +82,8 @@ def decompose(embed: Tensor, left: Tensor, right: Tensor, head: Tensor) -> Decom
     values, vectors = head.new_empty(classes, width), head.new_empty(classes, width, width)
     left_t, right_t = left.T.contiguous(), right.T.contiguous()
     for index, row in enumerate(head):
-        interaction = linear(left_t * row, right_t)
+        # The CPU solves matrices this small quickly, whatever the device can do.
+        interaction = linear(left_t * row, right_t).cpu()
         values[index], columns = torch.linalg.eigh((interaction + interaction.T) / 2)
         vectors[index] = columns.T
     return Decomposition(values, vectors, embed)

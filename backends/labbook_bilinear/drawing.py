@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from labbook.backend import StoredRun
 from labbook.errors import Unavailable, UsageError, unknown
 from labbook.style import COLORS, DIVERGING
+from labbook_bilinear.config import config_of
 
 MAX_PANELS = 400
 NEGATIVE, POSITIVE = COLORS[:2]
@@ -47,7 +48,7 @@ def check_panels(count: int) -> None:
 
 def missing(run: StoredRun, measure: str) -> Unavailable:
     """The error for a figure whose measure has given nothing."""
-    if run.config.model_dump()["layers"] > 1:
+    if config_of(run).layers > 1:
         return Unavailable(
             f"Run {run.id} has several layers, and so no eigenvectors. Train with --layers 1."
         )

@@ -11,6 +11,7 @@ from labbook.backend import StoredRun
 from labbook.errors import Unavailable
 from labbook.style import new_figure
 from labbook_bilinear.attacks import attack
+from labbook_bilinear.config import config_of
 from labbook_bilinear.decomposition import Decomposition
 from labbook_bilinear.drawing import (
     NEGATIVE,
@@ -22,7 +23,7 @@ from labbook_bilinear.drawing import (
     show_signed,
 )
 from labbook_bilinear.images import Images
-from labbook_bilinear.loading import config_of, load_holdout, load_model
+from labbook_bilinear.loading import load_holdout, load_model
 from labbook_bilinear.model import BilinearMLP, model_input
 from labbook_bilinear.network import Network
 from labbook_bilinear.summary import class_names, to_unit_peak
@@ -64,7 +65,9 @@ class Explainer:
         found = self.found.of_classes([label]).facing(model_input(pixels, self.model.center))
         pattern = found.vectors[0, index] @ found.embed
         show_signed(panel, to_unit_peak(pattern.numpy()).reshape(self.model.image_shape.tolist()))
-        panel.set_title(f"Eigenvector {self.tag(label, index)} of {self.names[label]}", fontsize=9)
+        panel.set_title(
+            f"Class {self.names[label]}, eigenvector {self.tag(label, index)}", fontsize=9
+        )
 
     def changes(self, by_class: Axes, by_vector: Axes, change: Tensor) -> None:
         """Draw the largest changes of logits, and of single activations."""

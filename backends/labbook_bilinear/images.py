@@ -29,9 +29,9 @@ class Images:
         """A fresh copy of some images' pixels, and their labels."""
         return _pixels(self.codes.index_select(0, indices)), self.labels[indices]
 
-    def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(self, chunks: int = 1) -> Iterator[tuple[Tensor, Tensor]]:
         """All pixels and labels, in order."""
-        size = chunk_size(self.codes)
+        size = chunks * chunk_size(self.codes)
         return zip(map(_pixels, self.codes.split(size)), self.labels.split(size), strict=True)
 
     def mean(self) -> Tensor:

@@ -7,17 +7,11 @@ import torch
 from safetensors.torch import save_file
 
 from labbook.backend import StoredRun
-from labbook_bilinear.config import BilinearConfig
+from labbook_bilinear.config import config_of
 from labbook_bilinear.images import Images
 from labbook_bilinear.model import BilinearMLP
 from labbook_bilinear.summary import class_names
 from labbook_vision.data import ImageSet, load
-
-
-def config_of(run: StoredRun) -> BilinearConfig:
-    """The run's settings."""
-    assert isinstance(run.config, BilinearConfig)
-    return run.config
 
 
 def load_model(run: StoredRun) -> BilinearMLP:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from labbook.backend import Run
 from labbook_bilinear.attacks import survivors
+from labbook_bilinear.config import config_of
 from labbook_bilinear.decomposition import (
     Decomposition,
     effective_count,
@@ -15,7 +16,7 @@ from labbook_bilinear.decomposition import (
     spectral_mass,
 )
 from labbook_bilinear.images import Images
-from labbook_bilinear.loading import config_of, load_images, load_model
+from labbook_bilinear.loading import load_images, load_model
 from labbook_bilinear.masks import mask_outcomes, permuted, unit_masks
 from labbook_bilinear.model import BilinearMLP, model_input
 from labbook_bilinear.network import Network
@@ -63,13 +64,14 @@ def robustness(run: Run) -> None:
     """Record the share of test images that each attack never fools, and that neither does."""
     config = config_of(run)
     network = Network.of(_model(run)).folded()
-    batches = _images(run, "holdout").batches
+    test = _images(run, "holdout")
     attacks = {
         "fgsm": (config.test_fgsm_eps or config.eps, 1),
         "pgd": (config.test_pgd_eps or config.eps, config.attack_steps),
     }
+    # Large batches, since they shrink as their images are fooled.
     robust = {
-        name: torch.cat([survivors(network, *batch, eps, steps) for batch in batches()])
+        name: torch.cat([survivors(network, *batch, eps, steps) for batch in test.batches(4)])
         for name, (eps, steps) in attacks.items()
     }
     robust["worst"] = robust["fgsm"] & robust["pgd"]

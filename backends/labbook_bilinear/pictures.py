@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from labbook.backend import StoredRun
 from labbook.style import new_figure
+from labbook_bilinear.config import config_of
 from labbook_bilinear.drawing import (
     check_option,
     check_panels,
@@ -33,7 +34,7 @@ def eigenvectors(run: StoredRun, classes: str, top: int) -> Figure:
     """A grid of classes against eigenvectors, and for colour images against channels too."""
     stored, names = stored_arrays(run, "spectrum"), class_names(run)
     labels = chosen_classes(classes, names) if classes else stored["classes"].tolist()
-    check_option("top", top, 1, min(20, run.config.model_dump()["hidden"] // 2))
+    check_option("top", top, 1, min(20, config_of(run).hidden // 2))
     views = VIEWS[stored["patterns"].shape[3]]
     kinds = [(side, rank, view) for side in (0, 1) for rank in range(top) for view in views]
     check_panels(len(labels) * len(kinds))

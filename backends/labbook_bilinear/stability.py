@@ -1,6 +1,5 @@
 """How alike the eigenvectors of runs are that differ only in seed, or in seed and width."""
 
-from collections import defaultdict
 from itertools import product
 from typing import Any
 
@@ -12,19 +11,22 @@ from torch import Tensor
 
 from labbook.backend import Run, StoredRun
 from labbook.errors import NotApplicable
+from labbook_bilinear.config import config_of
 from labbook_bilinear.decomposition import Decomposition
-from labbook_bilinear.loading import config_of, load_model
+from labbook_bilinear.loading import load_model
+from labbook_bilinear.peers import comparable, no_peers
 from labbook_bilinear.summary import SIGNS
 
 RANKS = 20
 RESULT_RANKS = 3
 """Ranks that become results. The arrays hold all."""
 LEVEL = 0.9
-FREE = {"seed", "hidden", "data", "test_fgsm_eps", "test_pgd_eps"}
-"""Peers share their data, whatever its name, and test radii don't touch the weights."""
-CACHE_BYTES = 2**29
+CACHE_BYTES = 2**30
 
-_cache: dict[str, Tensor] = {}
+Keyed = tuple[str, StoredRun]
+"""A run with its checkpoint's hash. What all runs of a sweep ask for is kept under those."""
+_known_directions: dict[str, Tensor] = {}
+_known_cosines: dict[frozenset[str], NDArray[Any]] = {}
 
 
 def stability(run: Run) -> None:
@@ -32,32 +34,20 @@ def stability(run: Run) -> None:
     config = config_of(run)
     groups = comparable(run)
     if not any(seed != config.seed for seeds in groups.values() for seed in seeds):
-        raise NotApplicable(
-            "No other run in its sweeps differs from it only in seed and width. Make some with: "
-            f"labbook sweep bilinear --from {run.id} --name stability --seeds 5"
-        )
-    own = {seed: directions_of(each) for seed, each in groups[config.hidden].items()}
+        raise NotApplicable(no_peers(run))
+    own = _keyed(groups[config.hidden])
     for width, members in groups.items():
-        others = {seed: directions_of(each) for seed, each in members.items()}
+        others = _keyed(members)
         # Runs of one seed share their batches, even at different widths.
         seeds = [pair for pair in product(own, others) if pair[0] != pair[1]]
         if not seeds:
             continue
-        cosines = np.stack([mean_cosines(own[first], others[second]) for first, second in seeds])
-        run.array(f"stability/{width}", jackknife(cosines, np.array(seeds)).astype(np.float16))
+        cosines = np.stack([_cosines(own[first], others[second]) for first, second in seeds])
+        estimate = jackknife(cosines, np.array(seeds))
+        run.array(f"stability/{width}", estimate.astype(np.float16))
         mine = cosines[[first == config.seed for first, _ in seeds]]
         if len(mine):
-            _record(run, width, _mean(mine))
-
-
-def comparable(run: StoredRun) -> dict[int, dict[int, StoredRun]]:
-    """The run and the peers that were trained as it was, by width and seed: one of each."""
-    recipe = run.config.model_dump(exclude=FREE)
-    groups: dict[int, dict[int, StoredRun]] = defaultdict(dict)
-    for each in [*run.peers(), run]:
-        if each.config.model_dump(exclude=FREE) == recipe:
-            groups[config_of(each).hidden][each.config.seed] = each
-    return groups
+            _record(run, width, _mean(mine), estimate[1, 1])
 
 
 def directions(found: Decomposition) -> Tensor:
@@ -71,17 +61,6 @@ def directions(found: Decomposition) -> Tensor:
         patterns[end.values * sign <= 0] = torch.nan
         units[index, : patterns.shape[1]] = patterns.transpose(0, 1)
     return units
-
-
-def directions_of(run: StoredRun) -> Tensor:
-    """A run's `directions`. They are kept by checkpoint, since every peer asks for them."""
-    key = run.checkpoints().get("final", run.id)
-    if key not in _cache:
-        units = directions(load_model(run).decompose())
-        while _cache and sum(each.nbytes for each in _cache.values()) > CACHE_BYTES:
-            _cache.popitem()
-        _cache[key] = units
-    return _cache[key]
 
 
 def mean_cosines(first: Tensor, second: Tensor) -> NDArray[Any]:
@@ -105,12 +84,31 @@ def jackknife(values: NDArray[Any], seeds: NDArray[Any]) -> NDArray[Any]:
     return np.stack([mean, stdtrit(count - 1, (1 + LEVEL) / 2) * error])
 
 
+def _keyed(members: dict[int, StoredRun]) -> dict[int, Keyed]:
+    return {seed: (run.checkpoints()["final"], run) for seed, run in members.items()}
+
+
+def _cosines(first: Keyed, second: Keyed) -> NDArray[Any]:
+    key = frozenset([first[0], second[0]])
+    if key not in _known_cosines:
+        _known_cosines[key] = mean_cosines(_directions(*first), _directions(*second))
+    return _known_cosines[key]
+
+
+def _directions(key: str, run: StoredRun) -> Tensor:
+    if key not in _known_directions:
+        while sum(each.nbytes for each in _known_directions.values()) > CACHE_BYTES:
+            del _known_directions[next(iter(_known_directions))]
+        _known_directions[key] = directions(load_model(run).decompose())
+    return _known_directions[key]
+
+
 def _mean(values: NDArray[Any]) -> NDArray[Any]:
     """The mean over the first axis of what is not NaN. Unlike numpy's, it never warns."""
     return torch.from_numpy(values).nanmean(0).numpy()
 
 
-def _record(run: Run, width: int, cosines: NDArray[Any]) -> None:
+def _record(run: Run, width: int, cosines: NDArray[Any], margin: NDArray[Any]) -> None:
     signed, absolute = cosines
     if width != config_of(run).hidden:
         run.result(cross_width_cosine=float(absolute[0, 0]), at={"other_width": width})
@@ -120,5 +118,7 @@ def _record(run: Run, width: int, cosines: NDArray[Any]) -> None:
             run.result(
                 signed_cosine=float(signed[index, rank]),
                 absolute_cosine=float(absolute[index, rank]),
+                absolute_cosine_margin=float(margin[index, rank]),
                 at={"sign": sign, "rank": rank + 1},
+                reason="an interval needs three seeds",
             )

@@ -70,4 +70,5 @@ def outermost(
 def to_unit_peak(patterns: NDArray[Any]) -> NDArray[Any]:
     """Flat patterns, each scaled so that its largest magnitude is 1."""
     peak = np.abs(patterns).max(-1, keepdims=True)
-    return patterns / np.where(peak > 0, peak, 1)
+    scaled: NDArray[Any] = patterns / np.where(peak > 0, peak, 1)
+    return scaled

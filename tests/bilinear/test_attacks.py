@@ -70,7 +70,8 @@ def test_attacks_stay_in_the_ball_and_in_the_unit_box(make_model, batch, dtype, 
 
 
 @pytest.mark.parametrize("eps", [0.005, 0.02, 0.5])
-def test_survivors_are_right_at_every_iterate(make_model, batch, eps):
+def test_survivors_are_right_at_every_iterate(make_model, batch, eps, monkeypatch):
+    monkeypatch.setattr("labbook_bilinear.attacks.GRAIN", 5)
     model, pixels = make_model().float(), batch[0]
     labels = model(pixels).argmax(1)
     labels[:8] = (labels[:8] + 1) % 4

@@ -103,8 +103,9 @@ def test_each_attack_can_be_tested_at_its_own_radius(train, value):
     assert value(run, "robust_accuracy", attack="pgd") < 0.05
 
 
-def test_masks_beat_their_permuted_control(train, value):
-    run = train("--measures", "masks", "--hidden", 40, "--noise", 0, "--epochs", 2)
+def test_masks_beat_their_permuted_control(train, value, make_data):
+    data = make_data("bilinear-ten", classes=10, side=20, train=400)
+    run = train("--data", data, "--measures", "masks", "--hidden", 128, "--lr", 0.001)
     mask, control = (
         value(run, "mask_target_rate", mask=kind, space="hidden", pixels="all", std=0.3)
         for kind in ("dual", "permuted")

@@ -61,8 +61,10 @@ def test_a_sweep_compares_only_runs_that_differ_in_seed_and_width(cli, quick, st
     pairs = torch.cat([cosine((0, 16, a), (0, 16, b)) for a, b in combinations(range(3), 2)])
     mean = stored(run).arrays("stability/")["stability/16"][0, 1, 0, 0]
     assert mean == pytest.approx(pairs.abs().mean().item(), abs=1e-3)
-    (line, _) = stored(run).config.similarity(stored(run)).axes[1].lines[::-1]
-    assert line.get_ydata()[0] == mean
+    assert 0 < value(run, "absolute_cosine_margin", **top) < 1
+    _, within, against = stored(run).config.similarity(stored(run)).axes
+    assert within.lines[1].get_ydata()[0] == against.lines[1].get_ydata()[0] == mean
+    assert within.lines[0].get_ydata()[0] != against.lines[0].get_ydata()[0]
 
 
 def test_a_repeat_of_one_seed_is_no_peer(cli, quick):
