@@ -51,11 +51,11 @@ def step_seconds(db, vit, peer_python, clock=time.perf_counter):
     peer = [peer_python, __file__, "--saelens", clock.__name__]
     theirs = subprocess.run(peer, check=True, capture_output=True, text=True).stdout
     return json.loads(theirs.splitlines()[-1]) | {
-        "labbook relu": ours(1500),
-        "labbook relu, float32": ours(1500, "--precision", "fp32"),
+        "labbook relu": ours(1000),
+        "labbook relu, float32": ours(1000, "--precision", "fp32"),
         "labbook relu, paper preset (never sparse)": ours(300, "--preset", "paper"),
         "labbook relu, paper preset, bf16": ours(300, "--preset", "paper", "--precision", "auto"),
-        "labbook topk": ours(1500, "--arch", "topk", "--k", K),
+        "labbook topk": ours(1000, "--arch", "topk", "--k", K),
     }
 
 

@@ -11,6 +11,7 @@ from labbook.backend import StoredRun
 from labbook_sae import cache
 from labbook_sae.spec import POSITIONS, Tokens
 from labbook_vit import Vit
+from labbook_vit.inputs import augmented
 from labbook_vit.model import VisionTransformer
 from labbook_vit.trained import load_images, load_model, preprocess
 
@@ -26,9 +27,9 @@ class Activations:
     def __init__(self, vit: StoredRun, device: torch.device, progress: Progress = range) -> None:
         self.vit, self.device, self.progress = vit, device, progress
         self.images = load_images(vit)
-        config = cast(Vit, vit.config)
-        self.width, self.depth = config.width, config.depth
-        self.length = 1 + (self.images.images.shape[-1] // config.patch) ** 2
+        self.config = cast(Vit, vit.config)
+        self.width, self.depth = self.config.width, self.config.depth
+        self.length = 1 + (self.config.image_size // self.config.patch) ** 2
         self.batch = max(1, (CPU_TOKENS if device.type == "cpu" else GPU_TOKENS) // self.length)
         self.sha256 = vit.checkpoints()["final"]
 
@@ -44,8 +45,12 @@ class Activations:
 
     def inputs(self, indices: Iterable[int], views: torch.Generator | None = None) -> Tensor:
         """Some images, as the model takes them."""
-        pixels = torch.from_numpy(self.images.images[list(indices)])
-        return preprocess(self.vit, pixels.to(self.device), views)
+        pixels = torch.from_numpy(self.images.images[list(indices)]).to(self.device)
+        if views is None:
+            return preprocess(self.vit, pixels)
+        # Without any augmentation, every view of an image would be the same.
+        at_least = {"augment": "light"} if self.config.augment == "none" else {}
+        return augmented(self.config.model_copy(update=at_least), pixels, views)
 
     def residuals(self, split: str, layer: int, tokens: Tokens, view: int = 0) -> Iterator[Tensor]:
         """Batches [images, tokens, width]. View 0 is the plain images; the rest are augmented."""
@@ -108,10 +113,10 @@ class Activations:
     def _cached(
         self, split: str, name: str, compute: cache.Pass, *variant: object
     ) -> Iterator[Tensor]:
-        indices, config = self.images.split(split), self.vit.config
+        indices = self.images.split(split)
         assert self.vit.data is not None
         key = cache.key_of(
-            (self.sha256, config.version, config.model_dump()),
+            (self.sha256, self.config.version, self.config.model_dump()),
             (self.vit.data.fingerprint, indices.tobytes(), variant),
             (self.device.type, self.batch, str(torch.__version__)),
         )

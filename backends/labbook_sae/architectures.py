@@ -18,8 +18,8 @@ THRESHOLD_RATE = 0.1
 lags behind a short run."""
 NESTED = (16, 4, 1)
 """Matryoshka's dictionaries: the first sixteenth of the features, the first quarter, and all."""
-JUMP_START = 0.5
-JUMP_BANDWIDTH = 1.0
+JUMP_START, JUMP_BANDWIDTH = 0.2, 1.0
+"""For inputs of unit spread. A feature that starts below its threshold everywhere may stay so."""
 
 
 class Relu(Autoencoder):
@@ -124,7 +124,7 @@ class TopK(Autoencoder):
     def auxk(self, projection: Projection, residual: Tensor, batch: Batch) -> Tensor:
         """How badly the strongest idle features explain what the others have left."""
         idle = self.idle >= IDLE_VECTORS
-        if idle.device.type == "cpu" and not idle.any():  # elsewhere, asking would cost a wait
+        if idle.is_cpu and not idle.any():  # elsewhere, asking would cost a wait
             return residual.new_zeros([])
         count = min(self.spec.width // 2, self.spec.features)
         barred = torch.where(idle, 0.0, -torch.inf).to(batch.dtype)

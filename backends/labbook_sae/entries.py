@@ -33,7 +33,7 @@ class Projection:
 
     def above(self, floor: Tensor | None = None) -> "Dense | Sparse":
         """At least the entries above zero, or above a `floor` for each feature."""
-        if self.pre.device.type != "cpu":  # counting them would make the host wait
+        if not self.pre.is_cpu:  # counting them would make the host wait
             return Dense(self)
         margin = self.pre if floor is None else self.pre - floor.detach().to(self.pre.dtype)
         # A float is positive exactly when its bits are, and numpy compares integers faster.
@@ -114,7 +114,7 @@ def _starts(ascending: Tensor, count: int) -> Tensor:
 
 def _order(columns: Tensor, count: int) -> Tensor:
     """The stable order of numbers under `count`. For 16-bit ones numpy has a radix sort."""
-    if columns.device.type != "cpu":
+    if not columns.is_cpu:
         return columns.argsort(stable=True)
     return torch.from_numpy(columns.numpy().astype(np.min_scalar_type(count)).argsort(stable=True))
 
@@ -177,9 +177,19 @@ def largest(matrix: Tensor, k: int) -> Tensor:
     rows, columns = matrix.shape
     size = max(n for n in range(1, math.isqrt(columns // k) + 1) if columns % n == 0)
     groups = columns // size
-    best = matrix.view(rows, size, groups).amax(1).float().topk(k, sorted=False).indices
+    best = _top(matrix.view(rows, size, groups).amax(1), k)
     members = torch.arange(0, columns, groups, device=matrix.device)
     starts = torch.arange(0, rows * columns, columns, device=matrix.device)
     candidates = ((starts[:, None] + best)[:, None] + members[:, None]).flatten(1)
-    chosen = matrix.take(candidates).float().topk(k, sorted=False).indices
-    return candidates.gather(1, chosen).sort().values.flatten()
+    return _ascending(candidates.gather(1, _top(matrix.take(candidates), k))).flatten()
+
+
+def _top(matrix: Tensor, k: int) -> Tensor:
+    """The columns of each row's `k` largest entries. numpy selects and sorts with SIMD."""
+    if not matrix.is_cpu:
+        return matrix.topk(k, sorted=False).indices
+    return torch.from_numpy(np.argpartition(matrix.float().numpy(), -k)[:, -k:])
+
+
+def _ascending(matrix: Tensor) -> Tensor:
+    return torch.from_numpy(np.sort(matrix.numpy())) if matrix.is_cpu else matrix.sort().values

@@ -12,7 +12,7 @@ from labbook_vision.config import MAX_BATCH, VisionBackend
 from labbook_vision.data import identify
 from labbook_vit import Vit
 
-PENALTIES: dict[Arch, float] = {"relu": 1.0, "gated": 1.0, "jumprelu": 1.0}
+PENALTIES: dict[Arch, float] = {"relu": 1.0, "gated": 1.0, "jumprelu": 0.1}
 """The default --l1 of the architectures that take one. The others take --k."""
 DEFAULT_K = 32
 MAX_WEIGHTS = 2**29
@@ -55,12 +55,12 @@ class Settings(VisionBackend):
     expansion: int = Field(20, ge=1, le=1024)
     """Features per dimension of the residual stream."""
     l1: float | None = Field(None, ge=0, le=1e6)
-    """Weight of the sparsity penalty: on L1, or for jumprelu on L0. Default: 1."""
+    """Weight of the sparsity penalty: on L1 (default 1), or for jumprelu on L0 (default 0.1)."""
     k: int | None = Field(None, ge=1)
     """Active features per vector. Default: 32, or a quarter of the width if that is less."""
-    steps: int = Field(1500, ge=1, le=10**9)
+    steps: int = Field(1000, ge=1, le=10**9)
     """Training steps."""
-    lr: float = Field(2e-3, gt=0, le=1)
+    lr: float = Field(4e-3, gt=0, le=1)
     """Adam's peak learning rate, which then falls as a cosine."""
     warmup_steps: int = Field(100, ge=0, le=10**9)
     """Steps over which the learning rate rises."""
@@ -126,9 +126,4 @@ class Settings(VisionBackend):
             raise UsageError(
                 f"{features:,} features of width {vit.width} in batches of {self.batch} are past "
                 "the size limit. Lower --expansion or --batch."
-            )
-        if self.views and vit.augment == "none":
-            raise UsageError(
-                f"ViT {parent} was trained with --augment none, so all its views of an image are "
-                "the same. Leave out --views."
             )

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 CURVE_POINTS = 12
 MEDIAN_SAMPLE = 1000
+TIED_GAIN = 0.1
+"""A tied encoder starts short, or half of all features would each rebuild part of the input."""
 PENALTY_WARMUP = 0.05
 """The share of a scale-free run over which the sparsity penalty rises from zero."""
 
@@ -96,9 +98,6 @@ def initial(
     points = sample if config.bias_init == "raw" else normalize(sample)[0]
     sae.b_dec.data = geometric_median(points) / unit
     return sae
-
-
-TIED_GAIN = 0.1
 
 
 def make_batch(config: Settings, x: Tensor, unit: float, step: int, dtype: torch.dtype) -> Batch:

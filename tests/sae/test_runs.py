@@ -47,12 +47,11 @@ def test_mistakes_are_refused_before_training(cli, vit, other_data, flags, messa
 
 
 def test_the_parent_is_the_newest_vit_that_fits(cli, train_sae, vit, vit_flags):
-    flags = [*vit_flags, "--depth", 1, "--epochs", 1, "--augment", "none", "--json"]
+    flags = [*vit_flags, "--depth", 1, "--epochs", 1, "--json"]
     shallow = cli("run", "vit", *flags).json["id"]
     run = train_sae()
     assert (run.parent.id, run.config.layer) == (shallow, 0)
     assert train_sae("--layer", 2).parent.id == vit.id
-    assert "--augment none" in cli("run", "sae", "--parent", shallow, "--views", 1, code=2).stderr
 
 
 def test_prepare_needs_no_weights_and_is_stable(vit):
