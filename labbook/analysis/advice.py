@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, get_args
 
 from labbook import plugins
+from labbook.analysis.columns import order
 from labbook.analysis.findings import Findings, Test
 from labbook.analysis.snapshot import Lineage, Snapshot
 from labbook.analysis.subjects import Unrecorded
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
     Backends = dict[str, type[Backend]]
 
-SEEDS = {"mannwhitney": 5, "kruskal": 5, "kendall": 5, "wilcoxon": 6}
+SEEDS = {"mannwhitney": 5, "kruskal": 5, "kendall": 6, "wilcoxon": 6}
 """Enough for a p below 0.05 between two levels."""
 ENOUGH = {"mannwhitney": "4 v 4", "kruskal": "4 in each", "kendall": "5 or 6", "wilcoxon": "6"}
 
@@ -52,19 +53,17 @@ def unrecorded(
     backends = _backends()
     prefix, _, name = metric.rpartition(".")
     owners = [b for b, kind in backends.items() if name in kind.reports and prefix in ("", b)]
+    reported = {each for kind in backends.values() for each in kind.reports}
     if not owners:
-        if "Did you mean" in str(error) or "[" in metric:
-            raise error
-        reported = {each for kind in backends.values() for each in kind.reports}
-        hinted = unknown("result", metric, reported)
-        raise hinted if "Did you mean" in str(hinted) else error
+        near = get_close_matches(metric, reported) and "Did you mean" not in str(error)
+        raise unknown("result", metric, reported) if near else error
     chains = [_chain(owner, backends) for owner in owners]
     fitting = [chain for chain in chains if _owner(chain, factor, backends) is not None] or chains
     present = {lineage.backend for lineage in snapshot.lineages}
     chain = max(fitting, key=lambda names: len(present.intersection(names)))
     fields = {field for each in chain for field in backends[each].model_fields}
-    if _owner(chain, factor, backends) is None and get_close_matches(factor, fields - {factor}):
-        raise unknown("column", factor, fields)  # any other name may be a coordinate or a result
+    if _field(factor) not in fields | reported and get_close_matches(factor, fields):
+        raise unknown("column", factor, fields)  # any other name may be a coordinate
     notes = [f"Nothing to test yet: no {chain[-1]} run has {metric}."]
     if any(run.backend == chain[-1] for run in _finished(snapshot)):
         notes.append("`labbook eval RUN|SWEEP` computes measures that finished runs lack.")
@@ -111,21 +110,26 @@ def _commands(
     snapshot: Snapshot, chain: list[str], factor: str, test: str, backends: Backends
 ) -> list[str]:
     """A sweep of the factor's owner around its newest run, and sweeps of children on that."""
-    if (owner := _owner(chain, factor, backends)) is None:
-        return []
-    field = _field(factor)
+    owner = _owner(chain, factor, backends)
     done = [run for run in _finished(snapshot) if not run.imported]
-    own = [run for run in done if run.backend == owner]
-    config = own[-1].params if own else {}
-    used = [run.params.get(field) for run in reversed(own)]
-    if len(levels := _levels(backends[owner], field, config, used)) < 2:
+    own = [run for run in done if run.backend == (owner or chain[0])]
+    if owner is None:  # for a correlation, seeds alone make results vary
+        owner, field, flags = chain[0], "seeds", []
+        enough = test == "kendall"
+    else:
+        field = _field(factor)
+        used = [run.params.get(field) for run in reversed(own)]
+        levels = _levels(backends[owner], field, own[-1].params if own else {}, used)
+        flags = [f"--{field.replace('_', '-')}", ",".join(levels)]
+        enough = len(levels) == 2
+    if not enough:
         return []
     names = (field, *(f"{field}-{i}" for i in range(2, len(snapshot.sweeps) + 2)))
     name = next(each for each in names if each not in snapshot.sweeps)
     position, present = chain.index(owner), {run.backend for run in done}
     commands = [["run", ancestor] for ancestor in chain[:position] if ancestor not in present]
     commands.append(["sweep", owner, "--name", name, *(["--from", own[-1].id] if own else [])])
-    commands[-1] += [f"--{field.replace('_', '-')}", ",".join(levels), "--seeds", str(SEEDS[test])]
+    commands[-1] += [*flags, "--seeds", str(SEEDS[test])]
     for child in chain[position + 1 :]:
         commands.append(["sweep", child, "--name", f"{name}-{child}", "--parent", name])
         name = f"{name}-{child}"
@@ -162,4 +166,4 @@ def _levels(
         with suppress(ValueError, LabbookError):
             backend.model_validate({**config, field: candidate})
             accepted.append(candidate)
-    return [setting(each) for each in sorted(accepted[:2])]
+    return [setting(each) for each in sorted(accepted[:2], key=order)]

@@ -58,8 +58,13 @@ def associated(first: Sequence[Any], second: Sequence[Any]) -> bool:
         return True
     if not all(isinstance(value, int | float) and not absent(value) for value in [*rows, *columns]):
         return False
-    ranks = [stats.rankdata([float(value) for value in each]).tolist() for each in (first, second)]
-    return statistics.correlation(*ranks) ** 2 - 1 / (n - 1) >= RANK_SHARE
+    return statistics.correlation(_ranks(first), _ranks(second)) ** 2 - 1 / (n - 1) >= RANK_SHARE
+
+
+def _ranks(values: Sequence[float]) -> list[float]:
+    """By way of positions, since a parameter can be an integer that numpy can't hold."""
+    position = {value: index for index, value in enumerate(sorted(set(values)))}
+    return list(stats.rankdata([position[value] for value in values]))
 
 
 def matching(rows: Sequence[Row], cell: Cell) -> list[Column]:

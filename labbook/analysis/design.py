@@ -27,6 +27,10 @@ class Source:
         plural = "s" * (len(self.sweeps) > 1)
         return f"sweep{plural} {series(self.sweeps)}" if self.sweeps else self.unnamed
 
+    @property
+    def of(self) -> str:
+        return f" of {self.words}" if self.sweeps else ""
+
 
 @dataclass
 class Cell:
@@ -122,7 +126,7 @@ class Builder:
         apart = [c.label for i, c in enumerate(strata) if len({key[i] for key in cells}) > 1]
         self.notes += [_untested_note(source, why, rows, apart) for why, rows in untested.items()]
         rest = by_reason(each for each in missed if id(each) not in told)
-        self.notes += wording.left_out(rest, f" of {source.words}")
+        self.notes += wording.left_out(rest, source.of)
 
     def _family(self, population: Population, source: Source, at: dict[str, Any]) -> Family:
         sweep = ",".join(source.sweeps) or None
@@ -218,7 +222,7 @@ def _idle_note(rows: Sequence[Row], factor: Column, population: Population) -> s
 
 def _untested_note(source: Source, why: str, rows: Sequence[Row], apart: Sequence[str]) -> str:
     ids = run_ids(rows)
-    note = f"No test for {counted(len(ids), 'run')} of {source.words} ({series(ids, 3)}): {why}."
+    note = f"No test for {counted(len(ids), 'run')}{source.of} ({series(ids, 3)}): {why}."
     if apart:
         note += f" Runs are compared at equal {series(apart)}; --over NAME averages over one."
     return note

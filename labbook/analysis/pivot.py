@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from labbook.analysis import wording
-from labbook.analysis.columns import order_all
+from labbook.analysis.columns import absent, order_all
 from labbook.analysis.summary import Group, Summary
 from labbook.analysis.units import grouped
 from labbook.errors import UsageError
-from labbook.formats import Figures, Table, series, setting
+from labbook.formats import Figures, Table, counted, series, setting
 
 MAX_COLUMNS = 500
 
@@ -23,33 +23,34 @@ def pivot(summary: Summary, across: Sequence[str] = (), digits: int = 4) -> Tabl
     columns = grouped(groups, lambda group: (metrics.index(group.metric), *_key(group, across)))
     if len(columns) > MAX_COLUMNS:
         raise UsageError(f"That makes over {MAX_COLUMNS} columns. Move a name to --rows.")
-    keys = sorted(columns, key=order_all)
-    headings = []
-    for index, *levels in keys:
-        place = wording.place(dict(zip(across, levels, strict=True)))
-        headings.append(
-            ", ".join(filter(None, [metrics[index] * (len(metrics) > 1 or not place), place]))
-        )
+    ordered = [columns[key] for key in sorted(columns, key=order_all)]
+    headings = [_heading(column[0], across, len(metrics) > 1) for column in ordered]
     same_n = len({group.n for group in groups}) == 1
-    cells = [{_key(g, down): _cell(g, digits, same_n) for g in columns[key]} for key in keys]
+    cells = [{_key(g, down): _cell(g, digits, same_n) for g in column} for column in ordered]
     rows = [
         [*_labels(members[0], down), *(column.get(key) for column in cells)]
         for key, members in grouped(groups, lambda group: _key(group, down)).items()
     ]
-    place = wording.place(summary.common, summary.synthetic and "data" not in down).strip()
-    title = (
-        f"{summary.centre.capitalize()} {series(metrics, 8)} [95% interval]"
-        + f": {place}" * bool(place)
-    )
-    units = " or ".join(dict.fromkeys(group.unit for group in groups))
-    size = (
-        f"n = {groups[0].n} {units} run{'s' * (groups[0].n > 1)} in each cell."
-        if same_n
-        else f"n counts {units} runs."
-    )
-    if any(group.low != group.low for group in groups):
-        size += f" An interval needs {2 if summary.centre == 'mean' else 6} finite values."
-    return Table([*down, *headings], rows, title, [size, *summary.notes], keys=len(down))
+    title = f"{summary.centre.capitalize()} {series(metrics, 8)} [95% interval]"
+    if place := wording.place(summary.common, summary.synthetic and "data" not in [*down, *across]):
+        title += f": {place.strip()}"
+    notes = [_sizes(summary, same_n), *summary.notes]
+    return Table([*down, *headings], rows, title, notes, keys=len(down))
+
+
+def _heading(group: Group, across: Sequence[str], name_metric: bool) -> str:
+    at = dict(zip(across, _key(group, across), strict=True))
+    place = wording.place(at, group.synthetic and "data" in across)
+    return f"{group.metric}, {place}" if name_metric and place else place or group.metric
+
+
+def _sizes(summary: Summary, same_n: bool) -> str:
+    groups = summary.groups
+    runs = " or ".join(dict.fromkeys(group.unit for group in groups)) + " run"
+    words = f"n = {counted(groups[0].n, runs)} in each cell." if same_n else f"n counts {runs}s."
+    if any(absent(group.low) for group in groups):
+        words += f" An interval needs {2 if summary.centre == 'mean' else 6} finite values."
+    return words
 
 
 def _key(group: Group, names: Sequence[str]) -> tuple[Any, ...]:

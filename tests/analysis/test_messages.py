@@ -170,3 +170,10 @@ def test_an_unset_parameter_does_not_hide_a_coordinate_in_silence(lab, cli):
     lab.save()
     assert "--where at.k" in cli("table", "--metric", "drop", "--where", "k = 5", code=2).stderr
     assert cli("table", "--metric", "drop", "--where", "at.k = 5", "--json").json[0]["mean"] == 0.5
+
+
+def test_a_correlation_of_results_needs_only_seeds(lab, cli):
+    vit = lab.run("vit", {"accuracy": 0.9})
+    lab.save()
+    shown = cli("stats", "kendall", "--x", "accuracy", "--y", "dead").stdout
+    assert f"labbook sweep vit --name seeds --from {vit.id} --seeds 6\n" in shown
