@@ -1,7 +1,7 @@
 """The ViT's forward and backward passes written out by hand, for the CPU.
 
 They compute what `model.py` and autograd do, with less work between the matrix products: weights
-arrive already cast, gradients go straight into a buffer, and attention is plain products, which
+arrive already cast, no graph is built, heads are copied once each way, and attention is plain products, which
 a CPU differentiates several times as fast as the fused kernel. The residual stream, LayerNorm
 and the loss stay in float32. Names are the model's; `d_x` is the loss's gradient by `x`.
 """
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from labbook_vision.products import linear
+from labbook_vision.products import linear, softmax
 from labbook_vit.model import NORM_EPS, patches
 from labbook_vit.shape import Shape
 
@@ -18,12 +18,11 @@ aten = torch.ops.aten
 
 
 class Backprop:
-    """One thread's passes over micro-batches, with the gradient in `flat`."""
+    """One thread's passes over micro-batches, which leave the gradient in `grads`."""
 
     def __init__(self, shape: Shape, weights: dict[str, Tensor], dtype: torch.dtype) -> None:
         self.shape, self.weights, self.dtype = shape, weights, dtype
-        self.flat = torch.empty(sum(each.numel() for each in weights.values()), dtype=dtype)
-        self.grads = views_like(weights, self.flat)
+        self.grads: dict[str, Tensor] = {}
         # Each pass replaces these one by one, so the allocator keeps reusing the same memory.
         self.saved: dict[str, tuple[Tensor, ...]] = {}
 
@@ -44,7 +43,7 @@ class Backprop:
         return self.linear("head", self.norm("norm", x))[:, 0].float()
 
     def backward(self, d_logits: Tensor, masks: Tensor | None = None) -> None:
-        """Overwrite `flat` with the gradient for the last forward pass."""
+        """Compute the gradient for the last forward pass."""
         d_x = self.d_norm("norm", self.d_linear("head", d_logits[:, None].to(self.dtype)))
         for index in reversed(range(self.shape.depth)):
             name = f"blocks.{index}"
@@ -54,9 +53,8 @@ class Backprop:
             d_input = self.d_norm(f"{name}.norm1", self.d_attention(f"{name}.attn", d_branch))
             d_input[:, : d_x.shape[1]].add_(d_x)
             d_x = d_input
-        d_positions = d_x.sum(0, keepdim=True)
-        self.grads["pos_embed"].copy_(d_positions)
-        self.grads["cls_token"].copy_(d_positions[:, :1])
+        self.grads["pos_embed"] = d_x.sum(0, keepdim=True)
+        self.grads["cls_token"] = self.grads["pos_embed"][:, :1]
         self.d_weights("patch_embed.proj", d_x[:, 1:].to(self.dtype))
 
     def linear(self, name: str, x: Tensor) -> Tensor:
@@ -65,8 +63,8 @@ class Backprop:
 
     def d_weights(self, name: str, d_y: Tensor) -> None:
         x, d_y = self.saved[name][0].flatten(0, 1), d_y.flatten(0, 1)
-        self.grads[f"{name}.weight"].flatten(1).copy_(linear(d_y.T, x.T))
-        torch.sum(d_y, 0, out=self.grads[f"{name}.bias"])
+        self.grads[f"{name}.weight"] = linear(d_y.T, x.T).view_as(self.weights[f"{name}.weight"])
+        self.grads[f"{name}.bias"] = d_y.sum(0)
 
     def d_linear(self, name: str, d_y: Tensor) -> Tensor:
         self.d_weights(name, d_y)
@@ -83,9 +81,7 @@ class Backprop:
         found: tuple[Tensor, ...] = aten.native_layer_norm_backward.default(
             d_y.float(), x, x.shape[2:], *rest, [True, True, True]
         )
-        d_x, d_weight, d_bias = found
-        self.grads[f"{name}.weight"].copy_(d_weight)
-        self.grads[f"{name}.bias"].copy_(d_bias)
+        d_x, self.grads[f"{name}.weight"], self.grads[f"{name}.bias"] = found
         return d_x
 
     def mlp(self, name: str, x: Tensor) -> Tensor:
@@ -101,7 +97,7 @@ class Backprop:
         qkv = self.linear(f"{name}.qkv", x).unflatten(2, (3, self.shape.heads, -1))
         q, k, v = qkv.permute(2, 0, 3, 1, 4).contiguous()  # each [batch, heads, tokens, d]
         q = q[:, :, :queries].mul_(q.shape[3] ** -0.5).contiguous()
-        shares = (q @ k.mT).softmax(3)
+        shares = softmax(q @ k.mT)
         self.saved[name] = q, k, v, shares
         return self.linear(f"{name}.proj", (shares @ v).transpose(1, 2).flatten(2))
 
@@ -110,7 +106,7 @@ class Backprop:
         batch, heads, tokens, d = k.shape
         d_mixed = self.d_linear(f"{name}.proj", d_y).unflatten(2, (heads, d))
         d_mixed = d_mixed.transpose(1, 2).contiguous()
-        d_scores = aten._softmax_backward_data.default(d_mixed @ v.mT, shares, 3, self.dtype)
+        d_scores = d_softmax(d_mixed @ v.mT, shares)
         d_qkv = k.new_empty(batch, tokens, 3, heads, d)
         d_q, d_k, d_v = d_qkv.permute(2, 0, 3, 1, 4)
         torch.mul(d_scores @ k, d**-0.5, out=d_q[:, :, : q.shape[2]])
@@ -120,15 +116,14 @@ class Backprop:
         return self.d_linear(f"{name}.qkv", d_qkv.flatten(2))
 
 
+def d_softmax(d_y: Tensor, y: Tensor) -> Tensor:
+    """The gradient by softmax's input, from its output `y`."""
+    # A bf16 row shorter than one vector of 32 would take torch's slow scalar loop.
+    dtype = torch.float32 if y.shape[-1] < 32 else y.dtype
+    d_x: Tensor = aten._softmax_backward_data.default(d_y.to(dtype), y.to(dtype), -1, dtype)
+    return d_x.to(y.dtype)
+
+
 def dropped(branch: Tensor, masks: Tensor | None, block: int, which: int) -> Tensor:
     """A branch's output, or its gradient, after dropout."""
     return branch if masks is None else branch * masks[block, which, :, : branch.shape[1]]
-
-
-def views_like(tensors: dict[str, Tensor], flat: Tensor) -> dict[str, Tensor]:
-    """Consecutive pieces of `flat`, with the names and shapes of `tensors`."""
-    pieces = flat.split([each.numel() for each in tensors.values()])
-    return {
-        name: piece.view(each.shape)
-        for (name, each), piece in zip(tensors.items(), pieces, strict=True)
-    }

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from labbook_vision.hardware import autocast
-from labbook_vit.backprop import Backprop, views_like
+from labbook_vit.backprop import Backprop
 from labbook_vit.model import VisionTransformer
 from labbook_vit.shape import Shape
 
@@ -101,8 +101,10 @@ class Threaded(Autograd):
             for name, each in self.masters.items()
         }
         self.total = torch.empty(sum(each.numel() for each in self.masters.values()))
-        for name, grad in views_like(self.masters, self.total).items():
-            model.get_parameter(name).grad = grad
+        pieces = self.total.split([each.numel() for each in self.masters.values()])
+        self.grads: dict[str, Tensor] = {}
+        for (name, parameter), piece in zip(model.named_parameters(), pieces, strict=True):
+            parameter.grad = self.grads[name] = piece.view_as(parameter)
 
     def gradient(self, images: Tensor, targets: Tensor, seed: int, clip: float) -> Tensor:
         self._cast_weights()
@@ -129,18 +131,16 @@ class Threaded(Autograd):
         log_p = backprop.forward(images, masks).log_softmax(1)
         backprop.backward((log_p.exp() - targets) / batch, masks)
         loss = -(targets * log_p).sum() / batch
+        totals, own = list(self.grads.values()), [backprop.grads[name] for name in self.grads]
         if before is None:
-            self.total.copy_(backprop.flat)
-            return loss
-        loss += before.result()  # adding in turn makes the sum independent of the threads' pace
-        # In pieces, since torch first makes a float32 copy of the whole of a bf16 operand.
-        for total, own in zip(self.total.split(2**16), backprop.flat.split(2**16), strict=True):
-            total.add_(own)
+            torch._foreach_copy_(totals, own)
+        else:
+            loss += before.result()  # in turn, so that the sum doesn't depend on the threads' pace
+            torch._foreach_add_(totals, own)
         return loss
 
     def _cast_weights(self) -> None:
-        for name, weight in self.weights.items():
-            weight.copy_(self.masters[name])
+        torch._foreach_copy_(list(self.weights.values()), list(self.masters.values()))
 
     def _backprop(self) -> Backprop:
         if not hasattr(self.local, "backprop"):
