@@ -70,7 +70,7 @@ def export(
     """
     book = Book.find(db)
     if to is None and target is not None and Path(target).suffix.lower() in _BY_SUFFIX:
-        target, to = None, Path(target)
+        to, target = Path(target), None
     kind = kind or (_BY_SUFFIX.get(to.suffix.lower()) if to else Kind.JSON if as_json else Kind.CSV)
     if kind is None:
         assert to is not None

@@ -6,7 +6,7 @@ import io
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from labbook.analysis.frame import as_table, own_columns, wide
 from labbook.analysis.snapshot import Node
@@ -15,9 +15,6 @@ from labbook.exchange import lineage
 from labbook.formats import Table, escape_formula, exact
 from labbook.registry import queries
 from labbook.registry.book import Book
-
-if TYPE_CHECKING:
-    from openpyxl.cell import Cell
 
 XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS = 1_048_576, 16_384, 32_767
 
@@ -86,7 +83,7 @@ def to_xlsx(table: Table, title: str) -> bytes:
     return content.getvalue()
 
 
-def _fill(cell: Cell, value: Any) -> None:
+def _fill(cell: Any, value: Any) -> None:
     """Set the type by hand: openpyxl would make "=1+1" a formula, and drop the 17th digit."""
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 

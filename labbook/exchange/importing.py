@@ -163,7 +163,7 @@ def _add_units(batch: Batch, rows: list[Row], layout: Layout, backend: str) -> d
     kind = layout.unit[0]
     if layout.unit[1:] or kind in (backend, "seed", "at") or not BACKEND_NAME.fullmatch(kind):
         kind = "unit" if backend != "unit" else "model"
-    parents = {}
+    parents: dict[int, RunRecord] = {}
     for unit, (first, *_) in zip(units.values(), witnesses, strict=True):
         parent = batch.add(kind, {k: v for k, v in first.params.items() if k in owned}, None)
         parents |= dict.fromkeys((row.line for row in unit), parent)

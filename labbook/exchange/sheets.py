@@ -73,6 +73,7 @@ def read_sheet(path: Path, is_header: IsHeader, encoding: str, sheet_name: str |
             "use `labbook merge`."
         )
     _check_size(path, path.stat().st_size)
+    rows: Iterable[Row]
     if path.suffix.lower() in WORKBOOKS:
         rows = _workbook_rows(path, is_header, sheet_name)
     elif sheet_name is not None:

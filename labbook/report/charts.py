@@ -151,12 +151,13 @@ def _draw_panel(axes: Axes, chart: Chart, panel: Panel, look: Look) -> dict[str,
         _require_positive([y for series in panel.series for y in series.y], "--log-y")
         axes.set_yscale("log")
     is_discrete = chart.kind == "means" and (len(levels) <= FEW_LEVELS or not _numeric(levels))
-    handles = {}
+    handles: dict[str, Artist] = {}
     for position, series in enumerate(panel.series):
         x = np.array([places[each] for each in series.x], dtype=float)
         pen = _pen(chart.labels.index(series.label))
         if chart.kind == "scatter":
-            handles[series.label] = axes.plot(x, series.y, **pen | {"ls": "", "alpha": 0.75})[0]
+            pen |= {"ls": "", "alpha": 0.75}
+            handles[series.label] = axes.plot(x, series.y, **pen)[0]
         elif is_discrete:
             side = (position - (len(panel.series) - 1) / 2) * min(0.08, 0.6 / len(panel.series))
             x = _dodged(axes, x, side, sorted(places.values()))
@@ -187,7 +188,8 @@ def _draw_bars(axes: Axes, x: Any, series: Series, pen: dict[str, Any], joined: 
         axes.plot(*zip(*dots, strict=True), ".", **look)
         axes.update_datalim(dots)
     axes.vlines(x, series.low, series.high, color=pen["color"], lw=1.2)
-    return axes.plot(x, series.y, **pen | ({} if joined else {"ls": ""}), lw=1.2)[0]
+    pen |= {} if joined else {"ls": ""}
+    return axes.plot(x, series.y, **pen, lw=1.2)[0]
 
 
 def _draw_band(axes: Axes, x: Any, series: Series, pen: dict[str, Any]) -> Artist:

@@ -84,7 +84,8 @@ def mean_chart(
 
     Without `by`, each combination of settings gets a line, if the colours suffice.
     """
-    traces, sizes, notes, colours = [], [], [], []
+    traces, sizes, colours = [], [], []
+    notes: list[str] = []
     left_out: list[LeftOut] = []
     for name in listed(names):
         if name not in curves.owners:

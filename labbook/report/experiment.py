@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from labbook.analysis import subjects
-from labbook.analysis.columns import Column, Row
+from labbook.analysis.columns import LAYER, Column, Row
 from labbook.analysis.snapshot import Node
 from labbook.analysis.units import Options, populations, run_ids, split, varies
 from labbook.report.source import Source, by_importance
@@ -41,6 +41,11 @@ class Experiment:
         if any(result in each.results or result in each.params for each in rivals):
             return self.population.catalog.full_name(column)
         return self.population.catalog.labelled(column).label
+
+    @property
+    def questioned(self) -> list[Column]:
+        """Nearly every result differs by layer, which would bury the effects of other factors."""
+        return [factor for factor in self.factors if factor.name != LAYER] or self.factors
 
     @property
     def testable(self) -> list[str]:

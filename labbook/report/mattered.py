@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from labbook.analysis import present, ranktests
+from labbook.analysis import present
 from labbook.analysis.findings import ALPHA
 from labbook.analysis.units import grouped
 from labbook.formats import Table, counted, p_value, series
 from labbook.report.document import Block, Folded, Link, Numbers, Paragraph, Tone
 from labbook.report.experiment import Experiment
-from labbook.report.screen import MAX_FACTORS, MAX_METRICS, Question
+from labbook.report.screen import MAX_FACTORS, MAX_METRICS, Question, could_hold
 
+FIRST_ROWS = 8
 ARROWS = {1: "▲", -1: "▼", 0: "◆"}
 VERBS = {1: "rises with", -1: "falls with", 0: "differs by"}
 LEGEND = (
@@ -24,21 +25,36 @@ LEGEND = (
 def mattered(experiment: Experiment, questions: Sequence[Question], anchor: str) -> list[Block]:
     if not questions:
         return []
+    anchors = {id(question): f"{anchor}-{index}" for index, question in enumerate(questions)}
     blocks: list[Block] = [Paragraph(_verdict(questions))]
     if any(question.tests for question in questions):
-        cells = [(q, _cell(q, f"{anchor}-{index}")) for index, q in enumerate(questions)]
-        by_metric = grouped(cells, lambda pair: pair[0].metric)
-        rows = [[metric, *(cell for _, cell in row)] for metric, row in by_metric.items()]
-        factors = dict.fromkeys(question.factor.label for question in questions)
-        notes = [LEGEND, *_not_tested(experiment)]
-        blocks.append(Numbers(Table(["result", *factors], rows, notes=notes)))
-    details = [_details(q, f"{anchor}-{index}") for index, q in enumerate(questions)]
+        blocks += _grid(experiment, questions, anchors)
+    details = [_details(question, anchors[id(question)]) for question in questions]
     return [*blocks, Folded("The tests, with their runs and commands", details)]
+
+
+def _grid(
+    experiment: Experiment, questions: Sequence[Question], anchors: Mapping[int, str]
+) -> list[Block]:
+    """Results with evidence come first, and those past a screenful are folded away."""
+    by_metric = grouped(questions, lambda question: question.metric)
+    constant = [metric for metric, row in by_metric.items() if all(q.constant for q in row)]
+    rows = [
+        [row[0].metric, *(_cell(question, anchors[id(question)]) for question in row)]
+        for row in sorted(by_metric.values(), key=lambda row: min(q.strength[0] for q in row))
+        if row[0].metric not in constant
+    ]
+    columns = ["result", *dict.fromkeys(question.factor.label for question in questions)]
+    blocks: list[Block] = [Numbers(Table(columns, rows[:FIRST_ROWS]))]
+    if rest := rows[FIRST_ROWS:]:
+        blocks.append(Folded(counted(len(rest), "more result"), [Numbers(Table(columns, rest))]))
+    notes = [LEGEND, *[f"Constant: {series(constant, 12)}."] * bool(constant)]
+    return [*blocks, Paragraph(" ".join([*notes, *_not_tested(experiment)]), "faint")]
 
 
 def highlights(experiment: Experiment, questions: Sequence[Question], anchor: str) -> list[Link]:
     """A line for each factor with effects that hold, or if none could, with leads."""
-    only_leads = _none_could_hold(questions)
+    only_leads = not could_hold([test for question in questions for test in question.tests])
     place = f"{experiment.backend} runs "
     place += f"of {experiment.sweep}" if experiment.sweep else "outside sweeps"
     place += ", on synthetic data" * any(row.node.run.synthetic for row in experiment.rows)
@@ -47,17 +63,12 @@ def highlights(experiment: Experiment, questions: Sequence[Question], anchor: st
     lines = []
     for factor, each in grouped(found, lambda question: question.factor).items():
         clauses = [
-            f"{series([_subject(q) for q in alike], 5)} {_verb(way, len(alike))} {factor.label}"
+            f"{series([_subject(q) for q in alike], 4)} {_verb(way, len(alike))} {factor.label}"
             for way, alike in grouped(each, lambda question: question.direction).items()
         ]
         small = place + ". Confounded with another setting" * any(q.confounded for q in each)
         lines.append(Link("; ".join(clauses), anchor, small=f"{small}."))
     return lines
-
-
-def _none_could_hold(questions: Sequence[Question]) -> bool:
-    best = [test.outcome.smallest_p for question in questions for test in question.tests]
-    return min(ranktests.holm(best), default=1) >= ALPHA
 
 
 def _subject(question: Question) -> str:
@@ -95,7 +106,7 @@ def _verdict(questions: Sequence[Question]) -> str:
             f"new seeds: with {tables} tables and no true effect, up to {ALPHA * tables:.2g} "
             "would show one, on average."
         )
-    if _none_could_hold(questions):
+    if not could_hold(tests):
         words += " With this few runs, not even complete separation could hold across so many."
     return words
 
@@ -110,7 +121,7 @@ def _cell(question: Question, anchor: str) -> Link:
         )
     small = f"p = {p_value(question.p)}" + ", confounded" * question.confounded
     if not question.leads:
-        return Link("no evidence", anchor, "faint", small)
+        return Link("too few runs" if question.powerless else "no evidence", anchor, "faint", small)
     tone: Tone = "strong" if question.holding else "weak"
     text = f"{ARROWS[question.direction]} {'holds' if question.holding else 'lead'}"
     if len(tests) > 1:
@@ -135,7 +146,7 @@ def _not_tested(experiment: Experiment) -> list[str]:
         ],
         f"past the first {MAX_METRICS} results": experiment.testable[MAX_METRICS:],
         f"past the first {MAX_FACTORS} settings": [
-            factor.label for factor in experiment.factors[MAX_FACTORS:]
+            factor.label for factor in experiment.questioned[MAX_FACTORS:]
         ],
     }
     return [

@@ -105,7 +105,7 @@ def from_summary(summary: Summary, x: str, options: Options) -> Chart:
         synthetic = any(group.synthetic for group in members)
         traces.append(Trace(members[0].metric, others(members[0]), drawn, runs, synthetic))
     by = [name for name in summary.by if name != x]
-    chart = arrange("means", x, traces, by, listed(options.per))
+    chart = arrange("means", x.removeprefix("at."), traces, by, listed(options.per))
     chart.notes = [spread_note(summary.centre, ((g.n, g.unit) for g in groups)), *summary.notes]
     if infinite := len(summary.groups) - len(groups):
         chart.notes.append(f"Not drawn, since not finite: {counted(infinite, 'point')}.")
@@ -121,7 +121,7 @@ def spread_note(centre: Centre, sizes: Iterable[tuple[int, str]]) -> str:
     size = f"{min(counts)}" + f" to {max(counts)}" * (max(counts) > min(counts))
     few = 2 if centre == "mean" else 6
     note = f"{centre.capitalize()}s with 95% intervals over {size} {unit} runs."
-    return note + f" An interval needs {few}." * (min(counts) < few)
+    return f"{note} An interval needs {few}." if min(counts) < few else note
 
 
 def nothing_to_draw(notes: Sequence[str]) -> LabbookError:

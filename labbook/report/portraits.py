@@ -33,14 +33,20 @@ def _of_run(source: Source, node: Node, most: int | None) -> list[Block]:
         command = source.command("plot", run.id, figure=name)
         try:
             drawn.append(_drawn(run, name, command))
-        except Exception:  # a plugin's fault must not cost the report; its message may hold paths
-            words = f"The picture {name} can't be drawn here. This command says why:"
+        except Exception as error:  # a plugin's fault must not cost the user the report
+            words = f"The picture {name} can't be drawn here. {_reason(error)}"
             notes.append(Paragraph(words, "faint", [command]))
     if others := names[len(names[:most]) :]:
         words = f"Other pictures: {series(others, 12)}."
         notes.append(Paragraph(words, "faint", [source.command("plot", run.id)]))
     title = " on ".join(filter(None, [f"The newest {backend} run", data_name(node)]))
     return [Heading(title), Gallery(drawn), *notes] if names else []
+
+
+def _reason(error: Exception) -> str:
+    """A report gets shared, so a message that may hold a path stays out of it."""
+    is_safe = isinstance(error, LabbookError) and not {"/", "\\"} & set(str(error))
+    return str(error) if is_safe else "This command says why:"
 
 
 def _drawn(run: BookRun, name: str, command: str) -> Picture:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from labbook.analysis import ranktests
@@ -14,7 +15,7 @@ from labbook.analysis.units import unit_of
 from labbook.errors import UsageError
 from labbook.report.experiment import Experiment
 
-MAX_METRICS = 30
+MAX_METRICS = 40
 MAX_FACTORS = 12
 FEW_LEVELS = 8
 
@@ -46,6 +47,11 @@ class Question:
         return min((test.p_holm for test in self.tests), default=math.inf)
 
     @property
+    def powerless(self) -> bool:
+        """Whether no table has the runs for a significant test, however the values fall."""
+        return not any(could_hold(family.tests) for family in self.findings.families)
+
+    @property
     def constant(self) -> bool:
         tests = self.findings.tests
         return bool(tests) and all(test.outcome.constant for test in tests)
@@ -71,8 +77,15 @@ class Question:
         return (0 if self.holding else 1 if self.leads else 2), self.p
 
 
+def could_hold(tests: Sequence[Test]) -> bool:
+    """Whether any would survive adjustment for all, if the groups separated completely."""
+    return min(ranktests.holm([test.outcome.smallest_p for test in tests]), default=1) < ALPHA
+
+
 def screen(experiment: Experiment) -> list[Question]:
-    factors = {factor: test_for(experiment, factor) for factor in experiment.factors[:MAX_FACTORS]}
+    factors = {
+        factor: test_for(experiment, factor) for factor in experiment.questioned[:MAX_FACTORS]
+    }
     questions = [
         _ask(experiment, metric, factor, test)
         for metric in experiment.testable[:MAX_METRICS]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from labbook.analysis.columns import order
 from labbook.analysis.frame import by_lineage
@@ -22,6 +23,7 @@ from labbook.report.source import Source, data_name, joined
 
 MAX_SWEEPS = 20
 MAX_ROWS = 64
+FEW_ROWS = 10
 MAX_LEVELS = 12
 
 
@@ -116,9 +118,20 @@ def _means(experiment: Experiment) -> list[Block]:
     with suppress(LabbookError):  # such as a name that means two things in another lineage
         summary = summarize(source.snapshot, names, by, options)
         down = [*summary.splits, *summary.by]
-        rows = grouped(summary.groups, lambda group: tuple(map(group.at.get, down))).values()
-        runs = [list(dict.fromkeys(run for group in row for run in group.runs)) for row in rows]
+        cells = grouped(summary.groups, lambda group: tuple(map(group.at.get, down)))
+        table = pivot(summary)
+        if len(cells) <= FEW_ROWS // 2 < len(names):
+            table, cells = _turned(table), grouped(summary.groups, lambda group: (group.metric,))
+        runs = [[run for group in groups for run in group.runs] for groups in cells.values()]
         command = source.command("table", metric=joined(names), rows=joined(by), options=options)
-        table = Numbers(pivot(summary), command, runs)
-        return [table if len(runs) <= 8 else Folded("Means at each setting", [table])]
+        block = Numbers(table, command, runs)
+        return [block if len(runs) <= FEW_ROWS else Folded("All means, with intervals", [block])]
     return []
+
+
+def _turned(table: Table) -> Table:
+    """A row for each result, where there are many results and few settings."""
+    keys = table.columns[: table.keys]
+    headings = [", ".join(map("{} = {}".format, keys, row)) or "mean" for row in table.rows]
+    rows = list(zip(table.columns, *table.rows, strict=True))[table.keys :]
+    return replace(table, columns=["result", *headings], rows=rows, keys=1)

@@ -89,7 +89,7 @@ def test_every_command_recomputes_what_stands_above_it(cli, book):
                 *tables, ending = block.blocks
                 tests = again(ending.commands[0], "--json").json
                 assert [test["runs"] for test in tests] == [r for t in tables for r in t.runs]
-                shown = [row[-2] for each in tables for row in each.table.rows]
+                shown = [row["p"] for each in tables for row in each.table.records()]
                 assert shown == [formats.p_value(test["p"]) for test in tests]
     assert checked == {"plot", "stats", "table", "sql"}
 
