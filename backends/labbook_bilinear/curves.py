@@ -26,18 +26,16 @@ from labbook_bilinear.drawing import (
 from labbook_bilinear.peers import comparable, no_peers
 from labbook_bilinear.summary import MAX_K, SIGNS, class_names
 
-DEFAULT_CLASSES = 20
-
 
 def spectra(run: StoredRun, classes: str, top: int) -> Figure:
     """A panel for each class: the magnitudes of its eigenvalues, coloured by sign."""
     values, names = stored_arrays(run, "spectrum")["largest"], class_names(run)
-    labels = chosen_classes(classes, names) if classes else range(len(names))[:DEFAULT_CLASSES]
+    labels = chosen_classes(classes, names) if classes else list(range(len(values)))
     check_option("top", top, 1, 4096)
     check_panels(len(labels))
-    if values.shape[1] < min(top, config_of(run).hidden):
+    if max(labels) >= len(values) or values.shape[1] < min(top, config_of(run).hidden):
         values = run.config.load(run).decompose().by_magnitude().numpy()
-    values = values[list(labels), :top]
+    values = values[labels, :top]
     columns = min(5, len(labels))
     rows = math.ceil(len(labels) / columns)
     figure, axes = new_figure(rows, columns, (max(1.75 * columns + 0.5, 4), 1.45 * rows + 0.7))

@@ -69,9 +69,9 @@ class Explainer:
             f"Class {self.names[label]}, eigenvector {self.tag(label, index)}", fontsize=9
         )
 
-    def changes(self, by_class: Axes, by_vector: Axes, change: Tensor) -> None:
-        """Draw the largest changes of logits, and of single activations."""
-        labels = sorted(_largest(change.sum(1)))
+    def changes(self, by_class: Axes, by_vector: Axes, change: Tensor, always: set[int]) -> None:
+        """Draw the largest changes of logits, with those of `always`, and of single activations."""
+        labels = sorted(always.union(_largest(change.sum(1))))
         names = [short(self.names[label], 14) for label in labels]
         _bars(by_class, change.sum(1)[labels], names, "Change of logits")
         by_class.set(xlabel="class", ylabel="change")
@@ -107,7 +107,7 @@ def explanation(run: StoredRun, image: int) -> Figure:
     change = ((attacked - clean) / eps).reshape(explainer.model.image_shape.tolist())
     show_signed(axes[2, 0], change.numpy())
     axes[2, 0].set_title(f"Perturbation: PGD, ε = {eps:g}", fontsize=9)
-    explainer.changes(axes[2, 1], axes[2, 2], after - before)
+    explainer.changes(axes[2, 1], axes[2, 2], after - before, {int(labels), rival})
     set_heading(figure, run, f"Test image {image}, of class {explainer.names[int(labels)]}")
     return figure
 

@@ -47,8 +47,9 @@ class Images:
 
 
 def chunk_size(images: Tensor) -> int:
-    """How many flat images to work on at once: on a CPU, as many as its cache holds."""
-    return max(256, (2**19 if images.is_cpu else 2**25) // images.shape[1] // 256 * 256)
+    """How many flat images to work on at once: on a CPU, as many as its cores' caches hold."""
+    pixels = 2**19 * min(8, torch.get_num_threads()) if images.is_cpu else 2**25
+    return max(256, pixels // images.shape[1] // 256 * 256)
 
 
 def _pixels(codes: Tensor) -> Tensor:

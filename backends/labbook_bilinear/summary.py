@@ -20,11 +20,12 @@ SIGNS = {"positive": 1, "negative": -1}
 MAX_K = 30
 """Truncation is measured at every k up to this, and at the full width."""
 KEPT_EIGENVALUES = 40
+KEPT_SPECTRA = 20
 KEPT_CLASSES = 10
 KEPT_PIXELS = 16_000
 """For each sign: ten classes of MNIST, or five of CIFAR."""
-LEVELS = 31
-"""Steps from zero to a pattern's peak: as many as the eye can tell, and they compress well."""
+LEVELS = 15
+"""Steps from zero to a pattern's peak: enough for a picture, and they compress well."""
 
 
 def keep_class_names(run: Run, names: list[str]) -> None:
@@ -42,8 +43,10 @@ def class_names(run: StoredRun) -> list[str]:
 
 
 def keep_spectrum(run: Run, found: Decomposition, sums: Tensor, image_shape: list[int]) -> None:
-    """Store every class's largest eigenvalues, and the two outermost patterns of a few classes."""
-    run.array("spectrum/largest", found.by_magnitude()[:, :KEPT_EIGENVALUES].cpu().numpy())
+    """Store the largest eigenvalues and the two outermost patterns of a few classes."""
+    run.array(
+        "spectrum/largest", found.by_magnitude()[:KEPT_SPECTRA, :KEPT_EIGENVALUES].cpu().numpy()
+    )
     total = len(found.values)
     count = min(total, KEPT_CLASSES, max(1, KEPT_PIXELS // found.embed.shape[1]))
     classes = np.arange(count) * total // count

@@ -34,7 +34,7 @@ def test_stored_patterns_are_the_checkpoints_and_outlive_it(train, stored, book)
     shutil.rmtree(book.files.folder)
     shown = pictures(run.config.eigenvectors(run))
     for picture, pattern in zip(shown, [*patterns[:, -1], *patterns[:, 0]], strict=True):
-        assert abs(np.corrcoef(picture.ravel(), pattern)[0, 1]) > 0.995
+        assert abs(np.corrcoef(picture.ravel(), pattern)[0, 1]) > 0.99
     assert len(run.config.spectra(run).axes) == 4
     assert len(run.config.truncation(run).axes[0].lines[0].get_xdata()) == 16
     with pytest.raises(Unavailable, match="checkpoint"):
@@ -47,6 +47,18 @@ def test_a_pattern_is_shown_with_the_sign_of_its_class(train, stored, grey):
     for top in (1, 3):
         shown = pictures(run.config.eigenvectors(run, classes="2", top=top))
         assert all((each * mean).sum() > 0 for each in shown[:top])
+
+
+def test_many_classes_keep_small_arrays_and_draw_from_the_checkpoint(train, stored, make_data):
+    data = make_data("bilinear-many", classes=30, channels=3, side=32, train=180, test=30)
+    run = stored(train("--data", data, "--epochs", 1, "--skip", "robustness"))
+    assert sum(each.nbytes for each in run.arrays().values()) < 35_000
+    assert "20 of 30" in run.config.spectra(run).get_suptitle()
+    (panel,) = run.config.spectra(run, classes="29").axes
+    largest = run.config.load(run).decompose().values[29].max().item()
+    assert panel.patches[0].get_data().values.max() == pytest.approx(largest)
+    with pytest.raises(UsageError, match="fewer classes"):
+        run.config.eigenvectors(run, classes="all", top=2)
 
 
 def test_colour_patterns_are_shown_by_channel(train, stored, colour):
