@@ -95,7 +95,8 @@ def _fill(key: str, name: str, count: int, compute: Pass) -> Rows | None:
 def _worth_keeping(name: str, sizes: dict[str, int]) -> dict[str, int]:
     """The output asked for, then the smallest and the latest, within half of the cache."""
     kept: dict[str, int] = {}
-    for each in sorted(list(sizes)[::-1], key=lambda each: (each != name, sizes[each])):
+    latest_first = reversed(sizes)
+    for each in sorted(latest_first, key=lambda each: (each != name, sizes[each])):
         if sum(kept.values()) + sizes[each] > limit() // 2:
             break
         kept[each] = sizes[each]

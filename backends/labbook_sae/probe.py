@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from labbook.backend import Run, StoredRun
-from labbook_sae.activations import Activations
+from labbook_sae.activations import Activations, Progress
 from labbook_sae.autoencoder import Autoencoder
 from labbook_sae.checkpoints import from_tensors
 from labbook_sae.measures import Totals, gini
@@ -51,12 +51,12 @@ class Probe:
         return Survey(pooled, totals, torch.cat(ginis))
 
 
-def open_probe(run: StoredRun, device: torch.device) -> Probe:
+def open_probe(run: StoredRun, device: torch.device, progress: Progress = range) -> Probe:
     """A stored run's final autoencoder, on `device`."""
-    return Probe(from_tensors(run.weights()).to(device), Activations(run.parent, device))
+    return Probe(from_tensors(run.weights()).to(device), Activations(run.parent, device, progress))
 
 
 @lru_cache(maxsize=1)
 def probe_of(run: Run) -> Probe:
     """The probe that all the measures of the current run share."""
-    return open_probe(run, pick_device(run.device))
+    return open_probe(run, pick_device(run.device), run.steps)

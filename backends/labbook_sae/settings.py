@@ -85,7 +85,7 @@ class Settings(VisionBackend):
         if getattr(self, unused) is not None:
             raise UsageError(
                 f"--arch {self.arch} has no use for --{unused}: its sparsity is set by --{used}. "
-                f"Leave --{unused} out; in a sweep, list the architectures as separate arms."
+                f"Leave it out or give --{unused} none; in a sweep, list architectures as arms."
             )
         return self
 

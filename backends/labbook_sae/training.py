@@ -16,6 +16,7 @@ from labbook_sae.autoencoder import Autoencoder, Batch, Fit, Scale, normalize
 from labbook_sae.checkpoints import to_tensors
 from labbook_sae.spec import Spec
 from labbook_vision.classifier import warmup_cosine
+from labbook_vision.hardware import send
 from labbook_vision.state import TrainingState
 
 if TYPE_CHECKING:
@@ -39,11 +40,12 @@ def train(
     unit = spread(normalize(sample)[0]) if config.objective == "scale-free" else 1.0
     sae = initial(config, spec, sample.cpu(), unit, generator).to(vectors.device)
     optimizer = torch.optim.Adam(sae.parameters(), fused=True)
-    # Batches are drawn on the device: copying indices to it would make the host wait.
-    draws = torch.Generator(vectors.device).manual_seed(config.seed + 1)
     logged, saved = evenly(CURVE_POINTS, config.steps), evenly(config.checkpoints, config.steps)
-    for step in run.steps(config.steps, TrainingState({"sae": sae}, optimizer, {"draws": draws})):
-        chosen = torch.randint(len(vectors), [config.batch], generator=draws, device=draws.device)
+    state = TrainingState({"sae": sae}, optimizer, {"batches": generator})
+    for step in run.steps(config.steps, state):
+        chosen = send(
+            torch.randint(len(vectors), [config.batch], generator=generator), vectors.device
+        )
         batch = make_batch(config, vectors.index_select(0, chosen), unit, step, dtype)
         fit = sae.fit(batch)
         fit.loss.backward()

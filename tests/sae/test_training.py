@@ -23,12 +23,15 @@ def l0(sae, x=X):
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_each_architecture_recovers_a_planted_dictionary(arch):
-    sae = fitted(X, steps=500, lr=0.02, **sparsity(arch, l1=1.5, k=2))
-    matches = (DICTIONARY @ sae.W_dec.T).amax(1)
-    assert matches.mean() > 0.95
-    assert (matches > 0.9).float().mean() > 0.9
-    assert l0(sae) < 6
-    torch.testing.assert_close(sae.W_dec.norm(dim=1), torch.ones(96))
+    x, dictionary = planted(width=32, atoms=48)
+    sae = fitted(x, steps=600, lr=0.02, **sparsity(arch, l1=1.5, k=2))
+    matches = (dictionary @ sae.W_dec.T).amax(1)  # under 0.5 by chance
+    # Matryoshka's first features must stand in for all 48 atoms, and so blend some.
+    mean, share = (0.93, 0.75) if arch == "matryoshka" else (0.95, 0.9)
+    assert matches.mean() > mean
+    assert (matches > 0.9).float().mean() > share
+    assert l0(sae, x) < 6
+    torch.testing.assert_close(sae.W_dec.norm(dim=1), torch.ones(128))
 
 
 @pytest.mark.parametrize("arch", ARCHS)
@@ -76,7 +79,7 @@ def test_the_paper_preset_follows_vit_prismas_steps():
     x, config = 40 * X[:500] + 3, Sae(**settings)
     ours = fitted(x, **settings)
 
-    generator, draws = seeded(0), seeded(1)
+    generator = seeded()
     sample = x[torch.randperm(500, generator=generator)]
     start = initial(config, Spec("relu", 24, 480, None, 0, "cls", ""), sample, 1.0, generator)
     torch.testing.assert_close(start.W_enc.norm(dim=1), torch.ones(24))
@@ -85,7 +88,7 @@ def test_the_paper_preset_follows_vit_prismas_steps():
     W_enc, b_enc, W_dec, b_dec = weights
     adam = torch.optim.Adam(weights)
     for t in range(12):
-        batch = x[torch.randint(500, [256], generator=draws)]
+        batch = x[torch.randint(500, [256], generator=generator)]
         mu, s = batch.mean(1, keepdim=True), batch.std(1, keepdim=True)
         z = (((batch - mu) / (s + 1e-5) - b_dec) @ W_enc + b_enc).relu()
         squared = ((z @ W_dec + b_dec) * s + mu - batch).square().sum(1)
