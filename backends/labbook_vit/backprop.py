@@ -1,9 +1,9 @@
 """The ViT's forward and backward passes written out by hand, for the CPU.
 
 They compute what `model.py` and autograd do, with less work between the matrix products: weights
-arrive already cast, no graph is built, heads are copied once each way, and attention is plain products, which
-a CPU differentiates several times as fast as the fused kernel. The residual stream, LayerNorm
-and the loss stay in float32. Names are the model's; `d_x` is the loss's gradient by `x`.
+arrive already cast, no graph is built, heads are copied once each way, and attention is plain
+products, which a CPU differentiates several times as fast as the fused kernel. The residual
+stream, LayerNorm and the loss stay in float32. `d_x` is the loss's gradient by `x`.
 """
 
 import torch
@@ -18,12 +18,12 @@ aten = torch.ops.aten
 
 
 class Backprop:
-    """One thread's passes over micro-batches, which leave the gradient in `grads`."""
+    """The passes over one micro-batch, which leave its gradient in `grads`."""
 
     def __init__(self, shape: Shape, weights: dict[str, Tensor], dtype: torch.dtype) -> None:
         self.shape, self.weights, self.dtype = shape, weights, dtype
         self.grads: dict[str, Tensor] = {}
-        # Each pass replaces these one by one, so the allocator keeps reusing the same memory.
+        # Going back, each is freed once read: the next result lands in memory that is in cache.
         self.saved: dict[str, tuple[Tensor, ...]] = {}
 
     def forward(self, images: Tensor, masks: Tensor | None = None) -> Tensor:
@@ -62,7 +62,7 @@ class Backprop:
         return linear(x, self.weights[f"{name}.weight"].flatten(1), self.weights[f"{name}.bias"])
 
     def d_weights(self, name: str, d_y: Tensor) -> None:
-        x, d_y = self.saved[name][0].flatten(0, 1), d_y.flatten(0, 1)
+        x, d_y = self.saved.pop(name)[0].flatten(0, 1), d_y.flatten(0, 1)
         self.grads[f"{name}.weight"] = linear(d_y.T, x.T).view_as(self.weights[f"{name}.weight"])
         self.grads[f"{name}.bias"] = d_y.sum(0)
 
@@ -77,7 +77,7 @@ class Backprop:
         return y.to(self.dtype)
 
     def d_norm(self, name: str, d_y: Tensor) -> Tensor:
-        x, *rest = self.saved[name]
+        x, *rest = self.saved.pop(name)
         found: tuple[Tensor, ...] = aten.native_layer_norm_backward.default(
             d_y.float(), x, x.shape[2:], *rest, [True, True, True]
         )
@@ -90,7 +90,8 @@ class Backprop:
         return self.linear(f"{name}.fc2", F.gelu(hidden))
 
     def d_mlp(self, name: str, d_y: Tensor) -> Tensor:
-        d_hidden = aten.gelu_backward.default(self.d_linear(f"{name}.fc2", d_y), *self.saved[name])
+        d_hidden = self.d_linear(f"{name}.fc2", d_y)
+        aten.gelu_backward.grad_input(d_hidden, *self.saved.pop(name), grad_input=d_hidden)
         return self.d_linear(f"{name}.fc1", d_hidden)
 
     def attention(self, name: str, x: Tensor, queries: int) -> Tensor:
@@ -102,7 +103,7 @@ class Backprop:
         return self.linear(f"{name}.proj", (shares @ v).transpose(1, 2).flatten(2))
 
     def d_attention(self, name: str, d_y: Tensor) -> Tensor:
-        q, k, v, shares = self.saved[name]
+        q, k, v, shares = self.saved.pop(name)
         batch, heads, tokens, d = k.shape
         d_mixed = self.d_linear(f"{name}.proj", d_y).unflatten(2, (heads, d))
         d_mixed = d_mixed.transpose(1, 2).contiguous()

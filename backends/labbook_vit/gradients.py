@@ -1,7 +1,6 @@
 """A batch's gradient, computed in parts: by hand on CPU threads, or by autograd on a GPU."""
 
 import math
-import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,9 +15,9 @@ from labbook_vit.backprop import Backprop
 from labbook_vit.model import VisionTransformer
 from labbook_vit.shape import Shape
 
-CPU_PART = 1100 * 192
-"""Values of the residual stream in one micro-batch: a block's work then stays in the cache."""
-GPU_PART = 32 * CPU_PART
+CPU_PART = 1600 * 192
+"""Values of the residual stream in one micro-batch: a block's work then fits in the cache."""
+GPU_PART = 24 * CPU_PART
 
 
 def part_size(shape: Shape, device: torch.device) -> int:
@@ -94,7 +93,7 @@ class Threaded(Autograd):
         self, model: VisionTransformer, dtype: torch.dtype, dropout: float, pool: ThreadPoolExecutor
     ) -> None:
         super().__init__(model, dtype, dropout)
-        self.pool, self.local = pool, threading.local()
+        self.pool = pool
         self.masters = {name: each.detach() for name, each in model.named_parameters()}
         self.weights = {
             name: each if "norm" in name or name in ("cls_token", "pos_embed") else each.to(dtype)
@@ -143,10 +142,7 @@ class Threaded(Autograd):
         torch._foreach_copy_(list(self.weights.values()), list(self.masters.values()))
 
     def _backprop(self) -> Backprop:
-        if not hasattr(self.local, "backprop"):
-            self.local.backprop = Backprop(self.model.shape, self.weights, self.dtype)
-        backprop: Backprop = self.local.backprop
-        return backprop
+        return Backprop(self.model.shape, self.weights, self.dtype)
 
 
 @contextmanager

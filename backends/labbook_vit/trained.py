@@ -8,7 +8,7 @@ from torch import Tensor
 from labbook.backend import StoredRun
 from labbook_vision.data import ImageSet, load
 from labbook_vit.config import Vit
-from labbook_vit.inputs import augmented, normalized
+from labbook_vit.inputs import normalized
 from labbook_vit.model import VisionTransformer
 
 
@@ -36,14 +36,9 @@ def split_tensors(images: ImageSet, split: str, device: torch.device) -> tuple[T
     return torch.from_numpy(pixels).to(device), torch.from_numpy(labels).to(device)
 
 
-def preprocess(run: StoredRun, pixels: Tensor, views: torch.Generator | None = None) -> Tensor:
-    """Turn uint8 [batch, channels, size, size] into the model's float32 input.
-
-    With `views`, a generator on the CPU, each image gets its own draw of the run's augmentation
-    (without Mixup and CutMix, which blend images).
-    """
-    config = _config(run)
-    return normalized(config, pixels / 255) if views is None else augmented(config, pixels, views)
+def preprocess(run: StoredRun, pixels: Tensor) -> Tensor:
+    """Turn uint8 [batch, channels, size, size] into the model's float32 input."""
+    return normalized(_config(run), pixels / 255)
 
 
 def _config(run: StoredRun) -> Vit:

@@ -41,7 +41,7 @@ def train(config: Vit, run: Run) -> None:
     lr_sum = math.fsum(map(rate, range(epochs.steps)))
     shrinkage = math.exp(-config.wd * lr_sum)
     run.say(
-        f"{len(labels):,} images, {epochs.steps:,} steps. Weight decay alone scales the weights by "
+        f"Training on {len(labels):,} images. Weight decay alone scales the weights by "
         f"exp(-{config.wd:g} × {lr_sum:.3g}) = {shrinkage:.3g}."
     )
     with fastest_path(model, dtype, config.dropout, config.batch) as path:

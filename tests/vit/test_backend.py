@@ -131,7 +131,7 @@ def test_the_best_validation_epoch_is_the_one_kept(cli, tiny, monkeypatch):
 def test_a_subset_sets_the_head_and_the_training_images(cli, tiny):
     output = cli("run", *tiny, "--classes", "2", "--per-class", "5", "--json")
     assert len(weights(output.json)["head.bias"]) == 2
-    assert "10 images, 3 steps" in output.stderr
+    assert "Training on 10 images" in output.stderr
 
 
 def test_grey_images_train_under_the_paper_preset(cli, tiny, bars):
@@ -180,7 +180,7 @@ def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(cli, tiny, monkeypat
 def test_bad_settings_are_refused_before_training(cli, tiny, flags, message):
     stderr = cli("run", *tiny, *flags.split(), code=2).stderr
     assert message in " ".join(stderr.split())
-    assert "steps" not in stderr
+    assert "Training" not in stderr
 
 
 def test_the_config_imports_nothing_heavy():
