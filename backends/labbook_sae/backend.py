@@ -14,18 +14,15 @@ if TYPE_CHECKING:
 
     from labbook_sae.autoencoder import Autoencoder
 
-_SPLICED = ("ce_recovered", "ce_clean", "recon_ce", "ce_zero", "ce_increase", "kl")
-RESULTS = (
-    *("dead", "never_fires", "fires_once", "constant", "holdout_images"),
-    *("l0", "explained_variance", "input_norm", "bias_ratio"),
-    *("diversity", "max_frequency", "most_common_feature"),
-    *_SPLICED,
-    *(f"{name}_all_tokens" for name in _SPLICED),
-    *("gini", "gini_skipped"),
-    *(f"{name}_patches" for name in ("explained_variance", "l0", "diversity", "max_frequency")),
-    *("monosemanticity", "monosemanticity_std", "monosemanticity_baseline"),
+RESULTS = (  # the headline ones first
+    *("dead", "l0", "ce_recovered", "monosemanticity", "explained_variance"),
+    *("diversity", "max_frequency", "gini", "recon_ce", "ce_recovered_all_tokens"),
     *("margin_drop", "margin_drop_attribution", "margin_drop_random"),
-    *("val_l0", "val_explained_variance"),
+    *("never_fires", "fires_once", "constant", "monosemanticity_std", "monosemanticity_baseline"),
+    *("ce_increase", "kl", "ce_clean", "ce_zero", "val_l0", "val_explained_variance"),
+    *(f"{name}_all_tokens" for name in ("recon_ce", "ce_increase", "kl", "ce_clean", "ce_zero")),
+    *(f"{name}_patches" for name in ("explained_variance", "l0", "diversity", "max_frequency")),
+    *("input_norm", "bias_ratio", "most_common_feature", "gini_skipped", "holdout_images"),
 )
 
 
@@ -118,9 +115,10 @@ class Sae(Settings):
         """Top images with heat maps: of one feature, or of the most and least monosemantic."""
         from labbook_sae import figures
 
-        return (
-            figures.extreme_features(run) if feature is None else figures.one_feature(run, feature)
-        )
+        if feature is not None:
+            return figures.one_feature(run, feature)
+        scored = run.results("monosemanticity")
+        return figures.extreme_features(run) if scored else figures.active_features(run)
 
     @figure
     def feature_scores(self, run: StoredRun) -> Figure:

@@ -11,7 +11,7 @@ from torch import Tensor
 from labbook.backend import StoredRun
 from labbook.errors import Unavailable, UsageError
 from labbook.style import COLORS, new_figure
-from labbook_sae.evaluation import TOP_IMAGES, top_images
+from labbook_sae.evaluation import EXTREMES, TOP_IMAGES, top_images
 from labbook_sae.probe import Probe, open_probe
 from labbook_sae.spec import POSITIONS
 
@@ -23,17 +23,25 @@ CPU = torch.device("cpu")
 def extreme_features(run: StoredRun) -> Figure:
     """The most monosemantic features on the left, and the least on the right."""
     scores, top = _scores(run), run.arrays("top/")
-    features, probe = top["top/features"].tolist(), open_probe(run, CPU)
-    rows = (len(features) + 1) // 2
-    figure, axes = new_figure(rows, 2, (11, 0.4 + 1.65 * rows))
-    for panel in axes.flat:
-        panel.set_axis_off()
-    for place, (feature, images) in enumerate(zip(features, top["top/images"], strict=True)):
-        panel = axes[place % rows, place // rows]
-        _draw_feature(panel, probe, feature, images[images >= 0].tolist())
-        end = "Most" if place < rows else "Least"
-        panel.set_title(f"{end} monosemantic: feature {feature}, score {scores[feature]:.2f}")
-    figure.supxlabel(_caption(probe), fontsize=8)
+    features = top["top/features"].tolist()
+    titles = [
+        f"{'Most' if 2 * place < len(features) else 'Least'} monosemantic: "
+        f"feature {feature}, score {scores[feature]:.2f}"
+        for place, feature in enumerate(features)
+    ]
+    return _gallery(open_probe(run, CPU), features, top["top/images"].tolist(), titles)
+
+
+def active_features(run: StoredRun) -> Figure:
+    """The features with the highest mean activation, for a run that has no scores."""
+    probe = open_probe(run, CPU)
+    means, order = probe.holdout.codes.mean(0).sort(descending=True, stable=True)
+    features = order[means > 0][: 2 * EXTREMES].tolist()
+    if not features:
+        raise Unavailable(f"No feature of run {run.id} fires on the holdout.")
+    note = f"The most active features; `labbook eval {run.id}` ranks them by monosemanticity."
+    figure = _chosen(probe, features)
+    figure.suptitle(note, fontsize=9)
     return figure
 
 
@@ -43,17 +51,11 @@ def one_feature(run: StoredRun, feature: int) -> Figure:
     count = probe.sae.spec.features
     if not 0 <= feature < count:
         raise UsageError(f"Run {run.id} has no feature {feature}. Choose from 0 to {count - 1}.")
-    fires = probe.holdout.codes[:, feature] > 0
-    if not fires.any():
+    if not probe.holdout.codes[:, feature].any():
         raise UsageError(
             f"Feature {feature} of run {run.id} fires on no holdout image. Choose another."
         )
-    images = top_images(probe, torch.tensor([feature]))[0]
-    figure, axes = new_figure(size=(8, 2.7))
-    _draw_feature(axes[0, 0], probe, feature, images[images >= 0].tolist())
-    axes[0, 0].set_title(f"Feature {feature}: fires on {fires.sum():,} of {len(fires):,} images")
-    figure.supxlabel(_caption(probe), fontsize=8)
-    return figure
+    return _chosen(probe, [feature])
 
 
 def score_histogram(run: StoredRun) -> Figure:
@@ -77,6 +79,30 @@ def heat_maps(probe: Probe, feature: int, images: list[int]) -> Tensor:
     return codes[..., feature].view(-1, grid, grid)
 
 
+def _chosen(probe: Probe, features: list[int]) -> Figure:
+    codes = probe.holdout.codes
+    titles = [
+        f"Feature {each}: fires on {codes[:, each].count_nonzero():,} of {len(codes):,} images"
+        for each in features
+    ]
+    return _gallery(probe, features, top_images(probe, torch.tensor(features)).tolist(), titles)
+
+
+def _gallery(
+    probe: Probe, features: list[int], images: list[list[int]], titles: list[str]
+) -> Figure:
+    """A panel for each feature, down the left column and then the right."""
+    rows, columns = (len(features) + 1) // 2, min(2, len(features))
+    figure, axes = new_figure(rows, columns, (3 + 4 * columns, 0.6 + 1.65 * rows))
+    for panel in axes.flat:
+        panel.set_axis_off()
+    for panel, feature, indices, title in zip(axes.T.flat, features, images, titles, strict=False):
+        _draw_feature(panel, probe, feature, [index for index in indices if index >= 0])
+        panel.set_title(title, fontsize=10)
+    figure.supxlabel(_caption(probe), fontsize=7)
+    return figure
+
+
 def _draw_feature(panel: Axes, probe: Probe, feature: int, images: list[int]) -> None:
     """A row of images, and under it a row of heat maps on one scale."""
     heat = heat_maps(probe, feature, images).numpy()
@@ -88,7 +114,6 @@ def _draw_feature(panel: Axes, probe: Probe, feature: int, images: list[int]) ->
             heat[place], "magma", vmin=0, vmax=heat.max() or 1, extent=(left, left + 1, 0, 1)
         )
     panel.set(xlim=(0, TOP_IMAGES * (1 + GAP) - GAP), ylim=(0, 2 + GAP))
-    panel.set_axis_off()
 
 
 def _caption(probe: Probe) -> str:

@@ -115,7 +115,8 @@ def test_a_heat_map_is_the_features_patch_codes_in_place(train_sae):
 def test_figures_say_what_they_lack(train_sae):
     run = train_sae("--arch", "topk", "--k", 1)
     with pytest.raises(Unavailable, match=f"labbook eval {run.id}"):
-        run.config.top_images(run)
+        run.config.feature_scores(run)
+    assert f"labbook eval {run.id}" in run.config.top_images(run).get_suptitle()
     with pytest.raises(UsageError, match="from 0 to 63"):
         run.config.top_images(run, feature=64)
     silent = open_probe(run, CPU).holdout.codes.amax(0).argmin().item()
