@@ -66,9 +66,10 @@ def import_(
     from labbook.exchange.importing import to_batch
     from labbook.exchange.layout import Choices, lay_out
     from labbook.exchange.sheets import read_sheet
+    from labbook.execution.spec import NAME_RULE, is_name
 
-    if sweep is not None and options.names(sweep) != [sweep]:
-        raise UsageError("A sweep's name can't be empty, hold a comma, or end in a space.")
+    if sweep is not None and not is_name(sweep):
+        raise UsageError(f'--sweep can\'t be "{sweep}": {NAME_RULE}.')
     choices = Choices(*map(options.names, (metrics, at, unit, labels, ignore)))
     mark = {Decimal.POINT: ".", Decimal.COMMA: ",", None: None}[decimal]
     table = read_sheet(

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from labbook.analysis.columns import placed
 from labbook.analysis.frame import as_table, own_columns, wide
 from labbook.analysis.snapshot import Node
+from labbook.analysis.units import grouped
 from labbook.errors import LabbookError
 from labbook.exchange import lineage
 from labbook.formats import Table, escape_formula, exact
@@ -21,7 +23,17 @@ XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS = 1_048_576, 16_384, 32_767
 
 def runs_table(nodes: Sequence[Node]) -> Table:
     """One row for each run, with what it inherits, in a form that `import` reads back."""
-    return as_table(wide(nodes) | {lineage.COLUMN: [lineage.describe(node) for node in nodes]})
+    grid = wide(nodes)
+    by_name = grouped((each for each in grid if "[" in each), lambda each: each.partition("[")[0])
+    for row, node in enumerate(nodes):
+        # Beside its own results of one name, a value inherited at other coordinates would pass
+        # for the run's.
+        for name in {result.name for result in node.results if result.at}:
+            if any(name in ancestor.lineage.results for ancestor in node.chain[:-1]):
+                own = {placed(name, result.at) for result in node.records(name)}
+                for heading in set(by_name.get(name, ())) - own:
+                    grid[heading][row] = None
+    return as_table(grid | {lineage.COLUMN: [lineage.describe(node) for node in nodes]})
 
 
 def curves_table(book: Book, nodes: Sequence[Node]) -> Table:

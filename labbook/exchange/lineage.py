@@ -40,6 +40,9 @@ class Level(BaseModel):
     """The parameters that hold text."""
     params: list[str] = []
     results: list[str] = []
+    """Spelt `result.name` where a parameter has the name."""
+    placed: list[str] = []
+    """The results that have coordinates."""
 
 
 _LEVELS = TypeAdapter(list[Level])
@@ -53,6 +56,7 @@ def describe(node: Node) -> str:
 def _level(node: Node) -> Level:
     run = node.run
     params = {name: value for name, value in run.params.items() if name != "data"}
+    spelt = {r.name: "result." * (r.name in node.lineage.params) + r.name for r in node.results}
     return Level(
         id=run.id,
         backend=run.backend,
@@ -62,7 +66,8 @@ def _level(node: Node) -> Level:
         sweeps=run.sweeps,
         text=[name for name, value in params.items() if isinstance(value, str)],
         params=[name for name, value in params.items() if not isinstance(value, str)],
-        results=sorted({result.name for result in node.results}),
+        results=sorted({spelt[each.name] for each in node.results if not each.at}),
+        placed=sorted({spelt[each.name] for each in node.results if each.at}),
     )
 
 
@@ -91,13 +96,14 @@ def _add(
 
     params = {name: str(cells.get(row, heading(name))) for name in level.text}
     params |= {name: cells.setting(row, heading(name)) for name in level.params}
-    results = []
-    for name in level.results:
-        # A result gives way to a parameter, or a column of every run, that has its name.
-        for spelt in (f"{prefix}result.{name}", heading(name)):
-            if found := cells.results(row, name, spelt):
-                results += found
-                break
+    columns: list[tuple[str, str, dict[str, Any]]]
+    columns = [(name, heading(name), {}) for name in level.results]
+    columns += [(name, *place) for name in level.placed for place in cells.placed(prefix + name)]
+    results = [
+        ResultRecord(name.removeprefix("result."), at, value)
+        for name, column, at in columns
+        if (value := cells.result(row, column)) is not None
+    ]
     status = cells.status(row) if own else Status.DONE
     run = batch.add(level.backend, params, parent, level.identity, results, status, level.id)
     if level.data:
@@ -118,14 +124,15 @@ class _Cells:
         self.sheet = sheet
         self.reader = Reader(sheet, mark)
         self.index = {name: index for index, name in enumerate(sheet.header)}
-        self.places: dict[str, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
-        for name, index in self.index.items():
-            self.places[name].append((index, {}))
+        self.places: dict[str, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
+        for name in self.index:
             if found := re.fullmatch(r"(.+?)\[([^=]+=.*)\]", name):
-                self.places[found[1]].append((index, _coordinates(found[2])))
+                self.places[found[1]].append((name, _coordinates(found[2])))
         self._plain = cache(lambda name: names_in([name])[0])
         measured = {name for row in range(len(sheet.rows)) for name in self.levels(row)[-1].results}
-        self.reader.find_mark(index for name in sorted(measured) for index, _ in self.places[name])
+        self.reader.find_mark(
+            i for name, i in self.index.items() if name in measured or "[" in name
+        )
 
     def get(self, row: int, heading: str) -> Cell:
         line, cells = self.sheet.rows[row]
@@ -163,13 +170,13 @@ class _Cells:
         number = self.reader.number(line, index, cell)
         return cell if number is None else number
 
-    def results(self, row: int, name: str, heading: str) -> list[ResultRecord]:
-        line, cells = self.sheet.rows[row]
-        found = []
-        for index, at in self.places.get(self._plain(heading), ()):
-            if (value := self.reader.result(line, index, cells[index])) is not None:
-                found.append(ResultRecord(name, at, value))
-        return found
+    def placed(self, name: str) -> list[tuple[str, dict[str, Any]]]:
+        """The headings and coordinates of a result's columns."""
+        return self.places[self._plain(name)]
+
+    def result(self, row: int, heading: str) -> float | None:
+        cell = self.get(row, heading)
+        return self.reader.result(self.sheet.rows[row][0], self.index[self._plain(heading)], cell)
 
 
 def _coordinates(text: str) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from labbook.errors import LabbookError, UsageError
 
 def write_file(path: Path, content: bytes) -> None:
     """Create or replace a file, and the folders above it."""
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder. Name a file.")
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is a folder or a device. Name a file.")
     with _staged(path) as draft:
         draft.write_bytes(content)
         draft.replace(path.resolve())

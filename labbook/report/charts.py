@@ -34,6 +34,8 @@ FEW_LEVELS = 8
 """Up to this many, each level of x gets its own tick, and intervals are bars and not a band."""
 FEW_UNITS = 12
 """Up to this many, each unit's own value is drawn beside the interval."""
+LARGEST = 1e100
+"""Beyond this a value leaves a gap, as infinity does: the axis arithmetic would overflow."""
 MARKERS = "osD^vPX<"
 DASHES = ["-", "--", ":"]
 
@@ -152,7 +154,7 @@ def _draw_panel(axes: Axes, chart: Chart, panel: Panel, look: Look) -> dict[str,
         axes.set_yscale("log")
     is_discrete = chart.kind == "means" and (len(levels) <= FEW_LEVELS or not _numeric(levels))
     handles: dict[str, Artist] = {}
-    for position, series in enumerate(panel.series):
+    for position, series in enumerate(map(_drawable, panel.series)):
         x = np.array([places[each] for each in series.x], dtype=float)
         pen = _pen(chart.labels.index(series.label))
         if chart.kind == "scatter":
@@ -229,9 +231,18 @@ def _set_x(axes: Axes, kind: Kind, levels: list[Any], log: bool) -> dict[Any, fl
 
 
 def _numeric(levels: Sequence[Any]) -> bool:
+    """Whether the levels can lie on a number line, which NaN and a 20-digit seed can't."""
     return all(type(each) is not bool and isinstance(each, int | float) for each in levels) and all(
-        map(math.isfinite, levels)
+        abs(each) < (2**63 if isinstance(each, int) else LARGEST) for each in levels
     )
+
+
+def _drawable(series: Series) -> Series:
+    def gaps(values: Sequence[float]) -> list[float]:
+        return [value if abs(value) < LARGEST else math.nan for value in values]
+
+    y, low, high, *units = map(gaps, [series.y, series.low, series.high, *series.units])
+    return Series(series.label, series.x, y, low, high, units)
 
 
 def _crowded(levels: Sequence[float]) -> bool:

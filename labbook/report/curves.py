@@ -155,7 +155,7 @@ def _average(
     if most_steps is not None and len(steps) > most_steps:
         steps = steps[np.linspace(0, len(steps) - 1, most_steps).round().astype(int)]
         notes.append(f"Drawn at {most_steps} evenly spaced points; the command draws them all.")
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         units = [
             np.mean([np.interp(steps, *points[row.node.run.id].T) for row in members], axis=0)
             for members in grouped(rows, lambda row: unit_of(row, unit)).values()

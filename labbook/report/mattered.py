@@ -36,15 +36,17 @@ def mattered(experiment: Experiment, questions: Sequence[Question], anchor: str)
 def _grid(
     experiment: Experiment, questions: Sequence[Question], anchors: Mapping[int, str]
 ) -> list[Block]:
-    """Results with evidence come first, and those past a screenful are folded away."""
-    by_metric = grouped(questions, lambda question: question.metric)
+    """Results and factors with evidence come first, and rows past a screenful are folded away."""
+    by_factor = grouped(questions, lambda question: question.factor.label)
+    factors = sorted(by_factor, key=lambda label: min(q.strength[0] for q in by_factor[label]))
+    by_metric = grouped((q for label in factors for q in by_factor[label]), lambda q: q.metric)
     constant = [metric for metric, row in by_metric.items() if all(q.constant for q in row)]
     rows = [
         [row[0].metric, *(_cell(question, anchors[id(question)]) for question in row)]
         for row in sorted(by_metric.values(), key=lambda row: min(q.strength[0] for q in row))
         if row[0].metric not in constant
     ]
-    columns = ["result", *dict.fromkeys(question.factor.label for question in questions)]
+    columns = ["result", *factors]
     blocks: list[Block] = [Numbers(Table(columns, rows[:FIRST_ROWS]))]
     if rest := rows[FIRST_ROWS:]:
         blocks.append(Folded(counted(len(rest), "more result"), [Numbers(Table(columns, rest))]))

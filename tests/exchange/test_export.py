@@ -37,7 +37,8 @@ def test_a_round_trip_keeps_every_value(cli, book, file):
     for value in SETTINGS:
         results = [("score", {"k": k, "how": "007"}, number) for k, number in enumerate(numbers)]
         net = pages.add("net", {"lr": value, "status": "x"}, results, sweep=AWKWARD[0])
-        pages.add("coder", {"lr": 1, "a b": value}, {"lr": 0.5, "=sum": 2.0}, net)
+        results = [("lr", {}, 0.5), ("=sum", {}, 2.0), ("score", {"k": 0}, 1.0)]
+        pages.add("coder", {"lr": 1, "a b": value}, results, net)
     pages.add("net", {"lr": 1}, status="failed")
     pages.write()
     cli("export", file)

@@ -31,7 +31,7 @@ def test_rows_that_a_corrected_file_dropped_are_pointed_out(bring):
     assert f"labbook rm {old}" in bring("wd,dead\n0,0.6\n").stderr
 
 
-def test_a_unit_is_a_parent_that_owns_what_is_constant_within_it(bring, book):
+def test_a_unit_is_a_parent_that_owns_what_is_constant_within_it(bring, book, cli):
     rows = "".join(f"{m},{m % 2},{layer},0.{m}{layer}\n" for m in range(4) for layer in (3, 5))
     bring("Model,wd,layer,dead\n" + rows, "--unit", "model", "--sweep", "theirs")
     snapshot = Snapshot(book)
@@ -40,6 +40,8 @@ def test_a_unit_is_a_parent_that_owns_what_is_constant_within_it(bring, book):
         [{"model": str(m), "wd": m % 2}, {"layer": layer}] for m in range(4) for layer in (3, 5)
     ]
     assert len(snapshot.sweeps["theirs"]) == len(snapshot.nodes) == 12
+    [test] = cli("stats", "mannwhitney", "--metric=dead", "--by=wd", "--over=layer", "--json").json
+    assert test["n"] == [2, 2]
 
 
 def test_a_unit_can_take_several_columns(bring, book):

@@ -159,7 +159,7 @@ def test_an_empty_lab_book_and_a_missing_one(page, cli, book):
 def test_users_text_stays_text(page, book):
     pages = Pages(book)
     for seed, label in enumerate(AWKWARD * 3):
-        results = {AWKWARD[0]: seed, "nan": math.nan, "inf": math.inf}
+        results = {AWKWARD[0]: seed, "nan": math.nan, "inf": math.inf, "huge": 1e308 / (seed + 1)}
         params = {"<b>": label, "seed": seed}
         pages.add("net", params, results, None, AWKWARD[0], {"</script>": [1, math.nan]})
     pages.write()
