@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 HEAD_WIDTH = 64
 MAX_GRID = 64
+MAX_WEIGHTS = 10**9
 
 
 def paper_preset(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,7 +61,7 @@ class Vit(ClassifierBackend):
     lr: float = Field(1e-3, gt=0, le=10)
     """Peak learning rate."""
     batch: int = Field(64, ge=1, le=MAX_BATCH)
-    """Images per step. Memory does not grow with it: large batches are computed in parts."""
+    """Images per step. A large batch is computed in parts, so it needs little memory."""
     epochs: int = Field(6, ge=1, le=100_000)
     """Passes over the training split. The one with the best validation accuracy is kept."""
     warmup: float | None = Field(None, ge=0)
@@ -131,6 +132,11 @@ class Vit(ClassifierBackend):
             raise UsageError(
                 f"--patch {self.patch} cuts an image into {shape.grid**2:,} patches; the limit is "
                 f"{MAX_GRID**2:,}. Use a larger --patch or a smaller --image-size."
+            )
+        if (weights := 12 * self.depth * self.width**2) > MAX_WEIGHTS:
+            raise UsageError(
+                f"These blocks would have {weights:,} weights; the limit is {MAX_WEIGHTS:,}. "
+                "Lower --depth or --width."
             )
         if self.width % shape.heads:
             raise UsageError(

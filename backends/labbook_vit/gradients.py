@@ -1,6 +1,7 @@
 """A batch's gradient, computed in parts: by hand on CPU threads, or by autograd on a GPU."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,8 +24,10 @@ GPU_PART = 24 * CPU_PART
 def part_size(shape: Shape, device: torch.device) -> int:
     """The most images to put through the model at once."""
     values = CPU_PART if device.type == "cpu" else GPU_PART
-    # A wide model needs as many rows as ViT-Tiny to keep its matrix products efficient.
-    return max(1, values // (shape.tokens * min(shape.width, 192)))
+    # A wide model needs as many rows as ViT-Tiny to keep its matrix products efficient. With
+    # very many tokens, it is the attention scores that fill the memory.
+    per_token = max(min(shape.width, 192), shape.heads * shape.tokens // 4)
+    return max(1, values // (shape.tokens * per_token))
 
 
 def part_count(shape: Shape, device: torch.device, batch: int) -> int:
@@ -52,16 +55,32 @@ def dropout_masks(
     return kept.view(size).to(dtype).mul_(1 / (1 - rate))
 
 
-class Autograd:
-    """The plain path, and the one for GPUs, where attention has a fast fused kernel."""
+class Passes(ABC):
+    """A way to put batches through a model, forwards and backwards, in a given precision."""
 
     def __init__(self, model: VisionTransformer, dtype: torch.dtype, dropout: float) -> None:
         self.model, self.dtype, self.dropout = model, dtype, dropout
         self.device = model.cls_token.device
         self.part = part_size(model.shape, self.device)
 
+    @abstractmethod
     def gradient(self, images: Tensor, targets: Tensor, seed: int, clip: float) -> Tensor:
         """Set every `.grad` for the mean cross-entropy against soft targets, and return it."""
+
+    @abstractmethod
+    def logits(self, images: Tensor) -> Tensor:
+        """Float32 logits, without dropout."""
+
+    def parts(self, images: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Micro-batches of nearly equal size."""
+        count = part_count(self.model.shape, self.device, len(images))
+        return list(zip(images.tensor_split(count), targets.tensor_split(count), strict=True))
+
+
+class Autograd(Passes):
+    """The plain path, and the one for GPUs, where attention has a fast fused kernel."""
+
+    def gradient(self, images: Tensor, targets: Tensor, seed: int, clip: float) -> Tensor:
         self.model.zero_grad()
         total = images.new_zeros(())
         for index, (x, y) in enumerate(self.parts(images, targets)):
@@ -76,17 +95,11 @@ class Autograd:
         return total
 
     def logits(self, images: Tensor) -> Tensor:
-        """Logits in the training precision, without dropout."""
         with torch.no_grad(), autocast(self.device, self.dtype):
             return torch.cat([self.model(x) for x in images.split(self.part)]).float()
 
-    def parts(self, images: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Micro-batches of nearly equal size."""
-        count = part_count(self.model.shape, self.device, len(images))
-        return list(zip(images.tensor_split(count), targets.tensor_split(count), strict=True))
 
-
-class Threaded(Autograd):
+class Threaded(Passes):
     """The CPU path. Each thread takes whole micro-batches, so cores seldom wait for each other."""
 
     def __init__(
@@ -148,7 +161,7 @@ class Threaded(Autograd):
 @contextmanager
 def fastest_path(
     model: VisionTransformer, dtype: torch.dtype, dropout: float, batch: int
-) -> Iterator[Autograd]:
+) -> Iterator[Passes]:
     """The way to compute gradients on the model's device."""
     if not model.cls_token.is_cpu:
         yield Autograd(model, dtype, dropout)

@@ -12,7 +12,7 @@ from labbook_vision.classifier import Epochs, accuracy_and_loss, fit, warmup_cos
 from labbook_vision.data import mirror_pairs
 from labbook_vision.hardware import send, training_hardware
 from labbook_vit.config import Vit
-from labbook_vit.gradients import Autograd, fastest_path
+from labbook_vit.gradients import Passes, fastest_path
 from labbook_vit.init import initialize
 from labbook_vit.inputs import augmented, normalized
 from labbook_vit.model import VisionTransformer
@@ -87,7 +87,7 @@ def new_optimizer(config: Vit, model: VisionTransformer) -> torch.optim.AdamW:
 
 
 def batch_gradient(
-    config: Vit, path: Autograd, pixels: Tensor, labels: Tensor, generator: Generator
+    config: Vit, path: Passes, pixels: Tensor, labels: Tensor, generator: Generator
 ) -> Tensor:
     """Augment a batch, set the model's gradient for it, and return its loss."""
     classes = path.model.shape.classes
@@ -98,7 +98,7 @@ def batch_gradient(
     return path.gradient(inputs, targets, draw_seed(generator), config.clip)
 
 
-def validate(config: Vit, path: Autograd, pixels: Tensor, labels: Tensor) -> dict[str, float]:
+def validate(config: Vit, path: Passes, pixels: Tensor, labels: Tensor) -> dict[str, float]:
     """Accuracy and plain cross-entropy, computed in the training precision."""
     logits = [path.logits(normalized(config, each / 255)) for each in pixels.split(32 * path.part)]
     accuracy, loss = accuracy_and_loss(torch.cat(logits), labels)

@@ -169,6 +169,7 @@ def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(cli, tiny, monkeypat
         ("--wd -1", "--wd can't be -1"),
         ("--patch 5", "--patch 5 does not divide --image-size 16"),
         ("--patch 1 --image-size 128", "the limit is 4,096"),
+        ("--depth 48 --width 2048", "Lower --depth or --width"),
         ("--heads 3", "among 3 attention heads"),
         ("--warmup 4", "longer than the run"),
         ("--wd 500", "erase the weights"),
