@@ -6,6 +6,7 @@ the same on every device, and the host never waits for the device that holds the
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import torch
@@ -57,7 +58,7 @@ def random_resized_crop(images: Tensor, generator: Generator) -> Tensor:
 def random_flip(images: Tensor, generator: Generator) -> Tensor:
     """Mirror each image with probability 0.5."""
     chosen = send(torch.rand(len(images), generator=generator) < 0.5, images.device)
-    return torch.where(ops.per_image(chosen), images.flip(3), images)
+    return images.lerp(images.flip(3), ops.per_image(chosen.float()))
 
 
 def random_erase(images: Tensor, generator: Generator) -> Tensor:
@@ -67,7 +68,7 @@ def random_erase(images: Tensor, generator: Generator) -> Tensor:
         len(images), size, (0.02, 0.33), (1 / 3.3, 1 / 0.3), size - 1, generator
     )
     chosen = found & (torch.rand(len(images), generator=generator) < 0.25)
-    return images.masked_fill(ops.box_mask(send(boxes * chosen[:, None], images.device), size), 0)
+    return images * ~ops.box_mask(send(boxes * chosen[:, None], images.device), size)
 
 
 def apply_chosen(
@@ -103,12 +104,14 @@ def color_jitter(images: Tensor, generator: Generator) -> Tensor:
     return images
 
 
-def _warp(images: Tensor, signs: Tensor, change: list[list[float]], scale: float = 1) -> Tensor:
-    """Warp by the matrix `scale × identity + sign × change`."""
-    base, signed = send(torch.stack([scale * torch.eye(2, 3), torch.tensor(change)]), images.device)
-    return ops.warp(images, base + signs[:, None, None] * signed)
+def _warp(size: int, change: list[list[float]], scale: float = 1) -> Operation:
+    """The warp by the matrix `scale × identity + sign × change`."""
+    signed = torch.tensor([-1.0, 1.0])[:, None, None] * torch.tensor(change)
+    both = ops.warp_sources(scale * torch.eye(2, 3) + signed, size)
+    return lambda x, signs: ops.warp(x, send(both, x.device).index_select(0, (signs > 0).long()))
 
 
+@cache
 def rand_augment_operations(size: int) -> dict[str, Operation]:
     """RandAugment's operations under torchvision's names, for signs of -1 or 1."""
     shear, factor = 0.3 * MAGNITUDE, 0.9 * MAGNITUDE
@@ -117,11 +120,11 @@ def rand_augment_operations(size: int) -> dict[str, Operation]:
     sin, cos = math.sin(angle), math.cos(angle)
     return {
         "Identity": lambda x, signs: x,
-        "ShearX": lambda x, signs: _warp(x, signs, [[0, shear, shear], [0, 0, 0]]),
-        "ShearY": lambda x, signs: _warp(x, signs, [[0, 0, 0], [shear, 0, shear]]),
-        "TranslateX": lambda x, signs: _warp(x, signs, [[0, 0, -shift], [0, 0, 0]]),
-        "TranslateY": lambda x, signs: _warp(x, signs, [[0, 0, 0], [0, 0, -shift]]),
-        "Rotate": lambda x, signs: _warp(x, signs, [[0, -sin, 0], [sin, 0, 0]], cos),
+        "ShearX": _warp(size, [[0, shear, shear], [0, 0, 0]]),
+        "ShearY": _warp(size, [[0, 0, 0], [shear, 0, shear]]),
+        "TranslateX": _warp(size, [[0, 0, -shift], [0, 0, 0]]),
+        "TranslateY": _warp(size, [[0, 0, 0], [0, 0, -shift]]),
+        "Rotate": _warp(size, [[0, -sin, 0], [sin, 0, 0]], cos),
         "Brightness": lambda x, signs: ops.brightness(x, 1 + factor * signs),
         "Color": lambda x, signs: ops.saturation(x, 1 + factor * signs),
         "Contrast": lambda x, signs: ops.contrast(x, 1 + factor * signs),

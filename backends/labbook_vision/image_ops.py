@@ -20,15 +20,34 @@ def resized_crop(images: Tensor, boxes: Tensor) -> Tensor:
     pixels = torch.arange(size, device=images.device)
     start, length = boxes[:, :2, None], boxes[:, 2:, None]  # [batch, axis, 1]
     source = start + ((pixels + 0.5) * length / size - 0.5).clamp(min=0).minimum(length - 1)
-    # Bilinear resizing is separable: one matrix mixes the rows and another the columns.
-    weights = (1 - (source[..., None] - pixels).abs()).clamp(min=0)  # [batch, axis, out, in]
-    return weights[:, :1] @ images @ weights[:, 1:].mT
+    # Bilinear resizing is separable. Whole rows are fetched and blended; a matrix mixes columns.
+    rows = source[:, None, 0, :, None]
+    tall = _rows(images, rows.floor()).lerp_(_rows(images, rows.ceil()), rows.frac()).flatten(1, 2)
+    weights = (1 - (source[:, 1, None] - pixels[:, None]).abs_()).clamp_(min=0)  # [batch, in, out]
+    return (tall @ weights).view_as(images)
 
 
-def warp(images: Tensor, matrices: Tensor) -> Tensor:
-    """Read each pixel from the nearest to `matrix @ (x, y, 1)`, with x and y from -1 to 1."""
-    grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
-    return F.grid_sample(images, grid, mode="nearest", align_corners=False)
+def _rows(images: Tensor, at: Tensor) -> Tensor:
+    """Each image's rows at its own positions [batch, 1, size, 1]."""
+    batch, channels, size, _ = images.shape
+    first = size * torch.arange(batch * channels, device=images.device).view(batch, channels, 1, 1)
+    return images.flatten(0, 2).index_select(0, (first + at.long()).flatten()).view(images.shape)
+
+
+def warp_sources(matrices: Tensor, size: int) -> Tensor:
+    """For each pixel, the number of the one nearest to `matrix @ (x, y, 1)`, or 0 if outside.
+
+    Pixels are numbered from 1, and x and y run from -1 to 1. The result is [matrices, pixels].
+    """
+    numbers = torch.arange(1.0, size**2 + 1).view(size, size).expand(len(matrices), 1, -1, -1)
+    grid = F.affine_grid(matrices, list(numbers.shape), align_corners=False)
+    return F.grid_sample(numbers, grid, mode="nearest", align_corners=False).flatten(1).long()
+
+
+def warp(images: Tensor, sources: Tensor) -> Tensor:
+    """Rearrange each image's pixels as its row of `warp_sources` says, with black outside."""
+    padded = F.pad(images.flatten(2), (1, 0))
+    return padded.gather(2, sources[:, None].expand(-1, images.shape[1], -1)).view_as(images)
 
 
 def box_mask(boxes: Tensor, size: int) -> Tensor:
@@ -79,10 +98,11 @@ def hue(images: Tensor, turns: Tensor) -> Tensor:
     if images.shape[1] == 1:
         return images
     red, green, blue = images.chunk(3, dim=1)
-    value = images.amax(1, keepdim=True)
-    chroma = value - images.amin(1, keepdim=True)
-    others = torch.where(green == value, blue - red + 2 * chroma, red - green + 4 * chroma)
-    sixths = torch.where(red == value, green - blue, others) / chroma.clamp(min=1e-12)
+    value, lowest = red.maximum(green).maximum(blue), red.minimum(green).minimum(blue)
+    chroma = value - lowest
+    # Going round from red, each sixth of the circle moves one channel by the chroma.
+    moved = (value - red) + (green - lowest) + (blue - lowest)
+    sixths = (moved / chroma.clamp(min=1e-12)).copysign_(green - blue)
     # A channel is full within one sixth of its own hue, and lowest beyond two sixths.
     own = torch.arange(0, 6, 2, device=images.device)[:, None, None]
     away = sixths + (6 * per_image(turns) - own)
@@ -102,7 +122,7 @@ def posterize(images: Tensor, bits: int) -> Tensor:
 
 def solarize(images: Tensor, threshold: float) -> Tensor:
     """Invert the values at or above the threshold."""
-    return torch.where(images >= threshold, 1 - images, images)
+    return images.lerp(1 - images, images.clone().ge_(threshold))
 
 
 def autocontrast(images: Tensor) -> Tensor:

@@ -48,7 +48,6 @@ class Vit(ClassifierBackend):
         "cross_entropy",
         "val_accuracy",
         "best_epoch",
-        "shrinkage",
         "effective_rank",
         "condition_number",
         "residual_norm",

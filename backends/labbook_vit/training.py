@@ -59,8 +59,8 @@ def train(config: Vit, run: Run) -> None:
         )
     best, epoch = max((score, at) for at, score in enumerate(history["val_accuracy"], 1))
     run.save(model.state_dict())
-    run.result(val_accuracy=best, best_epoch=epoch, shrinkage=shrinkage)
-    run.note(train_images=len(labels), steps=epochs.steps, lr_sum=lr_sum)
+    run.result(val_accuracy=best, best_epoch=epoch)
+    run.note(train_images=len(labels), steps=epochs.steps, lr_sum=lr_sum, shrinkage=shrinkage)
 
 
 def new_model(config: Vit, shape: Shape, generator: Generator) -> VisionTransformer:

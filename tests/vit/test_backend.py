@@ -106,7 +106,7 @@ def test_the_recorded_shrinkage_is_what_decay_does_to_the_weights(cli, tiny, dec
     monkeypatch.setattr(training, "batch_gradient", no_gradient)
     flags = [*tiny, "--epochs", "1", "--decay", decay, "--json"]
     start, output = weights(cli("run", *flags).json), cli("run", *flags, "--wd", "10")
-    end, shrinkage = weights(output.json), value(output.json, "shrinkage")
+    end, shrinkage = weights(output.json), output.json["notes"]["shrinkage"]
     assert shrinkage < 0.8
     assert f"{shrinkage:.3g}" in output.stderr
     for name in ("head.weight", "patch_embed.proj.weight", "norm.weight", "pos_embed"):
