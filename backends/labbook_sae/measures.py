@@ -10,7 +10,7 @@ from torch.nn import functional as F
 TOP_FEATURES = 5
 NEGLIGIBLE_CE = 0.01
 """In nats. When zeroing costs less than this, a recovery ratio would be noise."""
-FEATURES_AT_ONCE = 1024
+IMAGES_AT_ONCE = 512
 
 
 @dataclass
@@ -57,7 +57,9 @@ def _positives(values: Tensor, dim: int) -> Tensor:
 
 def is_dead(codes: Tensor) -> Tensor:
     """The features with no monosemanticity score: fewer than two images are above the minimum."""
-    return _positives(codes - codes.amin(0), 0) < 2
+    floor = codes.amin(0)
+    above = [_positives(part - floor, 0) for part in codes.split(IMAGES_AT_ONCE)]
+    return torch.stack(above).sum(0) < 2
 
 
 def firing_counts(codes: Tensor) -> dict[str, int]:
@@ -76,13 +78,17 @@ def monosemanticity(codes: Tensor, embeddings: Tensor) -> Tensor:
 
     With unit embeddings e and weights w, the sum over pairs is (|Σ w e|² - Σ w²) / 2.
     """
-    unit = F.normalize(embeddings.double())
+    live = (~is_dead(codes)).nonzero()[:, 0]
+    floor = codes.amin(0)[live].double()
+    direction = torch.zeros(len(live), embeddings.shape[1], dtype=torch.float64)  # Σ w e
+    total, own = torch.zeros(2, len(live), dtype=torch.float64)  # Σ w and Σ w²
+    for a, e in zip(codes.split(IMAGES_AT_ONCE), embeddings.split(IMAGES_AT_ONCE), strict=True):
+        w = a[:, live].double() - floor  # the definition also divides by the range, which cancels
+        direction.addmm_(w.T, F.normalize(e.double()))
+        total += w.sum(0)
+        own += w.square().sum(0)
     scores = torch.full([codes.shape[1]], torch.nan, dtype=torch.float64)
-    for live in (~is_dead(codes)).nonzero()[:, 0].split(FEATURES_AT_ONCE):
-        a = codes.index_select(1, live).double()
-        w = a - a.amin(0)  # dividing by the range, as the definition does, would cancel below
-        own = w.square().sum(0)
-        scores[live] = ((w.T @ unit).square().sum(1) - own) / (w.sum(0).square() - own)
+    scores[live] = (direction.square().sum(1) - own) / (total.square() - own)
     return scores
 
 
@@ -112,7 +118,9 @@ class Usage(NamedTuple):
 
 def usage(codes: Tensor) -> Usage:
     """Count each image's top five features."""
-    counts = sum(strongest(part, TOP_FEATURES).count_nonzero(0) for part in codes.split(256))
+    counts = sum(
+        strongest(part, TOP_FEATURES).count_nonzero(0) for part in codes.split(IMAGES_AT_ONCE)
+    )
     assert isinstance(counts, Tensor)
     commonest = int(counts.argmax()) if counts.any() else torch.nan
     return Usage(

@@ -26,7 +26,7 @@ def pair_loop(a, embeddings):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_monosemanticity_equals_the_pair_loop(seed, monkeypatch):
-    monkeypatch.setattr(measures, "FEATURES_AT_ONCE", 7)
+    monkeypatch.setattr(measures, "IMAGES_AT_ONCE", 7)
     generator = seeded(seed)
     codes = (torch.randn(20, 30, generator=generator) + torch.linspace(-3, 3, 30)).relu()
     embeddings = torch.randn(20, 8, generator=generator) + 1
