@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from labbook_vision.products import linear
 
-SPARSE_BELOW = {torch.bfloat16: 0.04, torch.float32: 0.16}
+SPARSE_BELOW = {torch.bfloat16: 0.04, torch.float32: 0.1}
 """The share of entries under which `Sparse` beats a CPU's dense products, by their format."""
 
 
