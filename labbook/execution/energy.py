@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from functools import cache
 from importlib.util import find_spec
@@ -33,6 +34,7 @@ def _tracker() -> Any:
         return None
     import codecarbon
 
+    logging.getLogger("codecarbon").disabled = True  # it talks before it reads its log_level
     # Each way to the network is switched off here, since a user's codecarbon config could
     # switch it on. That config still gives the country, without which the world's average holds.
     return codecarbon.OfflineEmissionsTracker(
@@ -43,5 +45,4 @@ def _tracker() -> Any:
         use_national_grid_eso_api=False,
         tracking_mode="process",
         allow_multiple_runs=True,
-        log_level="critical",
     )

@@ -54,16 +54,20 @@ def is_name(name: str) -> bool:
     return 0 < len(name) <= 200 and name == name.strip() and name.isprintable() and "," not in name
 
 
-def read_specs(path: Path) -> list[Spec]:
-    """The file's sweep, or its [[sweep]] tables in order."""
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         raise UsageError(f"There is no file {path}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_specs(path: Path) -> list[Spec]:
+    """The file's sweep, or its [[sweep]] tables in order."""
+    document = read_toml(path)
     if "sweep" in document:
         if len(document) > 1 or not (isinstance(document["sweep"], list) and document["sweep"]):
             raise UsageError(f"In {path}, start each sweep with [[sweep]], and put nothing above.")

@@ -34,6 +34,7 @@ def test_energy_is_recorded_offline(folder, monkeypatch, runs, cli):
         [sys.executable, "-c", GUARDED], capture_output=True, text=True, check=True
     )
     assert "tried the network" not in done.stderr
+    assert "codecarbon" not in done.stderr
     assert not list(folder.glob("*.csv"))
     assert len(runs("done")) == 2
     for run in runs():
