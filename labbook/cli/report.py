@@ -3,7 +3,7 @@
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,11 @@ from labbook.exchange.writing import write_file
 from labbook.formats import counted, escape_terminal
 from labbook.registry.book import Book
 
+if TYPE_CHECKING:
+    from labbook.report.build import Part
+    from labbook.report.document import Report
+    from labbook.report.source import Source
+
 
 class Pictures(StrEnum):
     NONE = "none"
@@ -21,10 +26,14 @@ class Pictures(StrEnum):
 
 
 def report(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path(
-        "report.html"
-    ),
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="A .html file, or .md or .tex with figure files.")
+    ] = Path("report.html"),
     sweep: output.Sweep = None,
+    study: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE.toml", help="Your own study, for its claims and figures."),
+    ] = None,
     title: Annotated[str, typer.Option(metavar="TEXT", help="The page's heading.")] = "Lab book",
     pictures: Annotated[
         Pictures,
@@ -33,23 +42,56 @@ def report(
     db: options.Db = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write one HTML file that works offline: the newest runs, and for each sweep what varied,
-    what mattered and the curves; then cost, and a list of all runs."""
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"End the name {out} in .html.")
+    """Write a report that works offline: the newest runs, the studies' claims and figures, and for
+    each sweep what varied, what mattered and the curves; then cost, and a list of all runs."""
+    if out.suffix.lower() not in (".html", ".htm", ".md", ".tex"):
+        raise UsageError(f"End the name {out} in .html, .md or .tex.")
+    if study and sweep:
+        raise UsageError("--sweep reports on sweeps without their claims. Leave it or --study out.")
     book = Book.find(db)
     with book.read():  # a missing lab book is worth saying before the slow imports
         pass
     from labbook.report.build import build
-    from labbook.report.html import to_html
     from labbook.report.portraits import portraits
     from labbook.report.source import Source
 
     source = Source(book, options.names(sweep))
+    sweeps = source.sweeps
+    first = [] if sweep else _studies(source, study or [], pictures != Pictures.NONE)
     gallery = partial(portraits, most=None if pictures == Pictures.ALL else 1)
-    page = to_html(build(source, title, [] if pictures == Pictures.NONE else [gallery]))
-    write_file(out, page.encode())
+    _write(build(source, title, [] if pictures == Pictures.NONE else [gallery], first), out)
     if as_json:
-        output.print_json({"file": str(out), "runs": len(source.nodes), "sweeps": source.sweeps})
+        output.print_json({"file": str(out), "runs": len(source.nodes), "sweeps": sweeps})
     else:
         print(escape_terminal(f"Wrote {out}, of {counted(len(source.nodes), 'run')}."))
+
+
+def _studies(source: "Source", own: list[str], pictures: bool) -> "list[Part]":
+    """The studies' part of the report. Their sweeps then need no sections of their own."""
+    from labbook.studies.definition import built_in, find, read
+    from labbook.studies.sections import study_sections
+    from labbook.studies.trials import trials_in
+
+    asked = {path.stem: path for path in map(find, own)}
+    trials = trials_in(source.sweeps, asked | built_in())
+    for name, path in asked.items():
+        if not any(trial.name == name for trial in trials):
+            read(path)  # a missing file is the likelier cause
+            raise UsageError(f"This lab book has no runs of {name}. Run `labbook study` on it.")
+    covered = {name for trial in trials for name in trial.sweeps}
+    source.sweeps = [name for name in source.sweeps if name not in covered]
+    return [partial(study_sections, trials=trials, pictures=pictures)]
+
+
+def _write(document: "Report", out: Path) -> None:
+    from labbook.report.html import to_html
+    from labbook.report.printed import Latex, Markdown
+
+    if out.suffix.lower() in (".html", ".htm"):
+        write_file(out, to_html(document).encode())
+        return
+    printer = Markdown(out.stem) if out.suffix.lower() == ".md" else Latex(out.stem)
+    text = printer.document(document)
+    for name, content in printer.files.items():
+        write_file(out.parent / name, content)
+    write_file(out, text.encode())

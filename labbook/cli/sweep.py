@@ -68,7 +68,7 @@ def execute(
         sweeping.train(Book.find(db), specs, _shard(shard), chosen, device, as_json)
 
 
-def _executes(command: Any) -> Any:
+def executes(command: Any) -> Any:
     """Give a command, in place of its **execution, the options of `execute`."""
     own = list(inspect.signature(command, eval_str=True).parameters.values())[:-1]
     namespace = globals() | {"Spec": Any}
@@ -78,7 +78,7 @@ def _executes(command: Any) -> Any:
     return command
 
 
-@_executes
+@executes
 def from_flags(
     backend: str,
     given: dict[str, Any],
@@ -125,7 +125,7 @@ def from_flags(
     execute([spec], **execution)
 
 
-@_executes
+@executes
 def from_file(file: Annotated[Path, typer.Argument(metavar="FILE.toml")], **execution: Any) -> None:
     """Train what is missing of the sweeps in a TOML file."""
     from labbook.execution.spec import read_specs

@@ -17,9 +17,11 @@ Part = Callable[[Source], list[Section]]
 """Writes some sections. Their highlights go into the overview."""
 
 
-def build(source: Source, title: str, extra: Sequence[Part] = ()) -> Report:
-    """The overview, the sweeps, the `extra` parts, cost, and the run list."""
-    parts = [sweep_sections, *extra, sections.cost, sections.run_list]
+def build(
+    source: Source, title: str, extra: Sequence[Part] = (), first: Sequence[Part] = ()
+) -> Report:
+    """The overview, the `first` parts, the sweeps, the `extra` parts, cost, and the run list."""
+    parts = [*first, sweep_sections, *extra, sections.cost, sections.run_list]
     with collector_paused():
         body = [section for part in parts for section in part(source)]
         overview = sections.overview(source, [line for each in body for line in each.highlights])

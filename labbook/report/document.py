@@ -28,6 +28,7 @@ class Link:
 @dataclass
 class Heading:
     text: str
+    anchor: str = ""
 
 
 @dataclass
@@ -77,13 +78,24 @@ class Folded:
 
 
 @dataclass
+class Judgement:
+    """A claim, what its paper found, what the lab book's rows say, and the verdict."""
+
+    claim: str
+    verdict: str
+    paper: str
+    ours: Sequence[str]
+    evidence: Sequence[Block] = ()
+
+
+@dataclass
 class RunList:
     """Tables to sort and filter, whose first column is the run's id."""
 
     tables: Sequence[Table]
 
 
-Block = Heading | Paragraph | Bullets | Numbers | Gallery | Folded | RunList
+Block = Heading | Paragraph | Bullets | Numbers | Gallery | Folded | Judgement | RunList
 
 
 @dataclass

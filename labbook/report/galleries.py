@@ -81,7 +81,7 @@ def _result_figure(
         log_x = charts.spans_decades(drawn)
         words = ["plot", "--scatter", *["--log-x"] * log_x]
         command = source.command(*words, y=y, x=x, options=experiment.options)
-        return _picture(chart, f"{metric} against {x}.", command, log_x)
+        return chart_picture(chart, f"{metric} against {x}.", command, log_x)
     options = experiment.options
     summary = summarize(source.snapshot, [y], [*by, x], options)
     chart = plots.from_summary(summary, x, options)
@@ -89,7 +89,7 @@ def _result_figure(
         options = replace(options, over=[s for s in summary.splits if s not in plots.NEVER_COLOURS])
         chart = plots.means_chart(source.snapshot, x, [y], by, options)
     command = source.command("plot", y=y, x=x, by=joined(by), options=options)
-    return _picture(chart, f"{metric} against {x}.", command)
+    return chart_picture(chart, f"{metric} against {x}.", command)
 
 
 def curve_figures(experiment: Experiment, factor: Column | None) -> list[Block]:
@@ -105,7 +105,7 @@ def curve_figures(experiment: Experiment, factor: Column | None) -> list[Block]:
         with suppress(LabbookError):
             chart = curves.mean_chart(source.curves, [name], by, options, most_steps=MAX_STEPS)
             command = source.command("plot", curve=name, by=joined(by), options=options)
-            pictures.append(_picture(chart, f"{name} during training.", command))
+            pictures.append(chart_picture(chart, f"{name} during training.", command))
     blocks: list[Block] = [Gallery(pictures)] if pictures else []
     if others := names[MAX_CURVES:]:
         command = source.command("plot", curve=others[0], by=joined(by), options=options)
@@ -127,7 +127,7 @@ def _fits(chart: charts.Chart) -> bool:
     return len(chart.panels) <= MAX_PANELS and len(chart.labels) <= FEW_LEVELS
 
 
-def _picture(chart: charts.Chart, subject: str, command: str, log_x: bool = False) -> Picture:
+def chart_picture(chart: charts.Chart, subject: str, command: str, log_x: bool = False) -> Picture:
     charts.check_size(chart)
     caption = " ".join([subject, *chart.notes])
     return Picture(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from labbook.analysis.snapshot import Node
 from labbook.analysis.units import grouped
 from labbook.errors import LabbookError
@@ -28,14 +30,9 @@ def _of_run(source: Source, node: Node, most: int | None) -> list[Block]:
     except LabbookError:
         words = f"No pictures of {backend} runs: that backend is not installed, or has changed."
         return [Paragraph(words, "faint")]
-    drawn, notes = [], []
-    for name in names[:most]:
-        command = source.command("plot", run.id, figure=name)
-        try:
-            drawn.append(_drawn(run, name, command))
-        except Exception as error:  # a plugin's fault must not cost the user the report
-            words = f"The picture {name} can't be drawn here. {_reason(error)}"
-            notes.append(Paragraph(words, "faint", [command]))
+    made = [portrait(source, node, name, {}) for name in names[:most]]
+    drawn = [each for each in made if isinstance(each, Picture)]
+    notes = [each for each in made if isinstance(each, Paragraph)]
     if others := names[len(names[:most]) :]:
         words = f"Other pictures: {series(others, 12)}."
         notes.append(Paragraph(words, "faint", [source.command("plot", run.id)]))
@@ -49,6 +46,16 @@ def _reason(error: Exception) -> str:
     return str(error) if is_safe else "This command says why:"
 
 
-def _drawn(run: BookRun, name: str, command: str) -> Picture:
-    figure = pictures.picture(run, name, {})
-    return Picture(lambda: figure, pictures.caption(run, name), command, [run.id], raster=True)
+def portrait(
+    source: Source, node: Node, name: str, options: Mapping[str, str]
+) -> Picture | Paragraph:
+    """One picture of a run, or why there is none."""
+    run = BookRun(source.book, node.run)
+    settings = [word for pair in options.items() for word in ("--set", "=".join(pair))]
+    command = source.command("plot", run.id, *settings, figure=name)
+    try:
+        figure = pictures.picture(run, name, options)
+        return Picture(lambda: figure, pictures.caption(run, name), command, [run.id], raster=True)
+    except Exception as error:  # a plugin's fault must not cost the user the report
+        words = f"The picture {name} can't be drawn here. {_reason(error)}"
+        return Paragraph(words, "faint", [command])

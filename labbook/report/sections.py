@@ -26,6 +26,7 @@ from labbook.report.sweeps import sweep_anchor
 
 NEWEST = 6
 MAX_HIGHLIGHTS = 6
+HAS_TIME = "WHERE wall_seconds IS NOT NULL"
 
 
 def overview(source: Source, highlights: Sequence[Link]) -> Section:
@@ -36,7 +37,8 @@ def overview(source: Source, highlights: Sequence[Link]) -> Section:
         return Section("overview", "Overview", [Paragraph(words, commands=commands)])
     kinds = Counter(node.run.backend for node in reversed(nodes))
     words = series([counted(n, f"{backend} run") for backend, n in kinds.items()], 8)
-    words += f", with {counted(len(source.sweeps), 'sweep')}." if source.sweeps else "."
+    sweeps = len(source.only or source.snapshot.sweeps)
+    words += f", with {counted(sweeps, 'sweep')}." if sweeps else "."
     if unfinished := Counter(n.run.status for n in nodes if n.run.status != Status.DONE):
         words += f" Not done: {series([f'{n} {status}' for status, n in unfinished.items()], 7)}."
     if data := [name for name in dict.fromkeys(map(data_name, nodes)) if name]:
@@ -124,31 +126,43 @@ def _sweeps(source: Source) -> Numbers:
 
 def cost(source: Source) -> list[Section]:
     """Summed by the SQL that the report shows, over runs of any status."""
-    timed = [node for node in source.nodes if node.run.wall_seconds is not None]
-    if not timed:
+    if not (timed := _timed(source)):
         return []
+    blocks: list[Block] = []
+    if not source.only:
+        query = f"SELECT backend, {_sums(timed)} FROM run {HAS_TIME} GROUP BY 1"
+        table = sql.query(source.book, query)
+        table.title = "All runs, finished or not"
+        runs = [[n.run.id for n in timed if n.run.backend == row[0]] for row in table.rows]
+        blocks.append(Numbers(table, source.command("sql", query), runs))
+    return [Section("cost", "Cost", blocks + cost_by_sweep(source, source.only))]
+
+
+def cost_by_sweep(source: Source, sweeps: Sequence[str]) -> list[Block]:
+    """Of these sweeps, or of all if none is named."""
+    timed = _timed(source)
+    if not any(node.run.sweeps for node in timed):
+        return []
+    names = ", ".join("'" + name.replace("'", "''") + "'" for name in sweeps)
+    query = f"SELECT sweep, {_sums(timed)} FROM run JOIN member ON id = run_id {HAS_TIME} "
+    query += f"AND sweep IN ({names}) " * bool(names) + "GROUP BY 1"
+    table = sql.query(source.book, query)
+    table.title, table.notes = "By sweep", ["A run that is in two sweeps counts in both."]
+    runs = [[n.run.id for n in timed if row[0] in n.run.sweeps] for row in table.rows]
+    return [Numbers(table, source.command("sql", query), runs)]
+
+
+def _timed(source: Source) -> list[Node]:
+    return [node for node in source.nodes if node.run.wall_seconds is not None]
+
+
+def _sums(timed: Sequence[Node]) -> str:
     sums = "sum(wall_seconds) AS wall_s, avg(wall_seconds) AS wall_s_per_run, "
     sums += "sum(cpu_seconds) AS cpu_s, max(peak_memory) / 1e6 AS peak_MB"
     if any(node.run.energy_kwh is not None for node in timed):
         sums += ", sum(energy_kwh) AS kWh, sum(co2e_kg) AS kg_CO2e, "
         sums += "group_concat(DISTINCT energy_kind) AS energy"
-    has_time = "WHERE wall_seconds IS NOT NULL"
-    blocks: list[Block] = []
-    if not source.only:
-        query = f"SELECT backend, {sums} FROM run {has_time} GROUP BY 1"
-        table = sql.query(source.book, query)
-        table.title = "All runs, finished or not"
-        runs = [[n.run.id for n in timed if n.run.backend == row[0]] for row in table.rows]
-        blocks.append(Numbers(table, source.command("sql", query), runs))
-    if any(node.run.sweeps for node in timed):
-        names = ", ".join("'" + name.replace("'", "''") + "'" for name in source.only)
-        query = f"SELECT sweep, {sums} FROM run JOIN member ON id = run_id {has_time} "
-        query += f"AND sweep IN ({names}) " * bool(names) + "GROUP BY 1"
-        table = sql.query(source.book, query)
-        table.title, table.notes = "By sweep", ["A run that is in two sweeps counts in both."]
-        runs = [[n.run.id for n in timed if row[0] in n.run.sweeps] for row in table.rows]
-        blocks.append(Numbers(table, source.command("sql", query), runs))
-    return [Section("cost", "Cost", blocks)]
+    return sums
 
 
 def run_list(source: Source) -> list[Section]:

@@ -27,6 +27,7 @@ class Source:
         self.nodes: list[Node] = [n for n in reversed(self.snapshot.nodes.values()) if n in wanted]
         """Newest first."""
         self.sweeps = self.only or list(reversed(self.snapshot.sweeps))
+        """Those that get a section of their own, newest first."""
 
     @cached_property
     def curves(self) -> Curves:

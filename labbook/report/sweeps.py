@@ -64,7 +64,7 @@ def _section(source: Source, name: str | None, nodes: Sequence[Node]) -> Section
         questions = screen(experiment)
         factor = galleries.main_factor(experiment, questions)
         parts = {
-            "What varied": _varied(experiment),
+            "What varied": varied(experiment),
             "What mattered": mattered.mattered(experiment, questions, anchor),
             "Results": galleries.result_figures(experiment, questions) + _means(experiment),
             "Curves": galleries.curve_figures(experiment, factor),
@@ -93,7 +93,7 @@ def describe(nodes: Sequence[Node]) -> str:
     return f"{words}: {counts}. Only those that are done count below."
 
 
-def _varied(experiment: Experiment) -> list[Block]:
+def varied(experiment: Experiment) -> list[Block]:
     rows = []
     for column in experiment.varied():
         levels = experiment.levels(column)

@@ -1,0 +1,1 @@
+"""Studies: the papers' experiments as sweeps, claims and figures."""

@@ -1,0 +1,115 @@
+"""Each claim of a study, set beside what the lab book's rows say."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from labbook.analysis import wording
+from labbook.analysis.findings import EFFECTS, Test
+from labbook.analysis.summary import Group
+from labbook.errors import LabbookError
+from labbook.formats import counted, number, p_value, series, setting
+from labbook.registry.records import SETTLED, Status
+from labbook.report.document import Block, Judgement, Paragraph
+from labbook.report.source import Source
+from labbook.studies import verdicts
+from labbook.studies.definition import Claim
+from labbook.studies.evidence import Evidence
+from labbook.studies.trials import Trial
+from labbook.studies.verdicts import Verdict, Weighed
+
+FEW = 3
+"""Up to this many tests or means are spelt out. Of more, the two extremes are."""
+
+
+def judge(source: Source, trial: Trial, claim: Claim) -> Judgement:
+    try:
+        evidence = Evidence(source, trial, claim)
+        weighed, blocks = _weigh(evidence, claim)
+    except LabbookError as error:
+        return Judgement(claim.text, Verdict.NOT_RUN, claim.published, [str(error)])
+    verdict, lines = verdicts.overall(weighed), _lines(weighed)
+    if obstacle := _obstacle(evidence, trial, claim):
+        verdict = Verdict.INCONCLUSIVE
+        lines.append(obstacle)
+    rule = Paragraph(f"Tested: {verdicts.expectation(claim)}. {claim.note}".strip())
+    return Judgement(claim.text, verdict, claim.published, lines, [rule, *blocks])
+
+
+def tally(found: Sequence[str]) -> str:
+    """Such as "5 agree and 1 inconclusive"."""
+    counts = Counter(found)
+    words = [(counts[each], each.value) for each in Verdict if counts[each]]
+    return series([f"{n} {word.removesuffix('s' * (n > 1))}" for n, word in words])
+
+
+def _weigh(evidence: Evidence, claim: Claim) -> tuple[list[Weighed], list[Block]]:
+    if claim.kind == "mean":
+        summary, blocks = evidence.means()
+        apart = [*summary.splits, *summary.by]
+        return [
+            Weighed(verdicts.of_mean(group, claim), True, group.centre, _mean_line(group, apart))
+            for group in summary.groups
+        ], blocks
+    found, blocks = evidence.tests(claim.kind)
+    return [
+        Weighed(verdicts.of_test(t, claim), t.significant, t.outcome.effect, _test_line(t))
+        for t in found.tests
+    ], blocks
+
+
+def _lines(weighed: Sequence[Weighed]) -> list[str]:
+    lines = [each.words for each in weighed]
+    if len(weighed) > FEW:
+        sized = [each for each in weighed if not math.isnan(each.size)] or weighed
+        low, high = (end(sized, key=lambda each: each.size) for end in (min, max))
+        lines = [f"Lowest, {low.words}", f"Highest, {high.words}"]
+    if len(weighed) > 1:
+        lines.append(f"Of {len(weighed)}: {tally([each.verdict for each in weighed])}.")
+    return lines
+
+
+def _mean_line(group: Group, apart: Sequence[str]) -> str:
+    place = wording.place({name: group.at.get(name) for name in apart})
+    value = wording.with_interval(group.centre, (group.low, group.high))
+    size = f"n = {group.n}" if group.n > 1 else "n = 1, so no interval"
+    return f"{place}: " * bool(place) + f"{group.metric} {value}, {size}."
+
+
+def _test_line(test: Test) -> str:
+    places = [wording.place(test.at)]
+    if test.levels:
+        places.append(f"{test.by} {' v '.join(map(setting, test.levels))}")
+    place = ", ".join(filter(None, places))
+    effect = wording.with_interval(test.outcome.effect, test.outcome.interval, 2)
+    size = " v ".join(map(str, test.n)) if isinstance(test.n, list) else test.n
+    line = f"{EFFECTS[test.name]} {effect}, n = {size}, p = {p_value(test.p_holm)}"
+    if test.outcome.constant:
+        line = f"constant values, n = {size}"
+    if test.levels:
+        medians = (number(median) for median in test.medians)
+        line += f"; medians {' v '.join(medians)}"
+    return f"{place}: " * bool(place) + f"{line}."
+
+
+def _obstacle(evidence: Evidence, trial: Trial, claim: Claim) -> str:
+    """Why no verdict can be given, whatever the numbers say."""
+    runs = [node.run for node in evidence.nodes]
+    settled = {run.identity for run in runs if run.status in SETTLED}
+    if left := {run.identity for run in runs} - settled:
+        return f"No verdict yet: the sweep has {counted(len(left), 'run')} left to finish."
+    if trial.scale == "toy":
+        return "No verdict at toy scale."
+    if not claim.exact:
+        return ""
+    if not trial.study.scale.exact:
+        return "No verdict: numbers at this scale are not comparable with the paper's."
+    if name := trial.study.data_of(claim.sweep):
+        wanted = trial.study.data[name]
+        for run in (run for run in runs if run.status == Status.DONE):
+            same = run.data_fingerprint == wanted.fingerprint
+            if not (same if wanted.fingerprint else run.data_name == wanted.default):
+                return f"No verdict: {run.data_name} is not known to be the paper's {name}."
+    return ""

@@ -1,0 +1,97 @@
+"""The rule that turns tests and means into a verdict on a claim."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from labbook.analysis.findings import Test
+from labbook.analysis.summary import Group
+from labbook.formats import number
+from labbook.studies.definition import Claim
+
+MARGINS = {"mannwhitney": 0.33, "wilcoxon": 0.33, "kendall": 0.2}
+"""The smallest effect size that counts. For Cliff's delta, 0.33 is the usual start of "medium"."""
+
+RULE = [
+    "A claim that a result rises or falls: a test agrees if it is significant in that direction "
+    "(two-sided, Holm-adjusted within its table, p < 0.05). It disagrees if it is significant in "
+    "the other, or if its 95% interval rules out an effect as large as the margin.",
+    "A claim of no effect: a test agrees if its interval lies within the margin, and otherwise "
+    "disagrees if it is significant. The margin is 0.33 for delta and r, and 0.2 for tau, unless "
+    "the claim sets its own. Eight or more equal values show no effect. A test with too few runs "
+    "ever to be significant is inconclusive.",
+    "A claim of a value: a mean agrees if its interval lies inside the claim's range, and "
+    "disagrees if it lies wholly outside. A single run is judged by its value.",
+    "A claim agrees if all of its tests or means agree. It disagrees if one mean or one "
+    "significant test does, or else if all of its tests do, since intervals are not adjusted. "
+    "Otherwise it is inconclusive, as it is at toy scale, while its sweep is unfinished, and if it "
+    "needs the paper's own design and data and lacks them. Nothing is adjusted across claims.",
+]
+ENOUGH_EQUAL = 8
+"""Four against four is the smallest comparison that can reach p < 0.05."""
+
+
+class Verdict(StrEnum):
+    AGREES = "agrees"
+    DISAGREES = "disagrees"
+    INCONCLUSIVE = "inconclusive"
+    NOT_RUN = "not run"
+
+
+class Weighed(NamedTuple):
+    """What one test or mean says of a claim."""
+
+    verdict: Verdict
+    firm: bool
+    """Whether it can refute the claim alone."""
+    size: float
+    words: str
+
+
+def margin_of(claim: Claim) -> float:
+    return claim.margin or MARGINS[claim.kind]
+
+
+def of_test(test: Test, claim: Claim) -> Verdict:
+    margin, (low, high) = margin_of(claim), test.outcome.interval
+    is_flat = test.outcome.constant and test.name != "kendall"
+    if is_flat and sum(map(len, test.samples)) >= ENOUGH_EQUAL:
+        low = high = 0.0
+    elif test.hopeless:
+        return Verdict.INCONCLUSIVE
+    if claim.expect == "same":
+        return _either(-margin < low and high < margin, test.significant)
+    sign = 1 if claim.expect == "rises" else -1
+    as_claimed = test.significant and sign * test.outcome.effect > 0
+    return _either(as_claimed, test.significant or (high if sign > 0 else -low) < margin)
+
+
+def of_mean(group: Group, claim: Claim) -> Verdict:
+    assert claim.between is not None
+    least, most = claim.between
+    low, high = (group.low, group.high) if group.n > 1 else (group.centre, group.centre)
+    return _either(least <= low and high <= most, high < least or most < low)
+
+
+def overall(weighed: Sequence[Weighed]) -> Verdict:
+    found = {each.verdict for each in weighed}
+    refuted = any(each.firm and each.verdict == Verdict.DISAGREES for each in weighed)
+    return _either(found == {Verdict.AGREES}, refuted or found == {Verdict.DISAGREES})
+
+
+def _either(agrees: bool, disagrees: bool) -> Verdict:
+    if agrees:
+        return Verdict.AGREES
+    return Verdict.DISAGREES if disagrees else Verdict.INCONCLUSIVE
+
+
+def expectation(claim: Claim) -> str:
+    """What the claim predicts, in the lab book's names."""
+    if claim.between is not None and claim.kind == "mean":
+        least, most = map(number, claim.between)
+        ends = [f"at least {least}"] * (least != "-inf") + [f"at most {most}"] * (most != "inf")
+        return f"{claim.metric} is {' and '.join(ends)}"
+    verb = "does not change" if claim.expect == "same" else claim.expect
+    return f"{claim.metric} {verb} with {claim.by}; margin {margin_of(claim):g}"

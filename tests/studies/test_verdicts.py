@@ -1,0 +1,166 @@
+"""The verdict rule, on made-up rows whose effects are known."""
+
+import itertools
+import random
+import shlex
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+from labbook.report.source import Source
+from labbook.studies.claims import judge
+from labbook.studies.definition import read
+from labbook.studies.trials import Trial
+from notebooks import Pages
+
+STUDY = """
+title = "Mine"
+data.images = { default = "real" }
+scale.paper = { differs = "Not at all.", exact = true }
+scale.small = { differs = "Smaller." }
+scale.toy = { differs = "Tiny." }
+sweep = [{ name = "a", backend = "net", data = "images" }]
+
+[[claim]]
+text = "It is so."
+published = "7"
+sweep = "a"
+metric = "score"
+"""
+
+
+@pytest.fixture
+def verdict(book):
+    def of(claim, scale="small"):
+        Path("mine.toml").write_text(STUDY + claim.replace("; ", "\n"))
+        study = read(Path("mine.toml"))[scale]
+        return judge(Source(book), Trial("mine", scale, "", study), study.claim[0])
+
+    return of
+
+
+def fill(book, slopes, seeds, levels=(0, 1), noise=1.0, scale="small", **facts):
+    """score = slope × wd + noise, with a slope for each layer. Levels share their noise, so a
+    slope of 0 is exactly no effect."""
+    pages, draw = Pages(book), random.Random(0)
+    for seed in range(seeds):
+        errors = [draw.gauss(0, noise) for _ in slopes]
+        for wd in levels:
+            results = [("score", {"layer": n}, s * wd + errors[n]) for n, s in enumerate(slopes)]
+            pages.add("net", {"wd": wd, "seed": seed}, results, sweep=f"mine/{scale}/a", **facts)
+    return pages
+
+
+def expecting(expect, kind="mannwhitney"):
+    return f'kind = "{kind}"; by = "wd"; expect = "{expect}"'
+
+
+@pytest.mark.parametrize("kind", ["mannwhitney", "wilcoxon", "kendall"])
+@pytest.mark.parametrize(
+    ("slope", "rises", "falls", "same"),
+    [
+        (5, "agrees", "disagrees", "disagrees"),
+        (-5, "disagrees", "agrees", "disagrees"),
+        (0, "disagrees", "disagrees", "agrees"),
+    ],
+)
+def test_known_effects(book, verdict, kind, slope, rises, falls, same):
+    fill(book, [slope], seeds=60).write()
+    found = [verdict(expecting(each, kind)).verdict for each in ("rises", "falls", "same")]
+    assert found == [rises, falls, same]
+
+
+@pytest.mark.parametrize(("slope", "seeds"), [(0, 5), (50, 3), (-50, 2)])
+def test_few_runs_decide_nothing(book, verdict, slope, seeds):
+    fill(book, [slope], seeds).write()
+    assert {verdict(expecting(e)).verdict for e in ("rises", "falls", "same")} == {"inconclusive"}
+
+
+@pytest.mark.parametrize(("seeds", "expected"), [(5, "disagrees"), (2, "inconclusive")])
+def test_constant_values_are_no_effect_if_there_are_enough(book, verdict, seeds, expected):
+    fill(book, [0], seeds, noise=0).write()
+    assert verdict(expecting("falls")).verdict == expected
+
+
+@pytest.mark.parametrize(
+    ("slopes", "expected", "tally"),
+    [
+        ([5, 5, 5, 5], "agrees", "Of 4: 4 agree."),
+        ([5, 5, 5, -5], "disagrees", "Of 4: 3 agree and 1 disagrees."),
+        ([5, 5, 5, 0], "inconclusive", "Of 4: 3 agree and 1 disagrees."),
+        ([0, 0, 0, 0], "disagrees", "Of 4: 4 disagree."),
+    ],
+)
+def test_a_claim_about_every_layer(book, verdict, slopes, expected, tally):
+    fill(book, slopes, seeds=40).write()
+    found = verdict(expecting("rises"))
+    assert (found.verdict, found.ours[-1]) == (expected, tally)
+
+
+def test_noise_seldom_agrees_with_a_direction(book, verdict):
+    pages, draw = Pages(book), random.Random(1)
+    for wd, seed in itertools.product([0, 1], range(10)):
+        results = [("score", {"trial": n}, draw.gauss(0, 1)) for n in range(100)]
+        pages.add("net", {"wd": wd, "seed": seed}, results, sweep="mine/small/a")
+    pages.write()
+    tally = verdict(expecting("rises")).ours[-1].split()
+    agreeing = next((int(n) for n, word in itertools.pairwise(tally) if word[:5] == "agree"), 0)
+    assert tally[:2] == ["Of", "100:"]
+    assert agreeing <= 7  # 2.2 are expected
+
+
+def test_a_mean_is_judged_by_its_t_interval(book, verdict):
+    pages = fill(book, [10], seeds=6, levels=[1]).write()
+    values = [results[0].value for results in pages.results.values()]
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    for between, expected in [
+        ([low - 0.01, high + 0.01], "agrees"),
+        ([low + 0.01, "inf"], "inconclusive"),
+        ([high - 0.01, "inf"], "inconclusive"),
+        ([high + 0.01, "inf"], "disagrees"),
+        (["-inf", low - 0.01], "disagrees"),
+    ]:
+        found = verdict('kind = "mean"; between = [{}, {}]'.format(*between))
+        assert found.verdict == expected
+    assert f"[{low:.4g}, {high:.4g}], n = 6" in found.ours[0]
+
+
+@pytest.mark.parametrize(
+    ("scale", "data", "expected"),
+    [
+        ("paper", "real", "agrees"),
+        ("paper", "sample", "inconclusive"),
+        ("small", "real", "inconclusive"),
+    ],
+)
+def test_a_papers_number_needs_its_design_and_data(book, verdict, scale, data, expected):
+    fill(book, [7], seeds=1, levels=[1], noise=0, scale=scale, data_name=data).write()
+    found = verdict('kind = "mean"; between = [6.9, 7.1]; exact = true', scale)
+    assert (found.verdict, found.ours[0]) == (expected, "score 7, n = 1, so no interval.")
+
+
+def test_no_verdict_at_toy_scale_or_before_the_sweep_ends(book, verdict):
+    fill(book, [5], seeds=8, scale="toy").write()
+    pages = fill(book, [5], seeds=8, data_name="real")
+    pages.add("net", {"wd": 1, "seed": 99}, sweep="mine/small/a", status="queued")
+    pages.write()
+    for scale, why in [("toy", "toy scale"), ("small", "1 run left")]:
+        found = verdict(expecting("rises"), scale)
+        assert found.verdict == "inconclusive"
+        assert why in found.ours[-1]
+
+
+def test_not_run_without_the_sweep_or_the_rows(book, verdict):
+    fill(book, [5], seeds=8).write()
+    assert verdict(expecting("rises"), "paper").verdict == "not run"
+    assert verdict(expecting("rises") + '; where = "wd > 3"').verdict == "not run"
+
+
+def test_the_evidence_s_command_gives_the_same_test(book, verdict, cli):
+    pages = fill(book, [1], seeds=9).write()
+    found = verdict(expecting("rises"))
+    [test] = cli(*shlex.split(found.evidence[-1].commands[0])[1:], "--json").json
+    scores = [[pages.results[r.id][0].value for r in pages.runs[wd::2]] for wd in (0, 1)]
+    assert test["p"] == pytest.approx(stats.mannwhitneyu(*scores, method="exact").pvalue)
+    assert f"n = 9 v 9, p = {test['p']:.3g}" in found.ours[0]
