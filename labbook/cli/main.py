@@ -14,6 +14,7 @@ from labbook.errors import LabbookError, unknown
 COMMANDS = {
     "run": ("run:app", "Train one run, or resume it."),
     "sweep": ("sweep:app", "Train what is missing of a grid, arms or random draws."),
+    "study": ("study:study", "Run one of the papers' experiments, or your own."),
     "eval": ("eval:evaluate", "Compute missing measures from checkpoints."),
     "ls": ("ls:ls", "List runs."),
     "show": ("show:show", "Show one run in full."),
