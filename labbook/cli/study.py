@@ -82,7 +82,7 @@ def _train(trial: Trial, data: list[str], execution: dict[str, Any]) -> None:
     specs = trials.specs(trial, chosen)
     if execution["shard"] and any(spec.best for spec in specs):
         raise UsageError("This study picks a best run, which one shard can't. Leave out --shard.")
-    output.say(f"{trial.study.title}, at scale {trial.scale}. {trial.study.scale.differs}")
+    output.say(f"Scale {trial.scale}. {trial.study.scale.differs}")
     if left_out := [each for each in trial.study.data if each not in chosen]:
         output.say(f"Leaving out {series(left_out)}. To run it, add --data {left_out[0]}=DATA.")
     trials.check(Book.find(execution["db"]), trial, specs)

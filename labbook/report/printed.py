@@ -189,7 +189,7 @@ class Latex(Printer):
 
     def table(self, table: Table) -> str:
         """In pieces that fit a page, since a scaled box can't break."""
-        parts = [rf"\textbf{{{self.words(table.title)}}}"] * bool(table.title)
+        parts = [rf"\textbf{{{self.words(table.title)}}}\nopagebreak"] * bool(table.title)
         for start in range(0, len(table.rows), PAGE_ROWS):
             piece = Table(table.columns, table.rows[start : start + PAGE_ROWS])
             parts.append(rf"\fit{{\small{formats.render(piece, 'latex').translate(_MATH)}}}")

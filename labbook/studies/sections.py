@@ -27,7 +27,10 @@ def study_sections(source: Source, trials: Sequence[Trial], pictures: bool) -> l
     judged = [[claims.judge(source, t, claim) for claim in t.study.claim] for t in trials]
     sections = [_claims(source, trials, judged)] if any(judged) else []
     for number, trial in enumerate(trials, 1):
-        blocks: list[Block] = [Paragraph(f"{trial.study.title}. {_runs(source, trial)}")]
+        blocks: list[Block] = [
+            Paragraph(trial.study.title),
+            Paragraph(_runs(source, trial), "faint"),
+        ]
         for exhibit in trial.study.exhibit:
             blocks += exhibit_blocks(source, trial, exhibit, pictures)
         sections.append(Section(f"study-{number}", trial.prefix, blocks, group="Studies"))
@@ -46,7 +49,7 @@ def _claims(
         anchor, found = f"claims-{number}", [each.verdict for each in judgements]
         rows.append([Link(trial.prefix, anchor), *map(found.count, verdicts.Verdict)])
         words = f"{trial.prefix}, {counted(len(found), 'claim')}: {claims.tally(found)}"
-        section.highlights.append(Link(words, anchor, small=f"{trial.study.title}."))
+        section.highlights.append(Link(words, anchor, small=trial.study.title))
         details += [
             Heading(f"{trial.prefix}: {trial.study.title}", anchor),
             Paragraph(f"{trial.study.source} {_runs(source, trial)}".strip()),

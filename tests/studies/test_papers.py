@@ -59,7 +59,7 @@ DESIGNS = {  # typed from the papers: for each sweep, its parents and what is cr
 @pytest.fixture
 def plan(study, images):
     def of(name, scale):
-        data = images("roomy", [1700] * 8 + [20] * 9, side=4)
+        data = images("roomy", [1700] * 8 + [220] * 9, side=4)
         sweeps = study(name, scale, data, "--dry-run", "--json").json
         return {each["name"].rpartition("/")[2]: each["runs"] for each in sweeps}
 
@@ -87,15 +87,16 @@ def test_the_four_adversarial_models(plan):
 
 
 @pytest.mark.parametrize(
-    ("name", "images_at_paper_scale"),
-    [("weight-decay", 20_400), ("collapse", 20_400), ("task-complexity", 3_500)],
+    ("name", "paper_images", "small_images"),
+    [("weight-decay", 20_400, 2550), ("collapse", 20_400, 2550), ("task-complexity", 3500, 700)],
 )
-def test_small_weight_decay_shrinks_weights_as_the_paper_s_does(plan, name, images_at_paper_scale):
-    """The exponent is wd × lr × steps / 2, and the sample has a fifth of the images."""
+def test_small_weight_decay_shrinks_as_the_paper_s_does(plan, name, paper_images, small_images):
+    """The exponent is wd × lr × steps / 2. For task-complexity, the sizes are the mean cell's."""
     runs = [run["params"] for run in plan(name, "small")["vits"]]
+    assert sum(each["classes"] * each["per_class"] for each in runs) == small_images * len(runs)
     most = max(runs, key=lambda each: (each["wd"], each["lr"], -each["batch"]))
-    ours = most["wd"] * most["lr"] * most["epochs"] * (images_at_paper_scale // 5 // most["batch"])
-    assert ours == pytest.approx(0.1 * 1e-3 * 300 * (images_at_paper_scale // 256), rel=0.05)
+    ours = most["wd"] * most["lr"] * most["epochs"] * (small_images // most["batch"])
+    assert ours == pytest.approx(0.1 * 1e-3 * 300 * (paper_images // 256), rel=0.05)
 
 
 def test_task_complexity_checks_its_data_before_training(study, images, book):
