@@ -1,22 +1,14 @@
-"""Time the bilinear backend beside a plain PyTorch loop and torchattacks.
+"""The bilinear backend on MNIST, beside a plain PyTorch loop and torchattacks.
 
-    python benchmarks/bilinear.py MNIST_FOLDER [--only NAME ...] [--repeats 3] [--short]
-
-Each timing has a process of its own, so that neither side inherits the other's heap, and starts
-after the imports. labbook goes through its command line, lab book and checkpoint included.
+Each timing starts after the imports. labbook goes through its command line, lab book and
+checkpoint included.
 """
 
-import argparse
-import contextlib
-import io
-import multiprocessing
+import json
+import os
 import shutil
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
-from statistics import median
 
 import torch
 import torch._dynamo  # the first optimizer imports it, on both sides
@@ -24,13 +16,13 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
-import labbook
-from labbook.cli.main import main as labbook_main
+from benchmarks.timing import Row, in_turn, labbook, ours, skipping, theirs, timed
+from labbook import open as open_book
 from labbook_bilinear.model import BilinearMLP
 from labbook_vision.data import identify, load
 
 BATCH, WIDTH, EPS, STEPS = 2048, 256, 0.3, 40
-MEASURES = "accuracy,spectrum,robustness"
+DATA = os.environ["LABBOOK_BENCH_MNIST"]
 
 
 class PlainMLP(nn.Module):
@@ -45,15 +37,8 @@ class PlainMLP(nn.Module):
         return self.head(left * right)
 
 
-def timed(work):
-    """Wall and CPU seconds."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    work()
-    return time.perf_counter() - wall, time.process_time() - cpu
-
-
-def tensors(data, split):
-    images = load(identify(data).data)
+def tensors(split):
+    images = load(identify(DATA).data)
     indices = images.split(split)
     return torch.from_numpy(images.images[indices]) / 255, torch.from_numpy(images.labels[indices])
 
@@ -88,54 +73,34 @@ def plain_loop(train, test, epochs, noise=0.0, attack=None):
             (model(test[0]).argmax(1) == test[1]).float().mean().item()
 
 
-def peer_training(data, epochs, noise=0.0, pgd=False):
-    train, test = tensors(data, "train"), tensors(data, "holdout")
-    if pgd:
-        peer_pgd(PlainMLP())  # its import is not timed
-    return timed(partial(plain_loop, train, test, epochs, noise, peer_pgd if pgd else None))
+def peer_training(epochs, noise, attack):
+    train, test = tensors("train"), tensors("holdout")
+    peer_pgd(PlainMLP())  # its import is not timed
+    return timed(plain_loop, train, test, epochs, noise, peer_pgd if attack == "pgd" else None)
 
 
-def command(*words):
-    with contextlib.redirect_stdout(io.StringIO()):
-        try:
-            labbook_main([str(word) for word in words])
-        except SystemExit as ended:
-            if ended.code:
-                raise
+def train(db, *flags):
+    paper = ("run", "bilinear", "--preset", "paper", "--data", DATA, *skipping("bilinear"))
+    return json.loads(labbook(*paper, *flags, "--again", "--db", db, "--json"))["id"]
 
 
-def train_in(db, data, *flags):
-    paper = ["run", "bilinear", "--preset", "paper", "--data", data]
-    command(*paper, *flags, "--skip", MEASURES, "--db", db)
+def labbook_training(epochs, noise, attack, precision):
+    train("bilinear.db", "--epochs", 1, "--hidden", 2)  # imports
+    flags = ("--epochs", epochs, "--noise", noise, "--attack", attack, "--precision", precision)
+    return timed(train, "bilinear.db", *flags)
 
 
-def labbook_training(data, epochs, noise=0.0, pgd=False, precision="auto"):
-    flags = ["--epochs", epochs, "--noise", noise, "--attack", "pgd" if pgd else "none"]
-    with tempfile.TemporaryDirectory() as folder:
-        db = Path(folder, "labbook.db")
-        train_in(db, data, "--epochs", 1, "--hidden", 2)  # imports, and the empty lab book
-        return timed(partial(train_in, db, data, *flags, "--precision", precision))
-
-
-def trained(folder, data, flags):
-    """The lab book in `folder`, with one run in it. It is trained once, for all timings."""
-    folder.mkdir(exist_ok=True)
-    train_in(folder / "labbook.db", data, *flags)
-    return labbook.open(folder / "labbook.db").frame()["id"].iloc[0]
-
-
-def labbook_evaluation(folder, data, flags):
+def labbook_evaluation(folder, run):
     """PGD-40 on the test set, and also FGSM, and loading the model and the images."""
-    run = trained(folder, data, flags)
-    with tempfile.TemporaryDirectory() as scratch:
+    train("bilinear.db", "--epochs", 1, "--hidden", 2)
+    with tempfile.TemporaryDirectory(dir=".") as scratch:
         db = shutil.copytree(folder, Path(scratch, "copy")) / "labbook.db"
-        return timed(partial(command, "eval", run, "--measures", "robustness", "--db", db))
+        return timed(labbook, "eval", run, "--measures", "robustness", "--db", db)
 
 
-def peer_evaluation(folder, data, flags):
-    run = in_fresh_process(partial(trained, folder, data, flags))
-    model = labbook.open(folder / "labbook.db").load(run)
-    images, labels = tensors(data, "holdout")
+def peer_evaluation(folder, run):
+    model = open_book(Path(folder, "labbook.db")).load(run)
+    images, labels = tensors("holdout")
     adversary = peer_pgd(model)
 
     def evaluate():
@@ -163,56 +128,25 @@ def labbook_decomposition():
     return timed(lambda: model.decompose().end(10).patterns())
 
 
-def cases(data, scratch, short=False):
-    """For each piece of work, the function that times the peer and the one that times labbook."""
-    epochs = 4 if short else 20
-
-    def training(precision="auto", **settings):
-        ours = partial(labbook_training, data, precision=precision, **settings)
-        return partial(peer_training, data, **settings), ours
-
-    def evaluation(attack):
-        setting = (Path(scratch, attack), data, ("--attack", attack, "--epochs", epochs))
-        return partial(peer_evaluation, *setting), partial(labbook_evaluation, *setting)
-
-    return {
-        "training": training(epochs=epochs),
-        "training-noise": training(epochs=epochs, noise=0.4),
-        "training-fp32": training("fp32", epochs=epochs),
-        "pgd-training": training(epochs=1, noise=0.15, pgd=True),
-        "pgd-evaluation": evaluation("none"),
-        "pgd-evaluation-robust": evaluation("pgd"),
-        "decomposition": (peer_decomposition, labbook_decomposition),
-    }
-
-
-def in_fresh_process(function):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function).result()
-
-
-def compare(peer, ours, repeats=3):
-    """The median (wall, CPU) seconds of the peer and of labbook, timed in turn."""
-    rounds = [(in_fresh_process(peer), in_fresh_process(ours)) for _ in range(repeats)]
-    sides = zip(*rounds, strict=True)
-    return [tuple(map(median, zip(*side, strict=True))) for side in sides]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", help="MNIST, by name or path")
-    parser.add_argument("--only", nargs="+", choices=cases("", ""))
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--short", action="store_true", help="4 epochs instead of 20")
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        work = cases(args.data, scratch, args.short)
-        for name in args.only or work:
-            theirs, mine = compare(*work[name], args.repeats)
-            for clock, before, after in zip(("wall", "CPU"), theirs, mine, strict=True):
-                times = f"peer {before:6.2f} s   labbook {after:6.2f} s"
-                print(f"{name:22} {clock:4} {times}   {before / after:4.1f}x", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def rows():
+    for work, settings, precision in [
+        ("bilinear, 20 epochs", (20, 0, "none"), "auto"),
+        ("the same with input noise", (20, 0.4, "none"), "auto"),
+        ("the same without noise, float32", (20, 0, "none"), "fp32"),
+        ("PGD-40 training, one epoch", (1, 0.15, "pgd"), "auto"),
+    ]:
+        peer = "torchattacks" if "pgd" in settings else "plain loop"
+        contenders = {
+            "labbook": ours(labbook_training, *settings, precision),
+            peer: theirs(peer_training, *settings),
+        }
+        yield Row.of(work, in_turn(contenders))
+    for kind, attack, epochs in (("undefended", "none", 20), ("PGD-trained", "pgd", 8)):
+        run = train(Path(kind, "labbook.db"), "--attack", attack, "--epochs", epochs)
+        contenders = {
+            "labbook": ours(labbook_evaluation, kind, run),
+            "torchattacks": theirs(peer_evaluation, kind, run),
+        }
+        yield Row.of(f"PGD-40 evaluation, {kind} model", in_turn(contenders))
+    contenders = {"labbook": ours(labbook_decomposition), "plain": ours(peer_decomposition)}
+    yield Row.of("decomposition, 100 classes", in_turn(contenders))

@@ -1,52 +1,28 @@
-"""Time queries on 10,000 runs and a million curve points, beside MLflow on SQLite.
+"""Queries on 10,000 runs and a million curve points, and on a tenth, beside MLflow on SQLite.
 
-    python benchmarks/queries.py [--runs 10000] [--repeats 3]
-
-$LABBOOK_PEER_PYTHON names the interpreter of a venv with mlflow, and optionally optuna and
-trackio; without it only labbook is timed. Everything runs again at a tenth of the size.
 Commands are timed as whole processes, start-up included; DataFrames after the imports.
 """
 
-import argparse
 import itertools
-import json
-import os
 import random
-import resource
 import sqlite3
-import subprocess
-import sys
-import tempfile
-import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from statistics import median
 
+import labbook
+from benchmarks.timing import LABBOOK, Row, in_turn, ours, peer_python, process, theirs, timed
 from labbook.registry import recording, tables
 from labbook.registry.book import Book
 from labbook.registry.records import ResultRecord, RunRecord, identity, new_id
 
-PEER = os.environ.get("LABBOOK_PEER_PYTHON")
-QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 LAYERS = (3, 5, 7, 8, 9, 10, 11)
 PARAMS, RESULTS, POINTS = 20, 12, 100
-STATS = ["stats", "mannwhitney", "--metric", "dead", "--by", "wd"]
 COMMANDS = {
     "ls": ["ls"],
-    "ls --json": ["ls", "--json"],
-    "ls --where --sort": ["ls", "--where", "wd > 0 and dead < 0.5", "--sort", "-dead"],
-    "stats mannwhitney": STATS,
+    "stats mannwhitney": ["stats", "mannwhitney", "--metric", "dead", "--by", "wd"],
     "stats kendall": ["stats", "kendall", "--x", "accuracy", "--y", "dead"],
-    "table": ["table", "--metric", "dead", "--rows", "layer", "--columns", "wd"],
 }
-TIMED_CALL = """
-import json, time
-{setup}
-wall, cpu = time.perf_counter(), time.process_time()
-frame = {call}
-print(json.dumps([time.perf_counter() - wall, time.process_time() - cpu, len(frame)]))
-"""
-MLFLOW = "import mlflow, pandas; mlflow.set_tracking_uri({uri!r}); mlflow.search_experiments()"
 
 
 def make_run(backend, index, params, parent=None):
@@ -90,7 +66,7 @@ def fill_labbook(path, runs, results):
 
 def fill_mlflow(path, runs, results):
     """MLflow creates its own tables. The rows go in by SQL, since its client takes minutes."""
-    call([PEER, "-c", MLFLOW.format(uri=f"sqlite:///{path}")], path.parent)
+    theirs(mlflow_frame, str(path), 0)()
     finals = [(run_id, r.name, 0, r.value) for run_id, each in results.items() for r in each]
     latest = finals + [point for point in points(runs) if point[2] == POINTS - 1]
     with closing(sqlite3.connect(path)) as db, db:
@@ -112,98 +88,39 @@ def fill_mlflow(path, runs, results):
             )
 
 
-def call(command, folder, **variables):
-    environment = os.environ | QUIET | variables
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-    return done.stdout
+def frame_seconds(read, count):
+    found = []
+    seconds = timed(lambda: found.append(len(read())))
+    assert found == [count], f"{found} rows in place of {count}"
+    return seconds
 
 
-def children_cpu():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def labbook_frame(path, count):
+    return frame_seconds(labbook.open(path).frame, count)
 
 
-def time_process(command, folder, **variables):
-    """Wall and CPU seconds."""
-    wall, cpu = time.perf_counter(), children_cpu()
-    call(command, folder, **variables)
-    return time.perf_counter() - wall, children_cpu() - cpu
+def mlflow_frame(path, count):
+    import mlflow
+    import pandas  # noqa: F401 - so that search_runs is not timed importing it
+
+    mlflow.set_tracking_uri(f"sqlite:///{path}")
+    mlflow.search_experiments()
+    return frame_seconds(lambda: mlflow.search_runs(["0"]), count)
 
 
-def time_call(python, setup, expression, folder, rows):
-    wall, cpu, found = json.loads(
-        call([python, "-c", TIMED_CALL.format(setup=setup, call=expression)], folder)
-    )
-    if found != rows:
-        sys.exit(f"{expression} gave {found} rows in place of {rows}.")
-    return wall, cpu
-
-
-def show(label, repeats, timing, *arguments, **variables):
-    walls, cpus = zip(*(timing(*arguments, **variables) for _ in range(repeats)), strict=True)
-    print(f"{label:<40}{median(walls):8.3f} s wall {median(cpus):8.3f} s CPU", flush=True)
-
-
-def program(python, name):
-    return Path(python).with_name(name)
-
-
-def bench_help(folder, repeats):
-    programs = [program(sys.executable, "labbook")]
-    programs += [program(PEER, name) for name in ("optuna", "trackio", "mlflow") if PEER]
-    for each in filter(Path.exists, programs):
-        call([each, "--help"], folder)  # compiles its modules
-        show(f"{each.name} --help", repeats, time_process, [each, "--help"], folder)
-
-
-def bench_queries(folder, count, repeats):
-    runs, results = make_runs(count)
-    print(f"\n{len(runs):,} runs, {len(runs) * POINTS:,} points")
-    path = folder / f"labbook-{count}.db"
-    fill_labbook(path, runs, results)
-    for label, words in COMMANDS.items():
-        command = [program(sys.executable, "labbook"), *words, "--db", path]
-        show(f"labbook {label}", repeats, time_process, command, folder)
-    setup = f"import labbook; book = labbook.open({str(path)!r})"
-    show(
-        "labbook .frame()",
-        repeats,
-        time_call,
-        sys.executable,
-        setup,
-        "book.frame()",
-        folder,
-        len(runs),
-    )
-    if PEER:
-        path = folder / f"mlflow-{count}.db"
-        fill_mlflow(path, runs, results)
-        uri = f"sqlite:///{path}"
-        search = "mlflow.search_runs(['0'])"
-        show(
-            "mlflow.search_runs",
-            repeats,
-            time_call,
-            PEER,
-            MLFLOW.format(uri=uri),
-            search,
-            folder,
-            len(runs),
-        )
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=10_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        bench_help(Path(name), arguments.repeats)
-        for count in (arguments.runs // 10, arguments.runs):
-            bench_queries(Path(name), count, arguments.repeats)
-
-
-if __name__ == "__main__":
-    main()
+def rows():
+    programs = {"labbook": LABBOOK}
+    programs |= {n: peer_python().with_name(n.lower()) for n in ("Optuna", "Trackio", "MLflow")}
+    helps = {name: partial(timed, process, each, "--help") for name, each in programs.items()}
+    yield Row.of("`--help`", in_turn(helps, warm_up=1))
+    for count in (1_000, 10_000):
+        book, store = Path(f"labbook-{count}.db"), Path(f"mlflow-{count}.db")
+        runs, results = make_runs(count)
+        fill_labbook(book, runs, results)
+        fill_mlflow(store, runs, results)
+        for label, words in COMMANDS.items():
+            command = partial(timed, process, LABBOOK, *words, "--db", book)
+            yield Row.of(f"`{label}`, {count:,} runs", in_turn({"labbook": command}))
+        search = theirs(mlflow_frame, str(store), count)
+        frames = {"labbook": ours(labbook_frame, str(book), count), "MLflow": search}
+        yield Row.of(f"`.frame()`, {count:,} runs", in_turn(frames))

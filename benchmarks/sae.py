@@ -1,132 +1,74 @@
-"""The SAE's speed beside SAELens and plain loops. Each function returns seconds by contender.
+"""SAE training and measures, beside SAELens and the loops that a notebook would have."""
 
-    python benchmarks/sae.py LAB_BOOK VIT_RUN PEER_PYTHON
-
-The ViT run is a ViT-Tiny, and the peer's Python has sae-lens. Imports are inside the functions,
-since that Python runs this file too, and has no labbook.
-"""
-
-import contextlib
-import io
+import itertools
 import json
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
-from unittest import mock
+
+import timm
+import torch
+from torch import nn
+
+from benchmarks.timing import Row, in_turn, labbook, ours, skipping, theirs, timed
+from labbook.execution.stored import open_run
+from labbook.registry.book import Book
+from labbook_sae import cache
+from labbook_sae.measures import monosemanticity
+from labbook_vit.trained import load_images, preprocess
 
 WIDTH, FEATURES, BATCH, K = 192, 3840, 256, 32
 LAYERS = (3, 5, 7, 8, 9, 10, 11)
-ALL_MEASURES = "reconstruction,usage,recovery,recovery_all_tokens,gini,monosemanticity"
+EPOCHS = 40
+DB = ("--db", "sae.db")
 
 
-def timed(clock, work):
-    start = clock()
-    work()
-    return clock() - start
+def labbook_step(steps, *flags):
+    """A whole run, checkpoint included, over its steps."""
+    run = ("run", "sae", *DB, "--again", *skipping("sae"), *flags)
+    labbook(*run, "--steps", 1)  # imports, and the pass through the ViT
+    return timed(labbook, *run, "--steps", steps) / steps
 
 
-def labbook(*args):
-    """Call the command line in this process, quietly."""
-    from labbook.cli.main import main
-
-    output = io.StringIO()
-    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
-        try:
-            main([str(arg) for arg in args])
-        except SystemExit as ended:
-            if ended.code:
-                raise RuntimeError(output.getvalue()) from None
-
-
-def step_seconds(db, vit, peer_python, clock=time.perf_counter):
-    """One step at 192 → 3,840 and batch 256. labbook's is a whole run over its steps."""
-
-    def ours(steps, *flags):
-        run = ["run", "sae", "--db", db, "--parent", vit, "--again", "--skip", ALL_MEASURES]
-        return timed(clock, lambda: labbook(*run, "--steps", steps, *flags)) / steps
-
-    ours(1)  # imports, and the pass through the ViT
-    peer = [peer_python, __file__, "--saelens", clock.__name__]
-    theirs = subprocess.run(peer, check=True, capture_output=True, text=True).stdout
-    return json.loads(theirs.splitlines()[-1]) | {
-        "labbook relu": ours(1000),
-        "labbook relu, float32": ours(1000, "--precision", "fp32"),
-        "labbook relu, paper preset (never sparse)": ours(300, "--preset", "paper"),
-        "labbook relu, paper preset, bf16": ours(300, "--preset", "paper", "--precision", "auto"),
-        "labbook topk": ours(1000, "--arch", "topk", "--k", K),
-    }
-
-
-def saelens_step_seconds(clock, steps=60):
+def saelens_step(arch, autocast=False, dtype="float32"):
     """SAELens's own trainer, on activations in memory, with logging off."""
-    import itertools
-
-    import torch
     from sae_lens import StandardTrainingSAEConfig, TopKTrainingSAEConfig, TrainingSAE
     from sae_lens.config import SAETrainerConfig
     from sae_lens.training.sae_trainer import SAETrainer
 
-    def seconds(config, autocast, steps):
+    kind = partial(TopKTrainingSAEConfig, k=K) if arch == "topk" else StandardTrainingSAEConfig
+
+    def seconds(steps):
         trainer = SAETrainer(
             SAETrainerConfig(steps * BATCH, BATCH, lr_end=3e-5, autocast=autocast),
-            TrainingSAE.from_dict(config.to_dict()),
+            TrainingSAE.from_dict(kind(d_in=WIDTH, d_sae=FEATURES, dtype=dtype).to_dict()),
             itertools.cycle(torch.randn(8, BATCH, WIDTH)),
         )
-        return timed(clock, trainer.fit) / steps
+        return timed(trainer.fit) / steps
 
-    sizes = {"d_in": WIDTH, "d_sae": FEATURES}
-    relu, topk = StandardTrainingSAEConfig(**sizes), TopKTrainingSAEConfig(**sizes, k=K)
-    settings = {
-        "SAELens relu, float32": (relu, False),
-        "SAELens relu, bf16 autocast": (relu, True),
-        "SAELens relu, all bf16": (StandardTrainingSAEConfig(**sizes, dtype="bfloat16"), True),
-        "SAELens topk, float32": (topk, False),
-        "SAELens topk, bf16 autocast": (topk, True),
-        "SAELens topk, sparse": (
-            TopKTrainingSAEConfig(**sizes, k=K, use_sparse_activations=True),
-            False,
-        ),
-    }
-    for setting in settings.values():
-        seconds(*setting, 3)
-    return {name: seconds(*setting, steps) for name, setting in settings.items()}
+    seconds(3)
+    return seconds(100)
 
 
-def seven_layers_seconds(db, vit, epochs=40, clock=time.perf_counter):
-    """Seven SAEs on one ViT, with dead features and both kinds of cross-entropy recovery.
-
-    labbook starts from an empty activation cache. The plain loop is timed for one epoch a layer,
-    and that part of its time is multiplied by `epochs`.
-    """
-    from labbook.execution.stored import open_run
-    from labbook.registry.book import Book
-    from labbook_vit.trained import load_images
-
-    run = open_run(Book(Path(db)), vit)
-    steps = epochs * -(-len(load_images(run).split("sae_train")) // BATCH)
-    flags = ["--parent", vit, "--steps", steps, "--again", "--skip", "usage,gini,monosemanticity"]
-    with (
-        tempfile.TemporaryDirectory() as empty,
-        mock.patch("labbook_sae.cache.folder", lambda: Path(empty)),
-    ):
-        ours = sum(
-            timed(clock, lambda n=layer: labbook("run", "sae", "--db", db, "--layer", n, *flags))
-            for layer in LAYERS
-        )
-    parts = [plain_sae_seconds(run, layer, clock) for layer in LAYERS]
-    return {"labbook": ours, "plain loop": sum(epochs * epoch + rest for epoch, rest in parts)}
+def labbook_seven(vit):
+    """With dead features and both kinds of cross-entropy recovery, from an empty cache."""
+    images = len(load_images(open_run(Book(Path(DB[1])), vit)).split("sae_train"))
+    kept = skipping("sae", "reconstruction", "recovery", "recovery_all_tokens")
+    run = ("run", "sae", *DB, "--again", "--steps", EPOCHS * -(-images // BATCH), *kept)
+    with tempfile.TemporaryDirectory(dir=".") as empty:
+        cache.folder = lambda: Path(empty)
+        return sum(timed(labbook, *run, "--layer", layer) for layer in LAYERS)
 
 
-def plain_sae_seconds(run, layer, clock):
+def plain_seven(vit):
+    """One epoch is timed for each layer, and counted EPOCHS times."""
+    run = open_run(Book(Path(DB[1])), vit)
+    parts = [plain_sae_seconds(run, layer) for layer in LAYERS]
+    return sum(EPOCHS * epoch + rest for epoch, rest in parts)
+
+
+def plain_sae_seconds(run, layer):
     """One epoch, and one evaluation, of the loop that a notebook would have, on timm's ViT."""
-    import timm
-    import torch
-    from torch import nn
-
-    from labbook_vit.trained import load_images, preprocess
-
     images, config = load_images(run), run.config
     sizes = {"img_size": config.image_size, "patch_size": config.patch}
     vit = timm.create_model("vit_tiny_patch16_224", num_classes=len(images.class_names), **sizes)
@@ -163,43 +105,55 @@ def plain_sae_seconds(run, layer, clock):
                 logits = vit.forward_head(vit.norm(vit.blocks[layer + 1 :](spliced)))
                 nn.functional.cross_entropy(logits, labels)
 
-    return timed(clock, epoch), timed(clock, evaluation)
+    return timed(epoch), timed(evaluation)
 
 
-def monosemanticity_seconds(images=1700, clock=time.perf_counter):
-    """Scores for 3,840 features that all fire, from embeddings that are at hand."""
-    import torch
+def pair_loop(codes, embeddings):
+    w = (codes - codes.amin(0)) / (codes.amax(0) - codes.amin(0))
+    unit = nn.functional.normalize(embeddings)
+    total, weight = torch.zeros(2, FEATURES)
+    for i in range(len(codes) - 1):  # each image against all later ones at once
+        pairs = w[i] * w[i + 1 :]
+        total += (unit[i + 1 :] @ unit[i]) @ pairs
+        weight += pairs.sum(0)
+    return total / weight
 
-    from labbook_sae.measures import monosemanticity
 
-    codes, embeddings = torch.randn(images, FEATURES).relu(), torch.randn(images, 512)
-    tenfold = codes.repeat(10, 1), embeddings.repeat(10, 1)
-
-    def pair_loop():
-        w = (codes - codes.amin(0)) / (codes.amax(0) - codes.amin(0))
-        unit = torch.nn.functional.normalize(embeddings)
-        total, weight = torch.zeros(2, FEATURES)
-        for i in range(images - 1):  # each image against all later ones at once
-            pairs = w[i] * w[i + 1 :]
-            total += (unit[i + 1 :] @ unit[i]) @ pairs
-            weight += pairs.sum(0)
-        return total / weight
-
-    return {
-        "labbook": timed(clock, lambda: monosemanticity(codes, embeddings)),
-        "labbook, 10 times the images": timed(clock, lambda: monosemanticity(*tenfold)),
-        "pair loop": timed(clock, pair_loop),
+def step_rows():
+    peers = {
+        "relu": {
+            "SAELens float32": theirs(saelens_step, "relu"),
+            "SAELens autocast": theirs(saelens_step, "relu", True),
+            "SAELens all bf16": theirs(saelens_step, "relu", True, "bfloat16"),
+        },
+        "topk": {
+            "SAELens float32": theirs(saelens_step, "topk"),
+            "SAELens autocast": theirs(saelens_step, "topk", True),
+        },
     }
+    settings = {
+        "relu": {
+            "ReLU": ours(labbook_step, 1000),
+            "ReLU, float32": ours(labbook_step, 1000, "--precision", "fp32"),
+            "ReLU, `--preset paper` (float32, never sparse)": ours(
+                labbook_step, 300, "--preset", "paper"
+            ),
+        },
+        "topk": {"TopK": ours(labbook_step, 1000, "--arch", "topk", "--k", K)},
+    }
+    for arch, own in settings.items():
+        timings = in_turn(own | peers[arch])
+        for name in own:
+            yield Row(f"SAE step, {name}", timings[name], {p: timings[p] for p in peers[arch]})
 
 
-if __name__ == "__main__":
-    if sys.argv[1] == "--saelens":
-        print(json.dumps(saelens_step_seconds(getattr(time, sys.argv[2]))))
-    else:
-        db, vit, peer_python = sys.argv[1:]
-        rows = {
-            "step": step_seconds(db, vit, peer_python),
-            "seven layers": seven_layers_seconds(db, vit),
-            "monosemanticity": monosemanticity_seconds(),
-        }
-        print(json.dumps(rows, indent=2))
+def rows():
+    vit = json.loads(labbook("run", "vit", "--patch", 8, "--epochs", 2, *DB, "--json"))["id"]
+    yield from step_rows()
+    seven = {"labbook": ours(labbook_seven, vit), "plain loop": ours(plain_seven, vit)}
+    yield Row.of("7 SAEs on one ViT, 40 epochs, with evaluation", in_turn(seven))
+    for images, others in ((1_700, {"pair loop": pair_loop}), (17_000, {})):
+        inputs = torch.randn(images, FEATURES).relu(), torch.randn(images, 512)
+        scorers = {"labbook": monosemanticity, **others}
+        timings = in_turn({name: partial(timed, each, *inputs) for name, each in scorers.items()})
+        yield Row.of(f"monosemanticity, {images:,} × {FEATURES:,}", timings)

@@ -1,79 +1,64 @@
-"""ViT-Tiny training with the paper's augmentation: labbook against timm, side by side.
+"""ViT-Tiny training with the paper's augmentation, beside timm and ViT-Prisma.
 
-    python benchmarks/vit.py --patch 8 --compile
-
-A step is everything from stored bytes to updated weights. The peer is set up as a competent user
-would: torchvision's transforms on each image, timm's Mixup, bf16 autocast and fused AdamW.
+An epoch is everything from stored bytes to updated weights, and the validation pass. The peers
+are set up as a competent user would: torchvision's transforms on each image, timm's Mixup, fused
+AdamW, and bf16 autocast where the CPU has it.
 """
 
-import argparse
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from statistics import median
+import json
+from functools import partial
 
+import numpy as np
 import timm
 import torch
 from timm.data.mixup import Mixup
-from torch import Tensor
 from torch.nn import functional as F
 from torchvision.transforms import v2
 
+from benchmarks.timing import Row, in_turn, labbook, ours, skipping, theirs, timed
 from labbook_vision.augment import random_mix
-from labbook_vision.hardware import autocast, pick_device, pick_dtype
+from labbook_vision.data import identify, load
+from labbook_vision.hardware import native_bf16
 from labbook_vit import Vit
 from labbook_vit.config import paper_preset
-from labbook_vit.gradients import fastest_path
 from labbook_vit.inputs import PAPER_MEAN, PAPER_STD, augmented
-from labbook_vit.training import batch_gradient, new_model, new_optimizer
 
-Step = Callable[[], object]
-CLASSES = 17
-
-
-def paper_config(patch: int, batch: int, precision: str = "auto") -> Vit:
-    settings = {"patch": patch, "batch": batch, "precision": precision, "wd": 0.1}
-    return Vit.model_validate(paper_preset({}) | settings)
+CLASSES, SIZE, BATCH = 17, 56, 64
+WITHOUT_BF16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
 
 
-def random_batch(config: Vit) -> tuple[Tensor, Tensor]:
-    size = (config.batch, 3, config.image_size, config.image_size)
-    return torch.randint(256, size, dtype=torch.uint8), torch.randint(CLASSES, size[:1])
+def make_data(count):
+    """A file of signs, and the number of images in an epoch's whole batches."""
+    signs, path = load(identify("signs").data, SIZE), f"signs-{count}.npz"
+    chosen = np.random.default_rng(0).choice(len(signs.labels), count, replace=False)
+    np.savez(path, x_train=signs.images[chosen], y_train=signs.labels[chosen])
+    return path, len(split(path, "vit_train")[0]) // BATCH * BATCH
 
 
-@contextmanager
-def labbook_step(config: Vit, device: torch.device) -> Iterator[Step]:
-    """The step that `labbook run vit` takes."""
-    generator = torch.Generator().manual_seed(0)
-    pixels, labels = (each.to(device) for each in random_batch(config))
-    model = new_model(config, config.shape(3, CLASSES), generator).to(device)
-    optimizer = new_optimizer(config, model)
-    dtype = pick_dtype(config.precision, device)
-    with fastest_path(model, dtype, config.dropout, config.batch) as path:
-
-        def step() -> float:
-            loss = batch_gradient(config, path, pixels, labels, generator)
-            optimizer.step()
-            return loss.item()
-
-        yield step
+def split(path, name):
+    data = load(identify(path).data)
+    indices = data.split(name)
+    return torch.from_numpy(data.images[indices]), torch.from_numpy(data.labels[indices])
 
 
-def labbook_augmentation(config: Vit) -> Step:
-    """The augmentation of one batch, on the CPU."""
-    generator = torch.Generator().manual_seed(0)
-    pixels, labels = random_batch(config)
-    targets = F.one_hot(labels, CLASSES).float()
-    return lambda: random_mix(augmented(config, pixels, generator), targets, generator)
+def train(path, *flags):
+    paper = ("run", "vit", "--preset", "paper", "--wd", 0.1, "--data", path, *skipping("vit"))
+    return json.loads(labbook(*paper, *flags, "--again", "--db", "vit.db", "--json"))
 
 
-def torchvision_augmentation(config: Vit) -> Callable[[], tuple[Tensor, Tensor]]:
-    """The same by torchvision, one image at a time, and timm's Mixup."""
-    pixels, labels = random_batch(config)
+def labbook_epoch(path, patch):
+    """Half of what two more epochs add to a whole run, so that starting and saving cancel."""
+    flags = ("--patch", patch, "--batch", BATCH)
+    train(path, *flags, "--epochs", 1, "--depth", 2)  # imports
+    short, long = (timed(train, path, *flags, "--epochs", epochs) for epochs in (1, 3))
+    return (long - short) / 2
+
+
+def torchvision_augmentation():
     mix = Mixup(0.8, 1.0, prob=0.5, switch_prob=0.5, label_smoothing=0, num_classes=CLASSES)
     transform = v2.Compose(
         [
-            v2.RandomResizedCrop(config.image_size, scale=(0.8, 1.0)),
+            v2.RandomResizedCrop(SIZE, scale=(0.8, 1.0)),
             v2.RandomHorizontalFlip(),
             v2.ColorJitter(0.4, 0.4, 0.4, 0.1),
             v2.RandAugment(2, 9),
@@ -82,79 +67,76 @@ def torchvision_augmentation(config: Vit) -> Callable[[], tuple[Tensor, Tensor]]
             v2.RandomErasing(0.25),
         ]
     )
-    return lambda: mix(torch.stack([transform(each) for each in pixels]), labels)
+    return lambda pixels, labels: mix(torch.stack([transform(each) for each in pixels]), labels)
 
 
-def timm_step(config: Vit, device: torch.device, compiled: bool = False) -> Step:
-    """The same step with timm's model."""
-    model = timm.create_model(
-        "vit_tiny_patch16_224",
-        img_size=config.image_size,
-        patch_size=config.patch,
-        num_classes=CLASSES,
-    ).to(device)
-    forward = torch.compile(model) if compiled else model
-    optimizer = torch.optim.AdamW(model.parameters(), config.lr, weight_decay=config.wd, fused=True)
-    batch, dtype = torchvision_augmentation(config), pick_dtype(config.precision, device)
+def peer_model(name, patch):
+    if name != "prisma":
+        sizes = {"img_size": SIZE, "patch_size": patch, "num_classes": CLASSES}
+        return timm.create_model("vit_tiny_patch16_224", **sizes)
+    from vit_prisma.configs.HookedViTConfig import HookedViTConfig
+    from vit_prisma.models.base_vit import HookedViT
 
-    def step() -> float:
-        images, targets = (each.to(device) for each in batch())
-        with autocast(device, dtype):
-            loss = F.cross_entropy(forward(images), targets)
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip)
-        optimizer.step()
-        return loss.item()
-
-    return step
+    sizes = {"image_size": SIZE, "patch_size": patch, "n_classes": CLASSES, "n_heads": 3}
+    return HookedViT(HookedViTConfig(12, 192, 64, 768, return_type="class_logits", **sizes))
 
 
-def median_seconds(
-    steps: dict[str, Step], rounds: int, clock: Callable[[], float]
-) -> dict[str, float]:
-    """Time the steps in turn, so that all meet the same noise. Two rounds warm up."""
-    times: dict[str, list[float]] = {name: [] for name in steps}
-    for _ in range(2 + rounds):
-        for name, step in steps.items():
-            start = clock()
-            step()
-            times[name].append(clock() - start)
-    return {name: median(each[2:]) for name, each in times.items()}
+def peer_epoch(path, patch, name):
+    model, augment = peer_model(name, patch), torchvision_augmentation()
+    forward = torch.compile(model) if name == "compiled" else model
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.1, fused=True)
+    # Prisma's trainer has no mixed precision.
+    bf16 = name != "prisma" and native_bf16(torch.device("cpu"))
+    autocast = partial(torch.autocast, "cpu", torch.bfloat16, bf16)
+    (pixels, labels), (held_out, _) = split(path, "vit_train"), split(path, "vit_val")
+
+    def epoch(steps):
+        for chosen in torch.randperm(len(pixels)).split(BATCH)[:steps]:
+            images, targets = augment(pixels[chosen], labels[chosen])
+            with autocast():
+                loss = F.cross_entropy(forward(images), targets)
+            optimizer.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        with torch.no_grad(), autocast():
+            for batch in held_out.split(BATCH):
+                model(v2.functional.normalize(batch / 255, PAPER_MEAN, PAPER_STD))
+
+    epoch(1)  # compiling is not timed
+    return timed(epoch, len(pixels) // BATCH)
 
 
-def images_per_second(
-    config: Vit,
-    compiled: bool = False,
-    rounds: int = 5,
-    clock: Callable[[], float] = time.perf_counter,
-) -> dict[str, float]:
-    """The rates of labbook's and timm's training steps, and of their augmentation alone."""
-    device = pick_device("auto")
-    with labbook_step(config, device) as ours:
-        steps = {"labbook": ours, "timm": timm_step(config, device)}
-        if compiled:
-            steps["timm compiled"] = timm_step(config, device, compiled=True)
-        steps["labbook augmentation"] = labbook_augmentation(config)
-        steps["torchvision augmentation"] = torchvision_augmentation(config)
-        seconds = median_seconds(steps, rounds, clock)
-    return {name: config.batch / each for name, each in seconds.items()}
+def augmentation_row(path):
+    pixels, labels = (each[:BATCH] for each in split(path, "vit_train"))
+    config, generator = Vit.model_validate(paper_preset({})), torch.Generator().manual_seed(0)
+    targets, theirs = F.one_hot(labels, CLASSES).float(), torchvision_augmentation()
+    ways = {
+        "labbook": lambda: random_mix(augmented(config, pixels, generator), targets, generator),
+        "torchvision": lambda: theirs(pixels, labels),
+    }
+    tenfold = {
+        name: partial(timed, lambda f=f: [f() for _ in range(10)]) for name, f in ways.items()
+    }
+    return Row.of("the paper's augmentation alone", in_turn(tenfold, 1), (10 * BATCH, "images"))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--patch", type=int, default=8)
-    parser.add_argument("--batch", type=int, default=64)
-    parser.add_argument("--precision", default="auto")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--compile", action="store_true", help="also time timm compiled")
-    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
-    args = parser.parse_args()
-    config = paper_config(args.patch, args.batch, args.precision)
-    clock = time.process_time if args.cpu_time else time.perf_counter
-    for name, rate in images_per_second(config, args.compile, args.rounds, clock).items():
-        print(f"{name:26}{rate:8.1f} images/s")
+def largest_batch(path):
+    return train(path, "--patch", 4, "--batch", 512, "--epochs", 1)["cost"]["peak_memory"]
 
 
-if __name__ == "__main__":
-    main()
+def rows():
+    large, small = make_data(1000), make_data(340)
+    peers = {"timm": "timm", "timm compiled": "compiled", "ViT-Prisma": "prisma"}
+    for work, (path, images), patch, names, variables in [
+        ("patch 8", large, 8, peers, {}),
+        ("patch 4", small, 4, peers, {}),
+        ("patch 8, AVX2 only (float32)", small, 8, {"timm": "timm"}, WITHOUT_BF16),
+    ]:
+        contenders = {"labbook": ours(labbook_epoch, path, patch, **variables)}
+        for label, name in names.items():
+            contenders[label] = theirs(peer_epoch, path, patch, name, **variables)
+        yield Row.of(f"ViT-Tiny training, {work}", in_turn(contenders), (images, "images"))
+    yield augmentation_row(large[0])
+    peak = ours(largest_batch, large[0])()
+    yield Row("peak memory at patch 4, batch 512", None, remark=f"{peak / 1e9:.2f} GB")

@@ -1,0 +1,44 @@
+"""Runs the benchmarks in a scratch folder, and prints a Markdown table as the rows arrive."""
+
+import argparse
+import contextlib
+import importlib
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks.timing import spelt
+
+GROUPS = ["vit", "sae", "bilinear", "recording", "queries", "features", "measures"]
+
+
+def line(row):
+    peers = sorted(row.peers.items(), key=lambda peer: peer[1])
+    cells = [f"{name}: {spelt(s, row.items)} ({s / row.seconds:.1f}x)" for name, s in peers]
+    return f"| {row.work} | {row.remark or spelt(row.seconds, row.items)} | {'; '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="|".join(GROUPS), help="default: all")
+    parser.add_argument("--mnist", default="mnist", help="a local copy, in place of a download")
+    parser.add_argument("--rounds", type=int, default=3, help="timings behind each median")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"there is no group {unknown.pop()}")
+    local = Path(arguments.mnist)
+    os.environ["LABBOOK_BENCH_MNIST"] = str(local.resolve() if local.exists() else local)
+    os.environ["LABBOOK_BENCH_ROUNDS"] = str(arguments.rounds)
+    os.environ["LABBOOK_ENERGY"] = "off"
+    print("| Work | labbook | Peers, fastest first (labbook's speed-up) |\n|---|--:|---|")
+    modules = [importlib.import_module(f"benchmarks.{name}") for name in arguments.groups or GROUPS]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        # Caches start empty, and made-up data sets stay out of the user's own. CLIP stays put.
+        os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+        os.environ["XDG_CONFIG_HOME"] = os.environ["XDG_CACHE_HOME"] = folder
+        for module in modules:
+            for row in module.rows():
+                print(line(row), flush=True)
+
+
+main()

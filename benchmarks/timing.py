@@ -1,0 +1,113 @@
+"""What the benchmarks share: timing contenders in turn, and calling labbook and the peers."""
+
+import contextlib
+import io
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+ROOT = Path(__file__).parents[1]
+LABBOOK = Path(sys.executable).with_name("labbook")
+NO_TELEMETRY = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "GRADIO_ANALYTICS_ENABLED": "False",
+    "WANDB_MODE": "disabled",
+    "DO_NOT_TRACK": "true",
+}
+
+
+@dataclass
+class Row:
+    """Seconds that labbook and each peer took for one piece of work."""
+
+    work: str
+    seconds: float | None
+    peers: dict = field(default_factory=dict)
+    items: tuple | None = None
+    """How many of what the work holds, to show a rate in place of a time."""
+    remark: str = ""
+    """Shown in place of labbook's time, for what is no time."""
+
+    @classmethod
+    def of(cls, work, timings, items=None):
+        peers = {name: seconds for name, seconds in timings.items() if name != "labbook"}
+        return cls(work, timings["labbook"], peers, items)
+
+
+def spelt(seconds, items=None):
+    if items:
+        return f"{items[0] / seconds:,.0f} {items[1]}/s"
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def timed(work, *arguments):
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def in_turn(contenders, warm_up=0):
+    """Median seconds by name. Each contender returns its own; taking turns shares the noise."""
+    rounds = int(os.environ["LABBOOK_BENCH_ROUNDS"])
+    laps = [{name: run() for name, run in contenders.items()} for _ in range(warm_up + rounds)]
+    return {name: median(lap[name] for lap in laps[warm_up:]) for name in contenders}
+
+
+def labbook(*args):
+    """Call the command line in this process, and return what it printed."""
+    from labbook.cli.main import main
+
+    stdout, stderr = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
+        try:
+            main([str(arg) for arg in args])
+        except SystemExit as ended:
+            if ended.code:
+                raise RuntimeError(stderr.getvalue()) from None
+    return stdout.getvalue()
+
+
+def process(*command, **variables):
+    """Run a program to its end, and return what it printed."""
+    environment = os.environ | NO_TELEMETRY | {k: str(v) for k, v in variables.items()}
+    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def skipping(backend, *kept):
+    """The flags that leave out all of a backend's measures but those named."""
+    from labbook import plugins
+
+    return "--skip", ",".join(plugins.backend(backend).measures().keys() - set(kept))
+
+
+def peer_python():
+    return Path(os.environ["LABBOOK_PEER_PYTHON"])
+
+
+def ours(function, *arguments, **variables):
+    """A contender: a function of these modules that returns seconds, in a process of its own.
+
+    Neither side then inherits the other's heap, threads or allocator settings.
+    """
+    return partial(_call, sys.executable, function, arguments, variables)
+
+
+def theirs(function, *arguments, **variables):
+    """The same in the peers' venv."""
+    return partial(_call, peer_python(), function, arguments, variables)
+
+
+def _call(python, function, arguments, variables):
+    name = function.__name__
+    code = f"from {function.__module__} import {name}; print('\\n', {name}(*{arguments!r}))"
+    path = os.pathsep.join([str(ROOT), str(ROOT / "benchmarks" / "plugins")])
+    return float(process(python, "-c", code, PYTHONPATH=path, **variables).split()[-1])
