@@ -172,8 +172,10 @@ class Backend(BaseModel):
     parent_backend: ClassVar[str | None] = None
     """The backend whose runs this one is trained on."""
     presets: ClassVar[Mapping[str, Preset]] = {}
+    follows: ClassVar[Mapping[str, str]] = {}
+    """Fields that `prepare` fills in from another. `--from` drops them when that one changes."""
     reports: ClassVar[tuple[str, ...]] = ()
-    """The names of its results, so that `stats` can say how to get one that no run has yet."""
+    """The names of its results, headline ones first, for listings and for `stats`' advice."""
 
     seed: int = Field(0, ge=0, lt=2**32)
     """Seed of every random draw in the run."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Any
@@ -42,3 +44,13 @@ def backend(name: str) -> type[Backend]:
             f'The plugin "{name}" is not a subclass of labbook.backend.Backend with a train method.'
         )
     return found
+
+
+def by_importance(name: str, results: Iterable[str]) -> list[str]:
+    """Results in the order in which their backend lists them, if it is installed."""
+    first: Sequence[str] = ()
+    with suppress(LabbookError):
+        first = backend(name).reports
+    return sorted(
+        results, key=lambda each: (first.index(each) if each in first else len(first), each)
+    )

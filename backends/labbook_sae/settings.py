@@ -43,6 +43,7 @@ class Settings(VisionBackend):
 
     parent_backend: ClassVar[str | None] = "vit"
     presets: ClassVar[Mapping[str, Preset]] = {"paper": paper}
+    follows: ClassVar[Mapping[str, str]] = {"l1": "arch", "k": "arch"}
 
     data: str | None = Field(None, min_length=1)
     """The parent's data, always. Name it to take the newest ViT that was trained on it."""

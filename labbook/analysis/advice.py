@@ -67,6 +67,7 @@ def unrecorded(
     notes = [f"Nothing to test yet: no {chain[-1]} run has {metric}."]
     if any(run.backend == chain[-1] for run in _finished(snapshot)):
         notes.append("`labbook eval RUN|SWEEP` computes measures that finished runs lack.")
+        return Findings([], notes, [])
     return Findings([], notes, _commands(snapshot, chain, factor, test, backends))
 
 
@@ -121,7 +122,7 @@ def _commands(
         used = [run.params.get(field) for run in reversed(own)]
         levels = _levels(backends[owner], field, own[-1].params if own else {}, used)
         flags = [f"--{field.replace('_', '-')}", ",".join(levels)]
-        enough = len(levels) == 2
+        enough = len(levels) == 2 and field != "seed"
     if not enough:
         return []
     names = (field, *(f"{field}-{i}" for i in range(2, len(snapshot.sweeps) + 2)))
@@ -131,7 +132,8 @@ def _commands(
     commands.append(["sweep", owner, "--name", name, *(["--from", own[-1].id] if own else [])])
     commands[-1] += [*flags, "--seeds", str(SEEDS[test])]
     for child in chain[position + 1 :]:
-        commands.append(["sweep", child, "--name", f"{name}-{child}", "--parent", name])
+        like = [["--from", run.id] for run in done if run.backend == child] or [[]]
+        commands.append(["sweep", child, "--name", f"{name}-{child}", "--parent", name, *like[-1]])
         name = f"{name}-{child}"
     return [shlex.join(["labbook", *command]) for command in commands]
 

@@ -40,7 +40,10 @@ def confounding(rows: Sequence[Row], cell: Cell) -> list[str]:
         names.append(f"the parent {population.backend(cell.unit - 1)}")
     if not names:
         return []
-    return [f"{factor.label} is confounded with {series(names, 6)}: the effect may be theirs."]
+    note = f"{factor.label} is confounded with {series(names, 6)}: the effect may be theirs."
+    if population.lineage.depth == 0 and population.lineage.nodes[0].run.imported:
+        note += " If several rows share a trained model, import them with --unit."
+    return [note]
 
 
 def associated(first: Sequence[Any], second: Sequence[Any]) -> bool:

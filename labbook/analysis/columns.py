@@ -163,16 +163,16 @@ class Catalog:
         found = [column for column in found if column.kind == prefer] or found
         if len(found) > 1:
             raise self._ambiguous(name, found, option)
-        if f"at.{spelt}" in self.qualified and self._never_set(found[0]):
+        if f"at.{spelt}" in self.qualified and self._is_optional(found[0]):
             raise Ambiguous(
-                f'"{name}" is a parameter that no run sets, and also a coordinate. '
+                f'"{name}" is a parameter that not every run sets, and also a coordinate. '
                 f"Use {option} at.{spelt} or {option} {self.full_name(found[0])}."
             )
         return replace(found[0], label=spelt)
 
-    def _never_set(self, column: Column) -> bool:
+    def _is_optional(self, column: Column) -> bool:
         rows = map(Row, self.lineage.nodes)
-        return column.kind == "param" and all(column.value(row) is None for row in rows)
+        return column.kind == "param" and any(column.value(row) is None for row in rows)
 
     def has(self, name: str) -> bool:
         """Whether the name means one column or more."""

@@ -67,7 +67,7 @@ def _test_cell(name: str, measure: Column, cell: Cell) -> list[Test] | str:
     factor = cell.factor
     _leave_out_undefined(measure, cell)
     found = grouped(cell.rows, factor.value)
-    levels = {key: found[key] for key in sorted(found, key=lambda v: (v is not None, order(v)))}
+    levels = {key: found[key] for key in sorted(found, key=_control_first)}
     if len(levels) < 2:
         return f"they have results for just one level of {factor.label}"
     if len(levels) > MAX_LEVELS:
@@ -86,6 +86,11 @@ def _test_cell(name: str, measure: Column, cell: Cell) -> list[Test] | str:
             lonely += levels[other]
     cell.left_out += [LeftOut(row, "no partner") for row in lonely]
     return [test() for test in tests] or _why_no_pairs(cell)
+
+
+def _control_first(level: Any) -> tuple[bool, tuple[int, Any]]:
+    """Levels are compared with the lowest, and "none" is lower than any treatment."""
+    return str(level).lower() != "none", order(level)
 
 
 def _leave_out_undefined(measure: Column, cell: Cell) -> None:

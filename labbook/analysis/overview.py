@@ -20,6 +20,7 @@ from labbook.formats import (
     setting,
     unrounded,
 )
+from labbook.plugins import by_importance
 
 
 def tables(nodes: Sequence[Node], sort: Names = None, width: int | None = None) -> list[Table]:
@@ -48,6 +49,8 @@ def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> T
     }
     params = {n: list(map(unrounded, v)) for n, v in listing.varying_params(nodes).items()}
     results = frame.own_results(nodes, placed_results=False)
+    if width is not None:  # not all will fit, so the headline ones come first
+        results = {n: results[n] for n in by_importance(nodes[0].run.backend, results)}
     sorted_by = {n: v for n, v in sorted_by.items() if any(each is not None for each in v)}
     grid = facts | params | results
     grid |= {name: values for name, values in sorted_by.items() if name not in grid}

@@ -14,7 +14,9 @@ from rich.filesize import decimal
 from labbook.cli import completion, options
 from labbook.cli.live import duration
 from labbook.cli.output import print_json, print_table
+from labbook.errors import UsageError
 from labbook.formats import Table, escape_terminal, exact, number, text
+from labbook.plugins import by_importance
 from labbook.registry import queries, stages
 from labbook.registry.book import Book
 from labbook.registry.records import ResultRecord, RunRecord, as_object
@@ -36,6 +38,8 @@ def show(
     """Show one run: lineage, settings, results, curves, cost, and what went wrong."""
     book = Book.find(db)
     with book.read() as connection:
+        if run in queries.sweeps(connection):
+            raise UsageError(f'"{run}" is a sweep. List its runs with `labbook ls --sweep`.')
         run_id = queries.find_run(connection, run)
     print_run(book, run_id, as_json, everything=everything)
 
@@ -62,7 +66,7 @@ def print_run(
     _say(_headline(run))
     if not brief:
         _print_context(chain, facts)
-    _print_results(results, everything)
+    _print_results(run.backend, results, everything)
     if not brief:
         _print_curves(curves)
         _print_troubles(results, facts)
@@ -146,13 +150,14 @@ def _cost(run: RunRecord) -> str:
     return line
 
 
-def _print_results(results: list[ResultRecord], everything: bool) -> None:
+def _print_results(backend: str, results: list[ResultRecord], everything: bool) -> None:
     """A result with many coordinates takes one line, with its range."""
     by_name = defaultdict(list)
     for each in sorted(results, key=_order):
         by_name[each.name].append(each)
     rows = []
-    for name, found in by_name.items():
+    for name in by_importance(backend, by_name):
+        found = by_name[name]
         if everything or len(found) <= MAX_SPELT_OUT:
             rows += [[name, number(each.value), _pairs(each.at)] for each in found]
             continue
@@ -167,7 +172,7 @@ def _print_results(results: list[ResultRecord], everything: bool) -> None:
 
 def _order(result: ResultRecord) -> tuple[Any, ...]:
     at = [(axis, isinstance(value, str), value) for axis, value in result.at.items()]
-    return bool(result.at), result.name, at
+    return result.name, at
 
 
 def _print_curves(curves: queries.Curves) -> None:

@@ -42,7 +42,10 @@ def configure(
 ) -> Backend:
     """The config: defaults, overridden by `base`, then by the preset, then by `given`."""
     typed = {name: _typed(backend, name, value) for name, value in given.items()}
-    return validate(backend, {**base, **_preset(backend, preset, {**base, **typed}), **typed})
+    chosen = {**_preset(backend, preset, {**base, **typed}), **typed}
+    changed = {name for name, value in chosen.items() if base.get(name) != value}
+    kept = {name: value for name, value in base.items() if backend.follows.get(name) not in changed}
+    return validate(backend, kept | chosen)
 
 
 def validate(backend: type[Backend], values: Mapping[str, Any]) -> Backend:
@@ -54,7 +57,9 @@ def validate(backend: type[Backend], values: Mapping[str, Any]) -> Backend:
         if fault["loc"]:
             message = message.replace("Input should", "it should")
             message = f"{flag(str(fault['loc'][0]))} can't be {fault['input']}: {message}"
-        raise UsageError(message + ".") from None
+        several = fault["type"].endswith("_parsing") and "," in str(fault["input"])
+        hint = " Write decimals with a point; for several values, use `labbook sweep`." * several
+        raise UsageError(f"{message}.{hint}") from None
 
 
 def _typed(backend: type[Backend], name: str, value: Any) -> Any:

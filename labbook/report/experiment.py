@@ -8,7 +8,8 @@ from labbook.analysis import subjects
 from labbook.analysis.columns import LAYER, Column, Row
 from labbook.analysis.snapshot import Node
 from labbook.analysis.units import Options, populations, run_ids, split, varies
-from labbook.report.source import Source, by_importance
+from labbook.plugins import by_importance
+from labbook.report.source import Source
 
 MAX_PLACES = 16
 """A result at more coordinates than this is drawn, not tested at each of them."""

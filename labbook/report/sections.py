@@ -9,6 +9,7 @@ from labbook.analysis import frame, listing, sql
 from labbook.analysis.columns import FACTS, MAIN_FACTS, hashable
 from labbook.analysis.snapshot import Node
 from labbook.formats import Figures, Table, counted, number, series, setting, unrounded
+from labbook.plugins import by_importance
 from labbook.registry.records import Status
 from labbook.report.document import (
     Block,
@@ -21,7 +22,7 @@ from labbook.report.document import (
     Section,
     run_link,
 )
-from labbook.report.source import Source, by_importance, data_name
+from labbook.report.source import Source, data_name
 from labbook.report.sweeps import sweep_anchor
 
 NEWEST = 6

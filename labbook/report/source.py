@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import cached_property
 
-from labbook import plugins
 from labbook.analysis.selection import select
 from labbook.analysis.snapshot import Node, Snapshot
 from labbook.analysis.units import Options
-from labbook.errors import LabbookError
 from labbook.registry.book import FILE_NAME, Book
 from labbook.report.curves import Curves
 
@@ -46,16 +43,6 @@ class Source:
 
 def joined(names: Iterable[str]) -> str:
     return ",".join(names)
-
-
-def by_importance(backend: str, results: Iterable[str]) -> list[str]:
-    """In the order in which the backend lists them, if it is installed."""
-    first: Sequence[str] = ()
-    with suppress(LabbookError):
-        first = plugins.backend(backend).reports
-    return sorted(
-        results, key=lambda name: (first.index(name) if name in first else len(first), name)
-    )
 
 
 def data_name(node: Node) -> str:

@@ -111,14 +111,13 @@ def test_wilcoxon_names_what_keeps_runs_from_pairing(lab, cli):
 @pytest.mark.parametrize("children", [0, 1])
 def test_with_nothing_to_test_it_prints_the_sweeps_to_run(lab, cli, children):
     vit = lab.run("vit", {"accuracy": 0.9}, wd=0.1, seed=0)
-    for _ in range(children):
-        lab.run("sae", {"dead": 3}, parent=vit)
+    like = ["--from", lab.run("sae", {"dead": 3}, parent=vit).id] if children else []
     lab.save()
     lines = cli(*COMMAND).stdout.splitlines()
     assert lines[0].startswith("Nothing to test yet")
     assert [shlex.split(line)[1:] for line in lines[-2:]] == [
         ["sweep", "vit", "--name", "wd", "--from", vit.id, "--wd", "0,0.1", "--seeds", "5"],
-        ["sweep", "sae", "--name", "wd-sae", "--parent", "wd"],
+        ["sweep", "sae", "--name", "wd-sae", "--parent", "wd", *like],
     ]
     as_json = cli(*COMMAND, "--json")
     assert (as_json.json, as_json.stderr.splitlines()) == ([], lines)

@@ -24,6 +24,13 @@ def flat(lab, levels=(0.0, 0.1), seeds=5, **options):
     ]
 
 
+def test_none_is_the_level_that_treatments_are_compared_with(lab, run_test):
+    for index, attack in enumerate(["fgsm", "none", "pgd"] * 5):
+        lab.run("bilinear", {"dead": index}, attack=attack, seed=index // 3)
+    lab.save()
+    assert [test["levels"] for test in run_test(by="attack")] == [["none", "fgsm"], ["none", "pgd"]]
+
+
 def test_the_unit_is_the_parent_with_child_seeds_averaged(lab, run_test):
     dead = lab.study()
     tests = run_test()

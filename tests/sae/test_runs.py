@@ -140,3 +140,10 @@ def test_importing_the_backend_imports_no_torch():
 def test_a_run_on_cuda(train_sae, arch):
     run = train_sae("--device", "cuda", "--arch", arch, "--measures", "ablation")
     assert run.values["explained_variance"] > 0.5
+
+
+def test_another_architecture_does_not_inherit_the_base_runs_sparsity(train_sae):
+    base = train_sae("--l1", 2).id
+    assert train_sae("--from", base, "--seed", 1).config.l1 == 2
+    assert train_sae("--from", base, "--arch", "jumprelu").config.l1 == 0.1
+    assert train_sae("--from", base, "--arch", "topk").config.l1 is None
