@@ -158,7 +158,10 @@ def test_a_preempted_job_is_requeued_and_resumes(
     job = job_id(book, run)
     call("scancel", "--signal=USR2", job)
     until(lambda: queue("--states=PENDING"))
-    call("scontrol", "update", f"JobId={job}", "StartTime=now")  # skips Slurm's two-minute pause
+    # Slurm pauses a requeued job for two minutes. Cut that short, but not to the second in which
+    # it revoked the job's credential, or the new one counts as revoked too.
+    time.sleep(3)
+    call("scontrol", "update", f"JobId={job}", "StartTime=now")
     assert "Submitted" not in cli(*sweep, *SLURM).stderr
     assert "Resuming at step" in next(book.files.folder.glob(f"slurm/{job}_0_log.out")).read_text()
     monkeypatch.delenv("TOY_PAUSE")
