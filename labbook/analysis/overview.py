@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from labbook.analysis import frame, listing
 from labbook.analysis.columns import MAIN_FACTS, Names, listed
@@ -17,7 +16,6 @@ from labbook.formats import (
     display_width,
     padded_columns,
     series,
-    setting,
     unrounded,
 )
 from labbook.plugins import by_importance
@@ -39,7 +37,7 @@ def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> T
     facts: frame.Grid = {
         "id": [node.run.id for node in nodes],
         "status": [node.run.status for node in nodes],
-        "data": [_data(node) for node in nodes],
+        "data": [node.data_label or None for node in nodes],
         **{name: list(map(MAIN_FACTS[name], nodes)) for name in ("sweep", "parent")},
     }
     common = {
@@ -69,11 +67,6 @@ def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> T
     title = counted(len(nodes), f"{lineage.backend} run")
     title += "".join(f", {name} = {value}" for name, value in common.items() if value is not None)
     return Table(list(grid), list(zip(*grid.values(), strict=True)), title, notes)
-
-
-def _data(node: Node) -> Any:
-    name = None if node.data is None else setting(node.data_set)
-    return f"{name or ''} (synthetic)".strip() if node.run.synthetic else name
 
 
 def _fitting(grid: frame.Grid, wanted: Sequence[str], width: int) -> set[str]:

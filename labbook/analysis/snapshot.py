@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from labbook.errors import unknown
+from labbook.formats import setting
 from labbook.registry import queries
 from labbook.registry.book import Book
 from labbook.registry.records import ResultRecord, RunRecord
@@ -65,6 +66,12 @@ class Node:
         """A name that tells data sets apart by content."""
         self._records: dict[str, list[ResultRecord]] = {}
         self._indexes: dict[str, dict[tuple[str, ...], dict[tuple[Any, ...], ResultRecord]]] = {}
+
+    @property
+    def data_label(self) -> str:
+        """The data set's name for people, such as "signs (synthetic)"; empty if it has none."""
+        name = "" if self.data_set is None else setting(self.data_set)
+        return f"{name} (synthetic)".strip() if self.run.synthetic else name
 
     def records(self, name: str) -> list[ResultRecord]:
         if name not in self._records:

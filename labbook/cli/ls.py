@@ -8,7 +8,8 @@ import typer
 
 from labbook.analysis import frame, listing, overview, selection
 from labbook.analysis.snapshot import Node, Snapshot, collector_paused
-from labbook.cli import completion, options, output
+from labbook.cli import options, output
+from labbook.cli.grouping import column_option
 from labbook.formats import Format, Table
 from labbook.registry.book import Book
 from labbook.registry.records import as_object
@@ -19,18 +20,12 @@ def ls(
     sweep: output.Sweep = None,
     sort: Annotated[
         str | None,
-        typer.Option(
-            metavar="COLUMNS",
-            help="Order by these columns; -name descends. Default: oldest first.",
-            autocompletion=completion.columns,
-        ),
+        column_option("--sort", "Order by these columns; -name descends. Default: oldest first."),
     ] = None,
     columns: Annotated[
         str | None,
-        typer.Option(
-            metavar="COLUMNS",
-            help="Show these columns, in place of the results and the parameters that vary.",
-            autocompletion=completion.columns,
+        column_option(
+            "--columns", "Show these columns, in place of the results and the parameters that vary."
         ),
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Show only the first so many.")] = None,

@@ -12,6 +12,7 @@ from labbook.cli.output import print_json, say
 from labbook.errors import UsageError
 from labbook.execution import slurm
 from labbook.execution.watch import Watcher
+from labbook.formats import counted
 from labbook.registry import queries, removal
 from labbook.registry.book import Book
 from labbook.registry.records import RunRecord
@@ -79,4 +80,4 @@ def gc(
 
 def _counted(runs: list[RunRecord]) -> str:
     counts = Counter(run.backend for run in runs)
-    return ", ".join(f"{n} {name} run{'s' * (n != 1)}" for name, n in counts.items()) or "no runs"
+    return ", ".join(counted(n, f"{name} run") for name, n in counts.items()) or "no runs"

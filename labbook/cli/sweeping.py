@@ -15,7 +15,7 @@ from labbook.execution.life import Task
 from labbook.execution.spec import Spec
 from labbook.execution.stored import all_runs
 from labbook.execution.sweep import Executor, carry_out, is_over
-from labbook.formats import Table, escape_terminal, exact
+from labbook.formats import Table, counted, escape_terminal, exact
 from labbook.registry import queries
 from labbook.registry.book import Book
 from labbook.registry.records import SETTLED, RunRecord, Status
@@ -104,13 +104,10 @@ def _print_summaries(summaries: list[dict[str, Any]], specs: list[Spec]) -> None
 
 
 def _headline(spec: Spec, runs: list[RunRecord]) -> str:
+    cells = counted(len(runs), "cell")
     counts = Counter({Status.DONE.value: 0}) + Counter(run.status for run in runs)
     words = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    return escape_terminal(f"Sweep {spec.name}: {_cells(runs)}{': ' * bool(words)}{words}")
-
-
-def _cells(runs: list[RunRecord]) -> str:
-    return f"{len(runs)} cell{'s' * (len(runs) != 1)}"
+    return escape_terminal(f"Sweep {spec.name}: {cells}{': ' * bool(words)}{words}")
 
 
 def _varying(runs: list[RunRecord]) -> list[str]:
@@ -120,13 +117,14 @@ def _varying(runs: list[RunRecord]) -> list[str]:
 
 def _print_plan(spec: Spec, runs: list[RunRecord], summary: dict[str, Any]) -> None:
     names = _varying(runs)
+    cells = counted(len(runs), "cell")
     has_parents = any(run.parent_id for run in runs)
     rows = [
         [cell["id"], cell["status"], *[cell["parent"]] * has_parents]
         + [exact(cell["params"].get(name)) for name in names]
         for cell in sorted(summary["runs"], key=lambda cell: cell["status"] == Status.DONE)
     ]
-    title = f"Sweep {spec.name}: {_cells(runs)}, {summary['done']} done, {summary['left']} left"
+    title = f"Sweep {spec.name}: {cells}, {summary['done']} done, {summary['left']} left"
     notes = [f"And {len(rows) - MAX_LISTED} more; --json lists all."] * (len(rows) > MAX_LISTED)
     if summary["seconds_left"] is None:
         notes.append("No earlier run of this backend on this data gives a time estimate.")

@@ -37,7 +37,6 @@ class Task:
     skipped: frozenset[str] = frozenset()
     peers: bool = False
     """Whether the peers are complete, so that measures that compare runs can be computed."""
-
     began: float = field(default_factory=time.time)
 
     def __post_init__(self) -> None:
@@ -65,7 +64,8 @@ def missing_measures(run: BookRun, task: Task) -> dict[str, str]:
         return {}
     with run.book.read() as db:
         done = stages.completed(db, run.id)
-        peers = sorted(stages.peer_ids(db, run.id)) if task.peers else []
+        compares = any(each.peers for each in wanted.values())
+        peers = sorted(stages.peer_ids(db, run.id)) if compares else []
     keys = {name: digest(peers) if each.peers else "" for name, each in wanted.items()}
     return {name: key for name, key in keys.items() if done.get(name) != key}
 

@@ -37,8 +37,8 @@ def stand_in(book: Book, parent: RunRecord) -> RunRecord:
     return twin
 
 
-def settle(book: Book, parent: BookRun, twin_id: str, watcher: Watcher) -> str | None:
-    """The run that the parent's unfinished children now build on; None if it is not yet done.
+def settle(book: Book, parent: BookRun, twin_id: str, watcher: Watcher) -> bool:
+    """Give the parent's unfinished children weights to build on. False if there are none yet.
 
     Identical weights have put the parent's own files back, so the repeat is dropped.
     """
@@ -51,9 +51,9 @@ def settle(book: Book, parent: BookRun, twin_id: str, watcher: Watcher) -> str |
             if spare and not (removal.descendants(runs, [twin_id]) or book.files.is_held(twin_id)):
                 removal.remove(book, session, [twin_id])
             watcher.say(parent.id, "The weights came out identical, so its checkpoint is back.")
-            return parent.id
+            return True
         if not finished:
-            return None
+            return False
         for sweep in parent.record.sweeps:
             recording.add_to_sweep(session, sweep, [twin_id])
         for child in runs.values():
@@ -61,4 +61,4 @@ def settle(book: Book, parent: BookRun, twin_id: str, watcher: Watcher) -> str |
                 recording.clear(session, child.id)
                 recording.update_run(session, child.id, parent_id=twin_id, progress=0.0)
     watcher.say(parent.id, f"Retraining gave other weights, so new children build on {twin_id}.")
-    return twin_id
+    return True

@@ -10,7 +10,7 @@ from labbook.execution import parents, plan, slurm
 from labbook.execution.cells import Cell
 from labbook.execution.life import Task, has_work
 from labbook.execution.local import Local
-from labbook.execution.stored import BookRun, read_run
+from labbook.execution.stored import BookRun
 from labbook.execution.watch import Watcher
 from labbook.registry import queries
 from labbook.registry.book import Book
@@ -75,8 +75,8 @@ def _execute(
         untrained = _read(book, [twin.id for twin in twins.values()])
         untrained = [twin for twin in untrained if twin.status not in SETTLED]
         _execute(book, untrained, Task(task.device), executor, watcher)
-        ready = {each.id: parents.settle(book, each, twins[each.id].id, watcher) for each in absent}
-        runs = [read_run(book, run.id) for run in runs if ready.get(run.parent_id or "", run.id)]
+        unready = [p.id for p in absent if not parents.settle(book, p, twins[p.id].id, watcher)]
+        runs = _read(book, [run.id for run in runs if run.parent_id not in unready])
     if runs:
         executor(book, runs, task, watcher)
 

@@ -12,7 +12,7 @@ from labbook.formats import series
 from labbook.registry.records import Status
 from labbook.report import pictures
 from labbook.report.document import Block, Gallery, Heading, Paragraph, Picture, Section
-from labbook.report.source import Source, data_name
+from labbook.report.source import Source
 
 
 def portraits(source: Source, most: int | None) -> list[Section]:
@@ -36,7 +36,7 @@ def _of_run(source: Source, node: Node, most: int | None) -> list[Block]:
     if others := names[len(names[:most]) :]:
         words = f"Other pictures: {series(others, 12)}."
         notes.append(Paragraph(words, "faint", [source.command("plot", run.id)]))
-    title = " on ".join(filter(None, [f"The newest {backend} run", data_name(node)]))
+    title = " on ".join(filter(None, [f"The newest {backend} run", node.data_label]))
     return [Heading(title), Gallery(drawn), *notes] if names else []
 
 

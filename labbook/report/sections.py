@@ -22,7 +22,7 @@ from labbook.report.document import (
     Section,
     run_link,
 )
-from labbook.report.source import Source, data_name
+from labbook.report.source import Source, data_labels
 from labbook.report.sweeps import sweep_anchor
 
 NEWEST = 6
@@ -42,7 +42,7 @@ def overview(source: Source, highlights: Sequence[Link]) -> Section:
     words += f", with {counted(sweeps, 'sweep')}." if sweeps else "."
     if unfinished := Counter(n.run.status for n in nodes if n.run.status != Status.DONE):
         words += f" Not done: {series([f'{n} {status}' for status, n in unfinished.items()], 7)}."
-    if data := [name for name in dict.fromkeys(map(data_name, nodes)) if name]:
+    if data := data_labels(nodes):
         words += f" Data: {series(data, 8)}."
     blocks: list[Block] = [Paragraph(words)]
     if synthetic := sum(node.run.synthetic for node in nodes):
@@ -67,7 +67,7 @@ def _newest(source: Source) -> Numbers:
             node.run.status,
             _main_results(node),
             _unusual(node),
-            data_name(node),
+            node.data_label,
             _created(node),
         ]
         for node in source.nodes[:NEWEST]
@@ -118,7 +118,7 @@ def _sweeps(source: Source) -> Numbers:
                 Link(name, sweep_anchor(source, name)),
                 ", ".join(dict.fromkeys(node.run.backend for node in nodes)),
                 series(list(varied), 8),
-                series([name for name in dict.fromkeys(map(data_name, nodes)) if name]),
+                series(data_labels(nodes)),
                 sum(node.run.status == Status.DONE for node in nodes),
             ]
         )
@@ -181,7 +181,7 @@ def _runs_of_a_kind(nodes: Sequence[Node]) -> Table:
         ("status", [node.run.status for node in nodes]),
         *((name, list(map(unrounded, values))) for name, values in varying.items()),
         *((name, results[name]) for name in by_importance(backend, results)),
-        ("data", [data_name(node) or None for node in nodes]),
+        ("data", [node.data_label or None for node in nodes]),
         ("sweep", list(map(MAIN_FACTS["sweep"], nodes))),
         ("parent", [node.run.parent_id and run_link(node.run.parent_id) for node in nodes]),
         ("wall_seconds", [node.run.wall_seconds for node in nodes]),

@@ -45,5 +45,6 @@ def joined(names: Iterable[str]) -> str:
     return ",".join(names)
 
 
-def data_name(node: Node) -> str:
-    return f"{node.data_set or ''}{' (synthetic)' * node.run.synthetic}".strip()
+def data_labels(nodes: Iterable[Node]) -> list[str]:
+    """Each data set that these runs learnt from, once."""
+    return list(dict.fromkeys(node.data_label for node in nodes if node.data_label))

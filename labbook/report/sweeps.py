@@ -19,7 +19,7 @@ from labbook.report import galleries, mattered
 from labbook.report.document import Block, Folded, Heading, Numbers, Paragraph, Section
 from labbook.report.experiment import Experiment
 from labbook.report.screen import MAX_METRICS, screen
-from labbook.report.source import Source, data_name, joined
+from labbook.report.source import Source, data_labels, joined
 
 MAX_SWEEPS = 20
 MAX_ROWS = 64
@@ -83,7 +83,7 @@ def describe(nodes: Sequence[Node]) -> str:
     if lineage.depth:
         parents = len({node.run.parent_id for node in nodes})
         words += f" on {counted(parents, f'{lineage.chain[-2].backend} run')}"
-    if data := [name for name in dict.fromkeys(map(data_name, nodes)) if name]:
+    if data := data_labels(nodes):
         words += f", trained on {series(data)}"
     words += ", imported" * all(node.run.imported for node in nodes)
     statuses = Counter(node.run.status for node in nodes)

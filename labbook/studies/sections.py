@@ -16,7 +16,7 @@ from labbook.report.document import (
     Paragraph,
     Section,
 )
-from labbook.report.source import Source, data_name
+from labbook.report.source import Source, data_labels
 from labbook.studies import claims, verdicts
 from labbook.studies.definition import built_in
 from labbook.studies.exhibits import exhibit_blocks
@@ -80,7 +80,7 @@ def _runs(source: Source, trial: Trial) -> str:
     nodes = [source.snapshot.nodes[run_id] for run_id in sorted(source.snapshot.members(started))]
     statuses = Counter(node.run.status for node in nodes)
     words = f"Runs: {series([f'{n} {status}' for status, n in statuses.most_common()], 7)}"
-    if data := sorted({data_name(node) for node in nodes} - {""}):
+    if data := sorted(data_labels(nodes)):
         words += f", on {series(data)}"
     if waiting := len(trial.sweeps) - len(started):
         words += f"; {counted(waiting, 'sweep')} not started"
