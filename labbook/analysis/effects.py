@@ -6,7 +6,7 @@ this keeps its width when the groups separate completely.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from scipy import optimize, special
@@ -17,6 +17,8 @@ TAIL = 0.025
 Z = float(special.ndtri(1 - TAIL))
 EDGE = 1 - 1e-9
 """At ±1 the variance vanishes, which gives the score equation a root that is of no use."""
+UNSEEN = 4
+"""Untied values added in allowing for ties, so that a sample of zeros leaves room for others."""
 
 
 def score_interval(
@@ -35,13 +37,16 @@ def score_interval(
     return bound(least), bound(1.0)
 
 
-def delta_interval(delta: float, n1: int, n2: int) -> Interval:
-    """For Cliff's delta: Hanley and McNeil's variance, made symmetric as Newcombe does."""
+def delta_interval(delta: float, n1: int, n2: int, ties: Iterable[int] = ()) -> Interval:
+    """For Cliff's delta: Hanley and McNeil's variance, made symmetric as Newcombe does, times the
+    test's correction for `ties`, which holds how often each value occurs."""
+    n = n1 + n2 + UNSEEN
+    untied = 1 - sum(t**3 - t for t in ties) / (n**3 - n)
 
     def variance(true: float) -> float:
         p = (true + 1) / 2
         shared = ((n1 + n2) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))
-        return 4 * p * (1 - p) * (1 + shared) / (n1 * n2)
+        return untied * 4 * p * (1 - p) * (1 + shared) / (n1 * n2)
 
     return score_interval(delta, variance)
 
@@ -117,15 +122,9 @@ def _t_quantile(freedom: int) -> float:
 
 def median_interval(values: Sequence[float]) -> Interval:
     """Between order statistics, interpolated as by Hettmansperger and Sheather. It needs n ≥ 6."""
-    n, ordered = len(values), sorted(values)
-    tails = special.bdtr(range(n // 2 + 1), n, 0.5)
-    k = int((tails <= TAIL).sum())  # the k-th smallest and k-th largest cover at least 95%
-    if k == 0:
+    from scipy.stats import mstats  # slow to import, and a table of means does without
+
+    if len(values) < 6:
         return NO_INTERVAL
-    gap = float((TAIL - tails[k - 1]) / (tails[k] - tails[k - 1]))
-    weight = (n - k) * gap / (k + (n - 2 * k) * gap)
-
-    def towards(outer: float, inner: float) -> float:
-        return outer + weight * (inner - outer) if math.isfinite(inner - outer) else outer
-
-    return towards(ordered[k - 1], ordered[k]), towards(ordered[-k], ordered[-k - 1])
+    low, high = mstats.median_cihs(values, alpha=2 * TAIL)
+    return float(low), float(high)

@@ -1,7 +1,8 @@
 """Two-sided rank tests on plain numbers: one scipy call each, with the method made explicit.
 
 Small samples get an exact p when untied and a seeded permutation p when tied; large ones the
-asymptotic p. Samples are ranked and sorted first, so the order of runs can't change a result.
+asymptotic p. A sample that is nearly all one value counts as small, since only the rest carry
+information. Samples are ranked and sorted first, so the order of runs can't change a result.
 """
 
 from __future__ import annotations
@@ -20,9 +21,12 @@ from labbook.analysis import effects
 
 RESAMPLES = 9_999
 """Where there are no more arrangements than this, scipy goes through them all."""
-SMALL_GROUP, SMALL_TOTAL = 20, 500
+SMALL_GROUP, SMALL_KRUSKAL_GROUP, SMALL_TOTAL = 20, 10, 500
 SMALL_PAIRS = 50
 SMALL_POINTS = 30
+FEW_EXPECTED = 5
+"""As in Cochran's rule for tables of counts. Four counts among 64 zeros, all in one half, have an
+asymptotic p of 0.04 and a true one of 0.11."""
 
 Method = Literal["exact", "permutation", "asymptotic", "none"]
 Sample = Sequence[float]
@@ -49,17 +53,19 @@ def mannwhitney(first: Sample, second: Sample) -> Outcome:
 @lru_cache(maxsize=256)
 def _mannwhitney(first: Ranks, second: Ranks) -> Outcome:
     n1, n2 = len(first), len(second)
-    distinct = len({*first, *second})
-    method = _method(min(n1, n2) <= SMALL_GROUP and n1 + n2 <= SMALL_TOTAL, distinct < n1 + n2)
+    u = sum(first) - n1 * (n1 + 1) / 2
+    delta = 1 - 2 * u / (n1 * n2)
+    ties = Counter(first + second).values()
+    interval = effects.delta_interval(delta, n1, n2, ties)
+    smallest = 2 / math.comb(n1 + n2, n1)
+    if len(ties) == 1:
+        return Outcome(u, 1.0, "none", delta, interval, smallest, constant=True)
+    method = _groups_method([first, second], SMALL_GROUP)
     if method == "exact" or method == "asymptotic":
         p = float(stats.mannwhitneyu(first, second, method=method, use_continuity=True).pvalue)
     else:  # U is the rank sum less a constant, and the sum spares ranking every resample
         p = _permuted([first, second], lambda a, b, axis: a.sum(axis), "independent")
-    u = sum(first) - n1 * (n1 + 1) / 2
-    delta = 1 - 2 * u / (n1 * n2)
-    interval = effects.delta_interval(delta, n1, n2)
-    p = p if distinct > 1 else 1.0
-    return Outcome(u, p, method, delta, interval, 2 / math.comb(n1 + n2, n1), distinct == 1)
+    return Outcome(u, p, method, delta, interval, _reachable(smallest, method))
 
 
 def wilcoxon(first: Sample, second: Sample) -> Outcome:
@@ -90,7 +96,7 @@ def _wilcoxon(signed: Ranks) -> Outcome:
     total = n * (n + 1) / 2
     r = sum(signed) / total
     w = (total - abs(sum(signed))) / 2
-    return Outcome(w, p, method, r, effects.biserial_interval(r, n), 2 * 0.5**n)
+    return Outcome(w, p, method, r, effects.biserial_interval(r, n), _reachable(2 * 0.5**n, method))
 
 
 def kruskal(samples: Sequence[Sample]) -> Outcome:
@@ -111,7 +117,7 @@ def _kruskal(*groups: Ranks) -> Outcome:
         between = sum(a.shape[axis] * (a.mean(axis) - (n + 1) / 2) ** 2 for a in parts)
         return (n - 1) * between / total
 
-    method = _method(min(map(len, groups)) <= 10 and n <= SMALL_TOTAL, len(set(ranks)) < n)
+    method = _groups_method(groups, SMALL_KRUSKAL_GROUP)
     if method == "asymptotic":
         p = float(stats.kruskal(*groups).pvalue)
     else:  # scipy has no exact Kruskal-Wallis test, other than going through every arrangement
@@ -122,7 +128,9 @@ def _kruskal(*groups: Ranks) -> Outcome:
     statistic = float(h(*map(np.array, groups)))
     epsilon = min(statistic / (n - 1), 1.0)
     interval = effects.epsilon_interval(epsilon, n, len(groups))
-    return Outcome(statistic, p, method, epsilon, interval, min(smallest, p))
+    return Outcome(
+        statistic, p, method, epsilon, interval, min(_reachable(smallest, method, tails=1), p)
+    )
 
 
 def kendall(x: Sample, y: Sample) -> Outcome:
@@ -137,21 +145,26 @@ def _kendall(x: Ranks, y: Ranks) -> Outcome:
     smallest = 2 / math.factorial(min(n, 100))
     if min(len(set(x)), len(set(y))) == 1:
         return Outcome(math.nan, math.nan, "none", math.nan, effects.NO_INTERVAL, smallest, n > 1)
-    method = _method(n <= SMALL_POINTS, len(set(x)) < n or len(set(y)) < n)
+    sparse = n <= SMALL_TOTAL and _uncommon(x) * _uncommon(y) / n <= FEW_EXPECTED
+    method = _method(n <= SMALL_POINTS or sparse, len(set(x)) < n or len(set(y)) < n)
     if method == "exact" or method == "asymptotic":
         result = stats.kendalltau(x, y, method=method)
         tau, p = float(result.statistic), float(result.pvalue)
     else:
-        i, j = np.triu_indices(n, 1)
-        signs = np.sign(np.array(x)[i] - np.array(x)[j])
-
-        def score(doubled: Any, axis: int) -> Any:
-            small = doubled.astype(np.int8)
-            return (np.sign(small[..., i] - small[..., j]) * signs.astype(np.int8)).sum(axis)
-
-        tau, p = plain_tau(x, y), _permuted([2 * np.array(y)], score, "pairings")
+        tau, p = plain_tau(x, y), _permuted_kendall(*sorted([x, y], key=_uncommon))
     interval = effects.tau_interval(tau, n, _null_variance(x, y))
-    return Outcome(tau, p, method, tau, interval, smallest)
+    return Outcome(tau, p, method, tau, interval, _reachable(smallest, method))
+
+
+def _permuted_kendall(fixed: Ranks, shuffled: Ranks) -> float:
+    """Concordant less discordant pairs. Those tied in `fixed` never count, so they are skipped."""
+    higher, lower = np.nonzero(np.greater.outer(fixed, fixed))
+
+    def score(ranks: Any, axis: int) -> Any:
+        whole = (2 * ranks).astype(np.int16)
+        return np.sign(whole[..., higher] - whole[..., lower]).sum(axis)
+
+    return _permuted([shuffled], score, "pairings")
 
 
 def plain_tau(x: Sample, y: Sample) -> float:
@@ -197,6 +210,22 @@ def _method(small: bool, tied: bool) -> Method:
     return "asymptotic" if not small else "permutation" if tied else "exact"
 
 
+def _groups_method(groups: Sequence[Ranks], small_group: int) -> Method:
+    pool, fewest = [rank for group in groups for rank in group], min(map(len, groups))
+    few = fewest <= small_group or _uncommon(pool) * fewest / len(pool) <= FEW_EXPECTED
+    return _method(few and len(pool) <= SMALL_TOTAL, len(set(pool)) < len(pool))
+
+
+def _uncommon(values: Sample) -> int:
+    """How many differ from the commonest value."""
+    return len(values) - max(Counter(values).values())
+
+
+def _reachable(p: float, method: Method, tails: int = 2) -> float:
+    """Resampling counts the observed arrangement too, which puts a floor under p."""
+    return max(p, tails / (RESAMPLES + 1)) if method == "permutation" else p
+
+
 def _joint_ranks(samples: Sequence[Sample]) -> list[Ranks]:
     ranks = stats.rankdata(np.concatenate(samples))
     ends = np.cumsum([len(sample) for sample in samples])
@@ -224,7 +253,7 @@ def _permuted(
         alternative=alternative,
         vectorized=True,
         n_resamples=RESAMPLES,
-        batch=2000,
+        batch=500,
         rng=np.random.default_rng(0),
     )
     return float(result.pvalue)

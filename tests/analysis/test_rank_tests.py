@@ -165,3 +165,42 @@ def test_the_mean_interval_is_students():
         tuple(stats.ttest_1samp(values, 0).confidence_interval())
     )
     assert all(map(math.isnan, effects.mean_interval([1.0]) + effects.median_interval(values)))
+
+
+@pytest.mark.parametrize("k", [3, 4, 5, 10])
+def test_a_few_counts_among_zeros_get_the_p_of_all_falling_in_one_group(k):
+    counts, zeros = [0] * (32 - k) + list(range(1, k + 1)), [0] * 32
+    p = 2 * math.comb(32, k) / math.comb(64, k)
+    for outcome in [
+        ranktests.mannwhitney(counts, zeros),
+        ranktests.kruskal([counts, zeros]),
+        ranktests.kendall([0] * 32 + [1] * 32, counts + zeros),
+    ]:
+        assert outcome.method == "permutation"
+        assert outcome.p == pytest.approx(p, abs=5 * math.sqrt(p / ranktests.RESAMPLES))
+
+
+def test_one_coincidence_among_zeros_is_as_likely_as_one_in_n():
+    outcome = ranktests.kendall([0] * 99 + [1], [0] * 99 + [5])
+    assert outcome.p == pytest.approx(2 / 100, abs=0.006)
+
+
+def test_one_group_of_zeros_against_counts_keeps_its_tiny_p():
+    outcome = ranktests.mannwhitney(list(range(1, 33)), [0] * 32)
+    assert (outcome.method, outcome.effect) == ("asymptotic", -1)
+    assert outcome.p < 1e-12
+
+
+def test_the_smallest_p_allows_for_resampling():
+    outcome = ranktests.mannwhitney([0] * 15, list(range(1, 16)))
+    assert outcome.smallest_p == outcome.p == 0.0002
+
+
+def test_deltas_interval_allows_for_ties_without_collapsing():
+    significant = ranktests.mannwhitney([0] * 24 + list(range(1, 9)), [0] * 32)
+    assert significant.p < 0.01
+    assert significant.interval[1] < 0
+    unseen = stats.binomtest(0, 32).proportion_ci().high
+    constant = ranktests.mannwhitney([0] * 32, [0] * 32)
+    assert constant.method == "none"
+    assert constant.interval == pytest.approx((-unseen, unseen), abs=0.01)

@@ -29,6 +29,22 @@ def test_cliffs_delta(n1, n2, shift):
     assert 0.92 < coverage(lambda d: effects.delta_interval(d, n1, n2), deltas, true) < 0.985
 
 
+@pytest.mark.parametrize("shares", [(0.2, 0.2), (0, 0.3), (0.1, 0.5), (0.3, 0.9), (0.9, 0)])
+@pytest.mark.parametrize(("n1", "n2"), [(5, 5), (4, 12), (32, 32)])
+def test_cliffs_delta_among_zeros(n1, n2, shares):
+    """In each group, that share of the values is positive."""
+    values = normal(n1 + n2)
+    chance = special.ndtr(normal(n1 + n2, 1)[..., 0])
+    values = abs(values) * (chance < np.repeat(shares, [n1, n2]))
+    deltas = np.sign(values[:, n1:, None] - values[:, None, :n1]).mean((1, 2))
+    estimates = zip(deltas.tolist(), (values == 0).sum(1).tolist(), strict=True)
+
+    def interval(estimate):
+        return effects.delta_interval(estimate[0], n1, n2, estimate[1:])
+
+    assert coverage(interval, estimates, shares[1] - shares[0]) > 0.92
+
+
 @pytest.mark.parametrize("shift", [0, 0.6, 2])
 @pytest.mark.parametrize("n", [6, 10, 32])
 def test_rank_biserial(n, shift):
