@@ -10,7 +10,7 @@ import pandas as pd
 
 from labbook.analysis import frame, selection, sql
 from labbook.analysis.columns import Names, listed
-from labbook.analysis.findings import Findings
+from labbook.analysis.findings import Findings, for_each
 from labbook.analysis.snapshot import Snapshot
 from labbook.analysis.units import Options
 from labbook.errors import unknown
@@ -98,19 +98,19 @@ class LabBook:
         return _with_notes(summary.records(), summary.notes, stacklevel=3)
 
     def mannwhitney(
-        self, metric: str, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
+        self, metric: Names, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
     ) -> pd.DataFrame:
         """Each level of the factors `by` against the lowest; one row for each test."""
         return _tests(self._compare("mannwhitney", metric, by, pool, grouping))
 
     def wilcoxon(
-        self, metric: str, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
+        self, metric: Names, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
     ) -> pd.DataFrame:
         """As `mannwhitney`, over pairs of runs that differ in nothing but the factor."""
         return _tests(self._compare("wilcoxon", metric, by, pool, grouping))
 
     def kruskal(
-        self, metric: str, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
+        self, metric: Names, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
     ) -> pd.DataFrame:
         """Whether any levels of each factor differ; one row for each test."""
         return _tests(self._compare("kruskal", metric, by, pool, grouping))
@@ -118,7 +118,7 @@ class LabBook:
     def kendall(
         self,
         x: str,
-        y: str,
+        y: Names,
         *,
         within: Names = None,
         pool: bool = False,
@@ -127,14 +127,16 @@ class LabBook:
         """Kendall's tau, also `within` each level of a factor; one row for each test."""
         from labbook.analysis.correlation import correlate
 
-        return _tests(correlate(Snapshot(self._book), x, y, within, Options(**grouping), pool))
+        snapshot, options = Snapshot(self._book), Options(**grouping)
+        return _tests(for_each(y, lambda each: correlate(snapshot, x, each, within, options, pool)))
 
     def _compare(
-        self, test: str, metric: str, by: Names, pool: bool, grouping: Grouping
+        self, test: str, metric: Names, by: Names, pool: bool, grouping: Grouping
     ) -> Findings:
         from labbook.analysis.comparisons import compare
 
-        return compare(Snapshot(self._book), test, metric, by, Options(**grouping), pool)
+        snapshot, options = Snapshot(self._book), Options(**grouping)
+        return for_each(metric, lambda each: compare(snapshot, test, each, by, options, pool))
 
 
 def _tests(findings: Findings) -> pd.DataFrame:

@@ -144,6 +144,7 @@ def _json_line(value: Any) -> str:
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_MINUS = re.compile(r"(?<!e)-")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -220,7 +221,7 @@ def _to_latex(table: Table) -> str:
     """A booktabs tabular, to put in a table environment. The title and notes are comments."""
 
     def line(row: Iterable[Any]) -> str:
-        return " & ".join(escape_latex(text(cell)) for cell in row) + r" \\"
+        return " & ".join(map(_latex_cell, row)) + r" \\"
 
     lines = [f"% {escape_terminal(words)}" for words in (table.title, *table.notes) if words]
     if table.columns:
@@ -230,7 +231,14 @@ def _to_latex(table: Table) -> str:
     return "\n".join(lines)
 
 
+def _latex_cell(value: Any) -> str:
+    words = escape_latex(text(value))
+    return _MINUS.sub("$-$", words) if isinstance(value, int | float | Figures) else words
+
+
 GAP = "  "
+MAX_PADDING = 200
+"""A longer cell overruns its column, or one long text would be paid for in every row."""
 
 
 def padded_columns(table: Table) -> list[list[str]]:
@@ -242,7 +250,7 @@ def padded_columns(table: Table) -> list[list[str]]:
         if not ((whole := "".join(lines)).isascii() and whole.isprintable()):
             lines = list(map(escape_terminal, lines))
             widths = list(map(display_width, lines))
-        widest = max(widths)
+        widest = min(max(widths), MAX_PADDING)
         pad = str.rjust if right else str.ljust
         columns.append([pad(s, widest + len(s) - w) for s, w in zip(lines, widths, strict=True)])
     return columns

@@ -11,7 +11,7 @@ from scipy import stats
 
 from labbook.analysis.columns import Column, Row, absent
 from labbook.analysis.design import Cell
-from labbook.analysis.units import grouped, is_label, is_seed, unit_of, varies
+from labbook.analysis.units import grouped, is_label, is_seed, split, unit_of, varies
 from labbook.formats import series
 
 Pair = tuple[list[Row], list[Row]]
@@ -135,13 +135,29 @@ def shared_parents(samples: Sequence[Sequence[Row]], cell: Cell) -> list[str]:
 
 
 def averaging(samples: Sequence[Sequence[Row]], cell: Cell) -> list[str]:
-    """A note if a unit's value is a mean over anything but seeds."""
+    """A note if a unit's value is a mean over anything but seeds, and one if the means are over
+    different things, as when a run at one layer failed."""
     population = cell.population
     rows = [row for sample in samples for row in sample]
     below = population.varying(rows, range(cell.unit + 1, population.lineage.depth + 1))
     mixed = dict.fromkeys([*below, *(c for c in population.over if varies(c, rows))])
     names = [c.label for c in mixed if c != cell.factor and not is_seed(c.name)]
-    return [f"Not split by {series(names)}."] if names else []
+    notes = [f"Not split by {series(names)}."] if names else []
+    inside = [
+        c
+        for c in population.over
+        if c.label in names and (c.kind == "coordinate" or c.depth > cell.unit)
+    ]
+    units = [
+        each for rows in samples for each in grouped(rows, lambda r: unit_of(r, cell.unit)).values()
+    ]
+    if len({frozenset(split(each, inside)) for each in units}) > 1:
+        notes.append(
+            f"The {cell.unit_name} runs are averaged over different values of "
+            f"{series([c.label for c in inside])}, which can pass for an effect. "
+            "Keep the values that all have with --where."
+        )
+    return notes
 
 
 def clusters(rows: Sequence[Row], x: Sequence[float], y: Sequence[float], cell: Cell) -> list[str]:

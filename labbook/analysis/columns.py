@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 from labbook.analysis.snapshot import At, Lineage, Node
 from labbook.errors import UsageError, unknown
-from labbook.formats import exact
+from labbook.formats import exact, series
 from labbook.registry.records import ResultRecord, canonical
 
 LAYER = "layer"
@@ -132,7 +132,7 @@ class Catalog:
             for name in {key for places in level.results.values() for at in places for key in at}:
                 self.qualified[f"at.{name}"] = coordinate = Column("coordinate", name, last)
                 self.bare.setdefault(name, [coordinate])
-        self._spellings = {_loosely(name): name for name in self.names()}
+        self._spellings = {loosely(name): name for name in self.names()}
 
     def _add(self, level: Lineage) -> None:
         prefix = level.backend
@@ -154,7 +154,7 @@ class Catalog:
     def find(self, name: str, option: str, prefer: str | None = None) -> Column | None:
         """The column of that name, if this lineage has one. `prefer` is a kind that wins a tie."""
         spelt = name if name in self.bare or name in self.qualified else None
-        spelt = spelt or self._spellings.get(_loosely(name))
+        spelt = spelt or self._spellings.get(loosely(name))
         if spelt is None:
             return self._find_pinned(name, option)
         found = [self.qualified[spelt]] if spelt in self.qualified else self.bare[spelt]
@@ -163,16 +163,17 @@ class Catalog:
         found = [column for column in found if column.kind == prefer] or found
         if len(found) > 1:
             raise self._ambiguous(name, found, option)
-        if f"at.{spelt}" in self.qualified and self._is_optional(found[0]):
-            raise Ambiguous(
-                f'"{name}" is a parameter that not every run sets, and also a coordinate. '
-                f"Use {option} at.{spelt} or {option} {self.full_name(found[0])}."
-            )
-        return replace(found[0], label=spelt)
-
-    def _is_optional(self, column: Column) -> bool:
-        rows = map(Row, self.lineage.nodes)
-        return column.kind == "param" and any(column.value(row) is None for row in rows)
+        column = found[0]
+        if column.kind == "param" and f"at.{spelt}" in self.qualified:
+            unset = [column.value(Row(node)) is None for node in self.lineage.nodes]
+            if all(unset):
+                column = self.qualified[f"at.{spelt}"]
+            elif any(unset):
+                raise Ambiguous(
+                    f'"{name}" is a parameter that not every run sets, and also a coordinate. '
+                    f"Use {option} at.{spelt} or {option} {self.full_name(column)}."
+                )
+        return replace(column, label=spelt)
 
     def has(self, name: str) -> bool:
         """Whether the name means one column or more."""
@@ -216,18 +217,27 @@ def no_such_column(name: str, catalogs: Iterable[Catalog], kind: str = "column")
     """The error for a name that none of these lineages has."""
     start = name.partition("[")[0]
     names: set[str] = set()
+    varying: set[str] = set()
     for catalog in catalogs:
+        varying.update(name for level in catalog.lineage.chain for name in level.varying)
         columns = {short: found[0] for short, found in catalog.bare.items()}
         columns |= catalog.qualified if "." in name else {}
         names |= {short for short, column in columns.items() if kind != "result" or column.measured}
         for level in catalog.lineage.chain if start != name else ():
             names |= {placed(start, at) for at in level.results.get(start.rpartition(".")[2], ())}
-    return unknown(kind, name, names)
+    error = unknown(kind, name, names)
+    if kind == "column" and varying and "Did you mean" not in str(error):
+        return UsageError(
+            f'There is no column "{name}". The parameters that vary: '
+            f"{series(sorted(varying), 20)}. "
+            "`labbook show RUN` lists a run's other parameters, and its results."
+        )
+    return error
 
 
-def _loosely(name: str) -> str:
-    """`--by bias-init` finds `bias_init`, as does `--by "Bias init"`."""
-    return name.strip().lower().replace("-", "_").replace(" ", "_")
+def loosely(name: str) -> str:
+    """`bias-init` and `Bias init` are `bias_init`."""
+    return re.sub(r"[\s_\-]+", "_", name.strip()).casefold()
 
 
 def placed(name: str, at: At) -> str:

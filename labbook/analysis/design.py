@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from labbook.analysis import ranktests, wording
+from labbook.analysis import ranktests, splits, wording
 from labbook.analysis.columns import LAYER, Column, Row, listed, order_all
 from labbook.analysis.findings import ALPHA, Family, Findings, Test
 from labbook.analysis.units import LeftOut, Population, Rows, by_reason, run_ids, split, unit_of
@@ -95,7 +95,7 @@ class Builder:
     def _sources(self, population: Population, rows: Rows, factor: Column) -> list[Source]:
         if self.pool:
             return [Source([], rows, "all runs, pooled")] if rows != Rows() else []
-        found, idle = sources(population, rows, factor)
+        found, idle = _sweep_sources(population, rows, factor)
         if idle:
             self.notes.append(_idle_note(idle, factor, population))
         return found
@@ -104,9 +104,13 @@ class Builder:
         kept = source.rows.kept
         unit = population.unit(kept, plan.factor.depth, plan.climb)
         strata = population.strata(kept, unit, [*plan.needed, *plan.within]) + list(plan.within)
-        inner = [column for column in strata if column.name == LAYER or column in plan.within]
         cells = split(kept, strata)
-        missed = source.rows.left_out + population.childless(source.sweeps)
+        labels = [column.label for column in strata]
+        places = [dict(zip(labels, key, strict=True)) for key in cells]
+        incidental = population.incidental(c for c in strata if c not in plan.within)
+        inner = _row_labels(places, strata, plan.within, incidental)
+        following = splits.following(places, incidental)
+        missed = source.rows.left_out + population.childless(kept, unit, source.sweeps)
         left_out = _attribute(missed, strata, list(cells))
         untested: dict[str, list[Row]] = defaultdict(list)
         told: set[int] = set()
@@ -116,14 +120,15 @@ class Builder:
                 untested[tests] += cells[key]
                 continue
             told.update(map(id, left_out[key]))
-            at = {c: value for c, value in zip(strata, key, strict=True) if value is not None}
-            outer = {column.label: value for column, value in at.items() if column not in inner}
+            at = {name: value for name, value in zip(labels, key, strict=True) if value is not None}
+            outer = {name: value for name, value in at.items() if name not in inner}
             family = self._family(population, source, outer)
+            family.following = following
             family.synthetic |= any(row.node.run.synthetic for row in cells[key])
             for test in tests:
-                test.at = {column.label: value for column, value in at.items() if column in inner}
+                test.at = {name: value for name, value in at.items() if name in inner}
                 family.tests.append(test)
-        apart = [c.label for i, c in enumerate(strata) if len({key[i] for key in cells}) > 1]
+        apart = [name for name in labels if not splits.fixes(places, [], [name])]
         self.notes += [_untested_note(source, why, rows, apart) for why, rows in untested.items()]
         rest = by_reason(each for each in missed if id(each) not in told)
         self.notes += wording.left_out(rest, source.of)
@@ -134,7 +139,18 @@ class Builder:
         return self.families.setdefault((population.lineage, sweep, *at.items()), new)
 
 
-def sources(population: Population, rows: Rows, factor: Column) -> tuple[list[Source], list[Row]]:
+def _row_labels(
+    places: splits.Places, strata: Sequence[Column], within: Sequence[Column], settings: list[str]
+) -> list[str]:
+    """What makes rows of one table. A penalty that was tuned for each layer must not give each
+    layer a table of its own, and so spare it Holm's adjustment."""
+    rows = [column.label for column in strata if column.name == LAYER or column in within]
+    return rows + [name for name in settings if splits.fixes(places, rows, [name])]
+
+
+def _sweep_sources(
+    population: Population, rows: Rows, factor: Column
+) -> tuple[list[Source], list[Row]]:
     """One source for each sweep in which the factor varies, one for loose runs, and the rest.
 
     The sweeps of the factor's owners come first. Rows in none of those are tried in the sweeps of
@@ -154,8 +170,8 @@ def sources(population: Population, rows: Rows, factor: Column) -> tuple[list[So
         return Source(sweeps, Rows(kept, [e for e in chosen if isinstance(e, LeftOut)]))
 
     def vary(indices: Sequence[int]) -> bool:
-        counted = (i for i in indices if levels[i] is not None or i < len(rows.kept))
-        return len({levels[index] for index in counted}) > 1
+        known = (i for i in indices if levels[i] is not None or i < len(rows.kept))
+        return len({levels[index] for index in known}) > 1
 
     found, free = [], list(range(len(everything)))
     depths = range(population.lineage.depth + 1)

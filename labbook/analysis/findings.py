@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from labbook.analysis.columns import Names, listed
+from labbook.analysis.splits import Following
+from labbook.errors import UsageError
 
 if TYPE_CHECKING:
     from labbook.analysis.ranktests import Outcome
@@ -66,6 +71,8 @@ class Family:
     synthetic: bool
     tests: list[Test]
     notes: list[str] = field(default_factory=list)
+    following: Following = field(default_factory=Following)
+    """The names in its `at`, or its tests', that only JSON and CSV show."""
 
     def records(self) -> list[dict[str, Any]]:
         return [
@@ -127,3 +134,21 @@ class Findings:
             | {key: value for key, value in record.items() if key != "at"}
             for record in records
         ]
+
+
+def for_each(metrics: Names, ask: Callable[[str], Findings]) -> Findings:
+    """The findings for several results. Each keeps its own families, and so its own Holm's p."""
+    found = {metric: ask(metric) for metric in listed(metrics)}
+    if not found:
+        raise UsageError("No result is named. Give one, such as accuracy.")
+    parts = found.values()
+    notes = [
+        note if all(note in other.notes for other in parts) else f"{metric}: {note}"
+        for metric, part in found.items()
+        for note in part.notes
+    ]
+    return Findings(
+        [family for part in parts for family in part.families],
+        list(dict.fromkeys(notes)),
+        next((part.commands for part in parts if part.commands), []),
+    )

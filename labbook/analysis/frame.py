@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from labbook.analysis.columns import FACTS, MAIN_FACTS, Names, Row, listed, orde
 from labbook.analysis.selection import Filter, Scope, lineages_of, select
 from labbook.analysis.snapshot import Lineage, Node, Snapshot, collector_paused
 from labbook.analysis.subjects import subjects
+from labbook.analysis.units import grouped
 from labbook.formats import Table
 
 Grid = dict[str, list[Any]]
@@ -71,10 +71,7 @@ def _free(name: str) -> str:
 
 
 def by_lineage(nodes: Sequence[Node]) -> dict[Lineage, list[Node]]:
-    found = defaultdict(list)
-    for node in nodes:
-        found[node.lineage].append(node)
-    return found
+    return grouped(nodes, lambda node: node.lineage)
 
 
 def own_columns(nodes: Sequence[Node], placed_results: bool = True) -> Grid:

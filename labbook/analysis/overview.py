@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from labbook.analysis import frame, listing
@@ -19,18 +20,34 @@ from labbook.formats import (
     unrounded,
 )
 from labbook.plugins import by_importance
+from labbook.registry.records import Status
+
+MANY_QUEUED = 10
 
 
-def tables(nodes: Sequence[Node], sort: Names = None, width: int | None = None) -> list[Table]:
-    """With a `width`, the columns that don't fit are named in a note."""
+def tables(
+    nodes: Sequence[Node], sort: Names = None, width: int | None = None, limit: int | None = None
+) -> list[Table]:
+    """With a `width`, the columns that don't fit are named in a note, and a long queue is counted
+    there. Titles and the choice of columns are of all the runs, whichever rows are shown."""
     names = [name.removeprefix("-") for name in listed(sort)]
     sorted_by = {
         name: dict(zip(nodes, values_of(nodes, name, "--sort"), strict=True)) for name in names
     }
-    return [
-        _table(members, {n: [values[m] for m in members] for n, values in sorted_by.items()}, width)
-        for members in frame.by_lineage(nodes).values()
-    ]
+    queued = {node for node in nodes if node.run.status == Status.QUEUED}
+    folded = queued if width and not limit and MANY_QUEUED < len(queued) < len(nodes) else set()
+    shown = set(nodes[:limit]) - folded
+    found = []
+    for members in frame.by_lineage(nodes).values():
+        table = _table(members, {n: [v[m] for m in members] for n, v in sorted_by.items()}, width)
+        table.rows = [row for row, node in zip(table.rows, members, strict=True) if node in shown]
+        if not table.rows:
+            table = Table([], [], table.title)
+        if count := len(folded.intersection(members)):
+            note = f"Not shown: {counted(count, 'queued run')}. Add --where 'status = queued'."
+            table.notes = [note, *table.notes]
+        found.append(table)
+    return found
 
 
 def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> Table:
@@ -47,8 +64,7 @@ def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> T
     }
     params = {n: list(map(unrounded, v)) for n, v in listing.varying_params(nodes).items()}
     results = frame.own_results(nodes, placed_results=False)
-    if width is not None:  # not all will fit, so the headline ones come first
-        results = {n: results[n] for n in by_importance(nodes[0].run.backend, results)}
+    results = {n: results[n] for n in by_importance(nodes[0].run.backend, results)}
     sorted_by = {n: v for n, v in sorted_by.items() if any(each is not None for each in v)}
     grid = facts | params | results
     grid |= {name: values for name, values in sorted_by.items() if name not in grid}
@@ -65,6 +81,8 @@ def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> T
     if placed:
         notes.append(f"With coordinates, in `labbook show RUN`: {series(sorted(placed), 8)}.")
     title = counted(len(nodes), f"{lineage.backend} run")
+    if len(statuses := Counter(node.run.status for node in nodes)) > 1:
+        title += f" ({', '.join(f'{count} {status}' for status, count in statuses.items())})"
     title += "".join(f", {name} = {value}" for name, value in common.items() if value is not None)
     return Table(list(grid), list(zip(*grid.values(), strict=True)), title, notes)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from labbook.analysis import wording
@@ -13,6 +14,7 @@ from labbook.errors import UsageError
 from labbook.formats import Figures, Table, counted, series, setting
 
 MAX_COLUMNS = 500
+MAX_SPARE_DECIMALS = 4
 
 
 def pivot(summary: Summary, across: Sequence[str] = (), digits: int = 4) -> Table:
@@ -26,7 +28,11 @@ def pivot(summary: Summary, across: Sequence[str] = (), digits: int = 4) -> Tabl
     ordered = [columns[key] for key in sorted(columns, key=order_all)]
     headings = [_heading(column[0], across, len(metrics) > 1) for column in ordered]
     same_n = len({group.n for group in groups}) == 1
-    cells = [{_key(g, down): _cell(g, digits, same_n) for g in column} for column in ordered]
+    by_metric = grouped(groups, lambda group: group.metric)
+    spellings = {metric: _spelling(each, digits) for metric, each in by_metric.items()}
+    cells = [
+        {_key(g, down): _cell(g, spellings[g.metric], same_n) for g in column} for column in ordered
+    ]
     rows = [
         [*_labels(members[0], down), *(column.get(key) for column in cells)]
         for key, members in grouped(groups, lambda group: _key(group, down)).items()
@@ -64,6 +70,29 @@ def _labels(group: Group, names: Sequence[str]) -> list[str]:
     return list(labels.values())
 
 
-def _cell(group: Group, digits: int, same_n: bool) -> str:
-    figures = wording.with_interval(group.centre, (group.low, group.high), digits)
-    return Figures(figures if same_n else f"{figures} n={group.n}")
+def _cell(group: Group, spell: Callable[[Group], str], same_n: bool) -> str:
+    return Figures(spell(group) if same_n else f"{spell(group)} n={group.n}")
+
+
+def _spelling(groups: Sequence[Group], digits: int) -> Callable[[Group], str]:
+    """One number of decimals for a metric: `digits` figures of its largest centre, two of its
+    smallest, and one of its narrowest interval. Where those lie far apart, figures for each."""
+
+    def decimals(values: list[float], figures: int) -> list[int]:
+        sizes = [abs(value) for value in values if value and math.isfinite(value)]
+        return [figures - 1 - math.floor(math.log10(size)) for size in sizes] or [0]
+
+    centres = [group.centre for group in groups]
+    least = min(decimals(centres, digits))
+    widths = [group.high - group.low for group in groups]
+    most = max(0, least, *decimals(centres, min(digits, 2)), *decimals(widths, 1))
+    if most > min(least, digits) + MAX_SPARE_DECIMALS:
+        return lambda g: wording.with_interval(g.centre, (g.low, g.high), digits)
+    if all(absent(g.low) and g.centre % 1 == 0 for g in groups):  # single counts
+        most = 0
+
+    def spell(group: Group) -> str:
+        centre, low, high = (f"{x:z.{most}f}" for x in (group.centre, group.low, group.high))
+        return centre.replace("nan", "NaN") if absent(group.low) else f"{centre} [{low}, {high}]"
+
+    return spell

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from labbook.analysis import wording
+from labbook.analysis import splits, wording
 from labbook.analysis.findings import Family, Findings, Test
 from labbook.analysis.units import grouped
 from labbook.formats import Figures, Table, number, p_value, series, setting
@@ -37,22 +37,32 @@ def tables(findings: Findings, full: bool = False) -> list[Table]:
 def closing(findings: Findings) -> list[str]:
     """What follows the tables."""
     lines = list(findings.notes)
-    if len(findings.families) > MANY_TABLES:
-        places = [family.at for family in findings.families]
-        names = [n for n in places[0] if len({at.get(n) for at in places}) > 1] or ["sweep"]
+    families = findings.families
+    if len(families) > (1 if any(test.significant for test in findings.tests) else MANY_TABLES):
+        places = [{"metric": each.tests[0].metric} | _shown(each) for each in families]
+        names = dict.fromkeys(name for place in places for name in place)
+        apart = [name for name in names if not splits.fixes(places, [], [name])] or ["sweep"]
         lines.append(
-            f"These {len(places)} tables differ in {series(names)}, and Holm's adjustment does not "
-            "reach across them. --where narrows them, and --over averages over a column."
+            f"These {len(families)} tables differ in {series(apart)}, and Holm's adjustment does "
+            "not reach across them."
+            + " --where narrows them, and --over averages over a column."
+            * (len(places) > MANY_TABLES)
         )
     if findings.commands:
         lines += ["These runs would give a test:", *findings.commands]
     return lines
 
 
+def _shown(family: Family) -> dict[str, Any]:
+    return {n: value for n, value in family.at.items() if n not in family.following.followers}
+
+
 def title(family: Family) -> str:
     first, factors = family.tests[0], list(dict.fromkeys(test.by for test in family.tests))
     relation = "against" if first.name == "kendall" else "by"
-    where = ", ".join(filter(None, [family.source, wording.place(family.at, family.synthetic)]))
+    where = ", ".join(
+        filter(None, [family.source, wording.place(_shown(family), family.synthetic)])
+    )
     return f"{first.metric} {relation} {series(factors, 6)}: {where.replace(',  (', ' (')}"
 
 
@@ -73,7 +83,11 @@ def table(family: Family) -> Table:
     tests = family.tests
     name, effect, statistic = NAMES[tests[0].name]
     places = dict.fromkeys(key for test in tests for key in test.at)
-    keys = {key: [_place(test, key) for test in tests] for key in places}
+    keys = {
+        key: [_place(test, key) for test in tests]
+        for key in places
+        if key not in family.following.followers
+    }
     factors = dict.fromkeys(test.by for test in tests)
     if len(factors) > 1:
         keys["factor"] = [test.by for test in tests]
@@ -100,7 +114,7 @@ def table(family: Family) -> Table:
         heading += f", {key} = {keys.pop(key)[0]}"
     legend = f"{name}{method}; {size} {_units(tests)}; {LEGENDS[tests[0].name]}"
     legend += "; * Holm p < 0.05." if any(test.significant for test in tests) else "."
-    notes = [legend, *_notes(tests), *family.notes, *_left_out(tests)]
+    notes = [legend, *_notes(tests), *family.notes, *family.following.notes, *_left_out(tests)]
     rows = list(zip(*keys.values(), *columns.values(), strict=True))
     return Table([*keys, *columns], rows, heading, notes, keys=len(keys))
 

@@ -10,8 +10,9 @@ from labbook.analysis import columns
 from labbook.analysis.columns import Ambiguous, Catalog, Column, Names, Row, absent, listed, order
 from labbook.analysis.snapshot import Lineage, Node, Snapshot
 from labbook.analysis.where import Comparison, Verdict, parse
-from labbook.errors import UsageError
+from labbook.errors import UsageError, unknown
 from labbook.registry.book import Book
+from labbook.registry.records import Status
 
 
 class Scope:
@@ -47,12 +48,13 @@ class Filter:
     def __init__(self, where: str | None, scope: Scope) -> None:
         self.scope = scope
         self.condition = parse(where) if where is not None else None
-        comparisons = list(self.condition.comparisons()) if self.condition else []
-        self.names = list(dict.fromkeys(each.name for each in comparisons))
+        self.comparisons = list(self.condition.comparisons()) if self.condition else []
+        self.names = list(dict.fromkeys(each.name for each in self.comparisons))
         for name in self.names if scope.catalogs else ():
             scope.require(name)
-        for comparison in comparisons:
+        for comparison in self.comparisons:
             self._check_types(comparison)
+            self._check_status(comparison)
         self._columns = cache(self._unambiguous)
 
     def verdict(self, row: Row) -> Verdict:
@@ -66,6 +68,8 @@ class Filter:
         column = self.scope.column(row.node.lineage, name)
         if column and (column.kind, column.name) == ("fact", "sweep"):
             return tuple(row.node.chain[column.depth].run.sweeps) or None
+        if column and (column.kind, column.name) == ("fact", "data"):
+            return row.node.chain[column.depth].data_names or column.value(row)
         return column.value(row) if column else None
 
     def _spread(self, row: Row) -> list[Row]:
@@ -103,6 +107,28 @@ class Filter:
                 f'Give such a value, or write "{comparison.name} is missing".'
             )
 
+    def _check_status(self, comparison: Comparison) -> None:
+        """Any other text may be one that a later run will have."""
+        named = (self._lenient(lineage, comparison.name) for lineage in self.scope.catalogs)
+        is_status = any(c and (c.kind, c.name) == ("fact", "status") for c in named)
+        if is_status and (wrong := comparison.texts.difference(Status)):
+            raise unknown("status", min(wrong), Status)
+
+    def doubts(self) -> list[str]:
+        """A hint for each text that the condition looks for and no run has."""
+        found = []
+        for comparison in (each for each in self.comparisons if each.symbol == "in"):
+            texts: set[str] = set()
+            for lineage in self.scope.catalogs:
+                if self._lenient(lineage, comparison.name):
+                    for value in (self._value(Row(n), comparison.name) for n in lineage.nodes):
+                        values = value if isinstance(value, tuple) else [value]
+                        texts.update(each for each in values if isinstance(each, str))
+            if texts and texts.isdisjoint(comparison.texts):
+                what = f"run with {comparison.name} ="
+                found.append(str(unknown(what, comparison.operands[0].text, texts)))
+        return found
+
 
 def select(snapshot: Snapshot, where: str | None = None, sweep: Names = None) -> list[Node]:
     """The runs, of any status, that are in one of the sweeps and meet the condition."""
@@ -114,6 +140,14 @@ def select(snapshot: Snapshot, where: str | None = None, sweep: Names = None) ->
         return nodes
     condition = Filter(where, RunScope(lineages_of(nodes), "--where"))
     return [node for node in nodes if condition.verdict(Row(node))]
+
+
+def why_none(snapshot: Snapshot, where: str | None) -> str:
+    """What to say when `select` gave nothing."""
+    if not snapshot.nodes:
+        return "The lab book has no runs yet."
+    doubts = Filter(where, RunScope(snapshot.lineages, "--where")).doubts()
+    return " ".join(["No run matches.", *doubts[:3]])
 
 
 def select_ids(book: Book, where: str | None = None, sweep: Names = None) -> list[str]:

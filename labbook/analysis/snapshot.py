@@ -64,6 +64,8 @@ class Node:
         )
         self.data_set: Any = self.data
         """A name that tells data sets apart by content."""
+        self.data_names: tuple[str, ...] = ()
+        """All the names of that content, where it has several."""
         self._records: dict[str, list[ResultRecord]] = {}
         self._indexes: dict[str, dict[tuple[str, ...], dict[tuple[Any, ...], ResultRecord]]] = {}
 
@@ -144,14 +146,19 @@ class Snapshot:
         return self.nodes[run.id]
 
     def _name_data_sets(self) -> None:
-        """Equal content gets one name, the newest; unequal content under one name gets two."""
-        names = {n.run.data_fingerprint: n.data for n in self.nodes.values()}
-        names.pop(None, None)
-        uses = Counter(names.values())
-        for node in self.nodes.values():
-            if (fingerprint := node.run.data_fingerprint) is not None:
-                name = names[fingerprint]
-                node.data_set = name if uses[name] == 1 else f"{name}#{fingerprint[:6]}"
+        """Equal content gets one name, the oldest; unequal content under one name gets two."""
+        names: dict[str, dict[Any, None]] = defaultdict(dict)
+        nodes = [
+            (n, key) for n in self.nodes.values() if (key := n.run.data_fingerprint) is not None
+        ]
+        for node, fingerprint in nodes:
+            names[fingerprint][node.data] = None
+        uses = Counter(next(iter(each)) for each in names.values())
+        for node, fingerprint in nodes:
+            name, *others = names[fingerprint]
+            node.data_set = name if uses[name] == 1 else f"{name}#{fingerprint[:6]}"
+            if others or uses[name] > 1:
+                node.data_names = (node.data_set, name, *others)
 
 
 def differing(nodes: Sequence[Node]) -> list[str]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from labbook.analysis import effects, subjects, wording
 from labbook.analysis.columns import Column, Names, Row, listed, order_all
 from labbook.analysis.snapshot import Snapshot
+from labbook.analysis.splits import Following, following
 from labbook.analysis.units import (
     LeftOut,
     Options,
@@ -21,6 +23,7 @@ from labbook.analysis.units import (
     run_ids,
     split,
     unit_means,
+    unit_of,
     varies,
 )
 from labbook.errors import UsageError
@@ -43,6 +46,8 @@ class Group:
     unit: str
     runs: list[str]
     synthetic: bool
+    implied: dict[str, Any] = field(default_factory=dict)
+    """The values of the summary's followers."""
 
     @property
     def n(self) -> int:
@@ -61,6 +66,10 @@ class Summary:
     pooled: list[str] = field(default_factory=list)
     """Settings that vary within a group."""
     left_out: dict[str, list[str]] = field(default_factory=dict)
+    incidental: list[str] = field(default_factory=list)
+    """The splits that are settings."""
+    following: Following = field(default_factory=Following)
+    """Settings that would be splits, had they anything to add. Only the records show them."""
 
     @property
     def synthetic(self) -> bool:
@@ -69,16 +78,17 @@ class Summary:
     @property
     def notes(self) -> list[str]:
         pooled = [f"Groups mix runs that differ in {series(self.pooled, 8)}."] * bool(self.pooled)
-        return pooled + wording.left_out(self.left_out)
+        return pooled + self.following.notes + wording.left_out(self.left_out)
 
     def records(self) -> list[dict[str, Any]]:
-        names = [*self.splits, *self.by, *self.common]
+        names = [*self.splits, *self.by, *self.following.followers, *self.common]
         records = []
         for group in self.groups:
             figures = {"metric": group.metric, "n": group.n, self.centre: group.centre}
             figures |= {"low": _bound(group.low), "high": _bound(group.high), "unit": group.unit}
             figures |= {"synthetic": group.synthetic, "runs": group.runs}
-            at = {f"at.{name}" if name in figures else name: group.at.get(name) for name in names}
+            values = group.at | group.implied
+            at = {f"at.{name}" if name in figures else name: values.get(name) for name in names}
             records.append(at | figures)
         return records
 
@@ -131,38 +141,69 @@ def _add(
     owner = min(column.depth for column in [measure, *by] if column.name != "sweep")
     unit = population.unit(rows.kept, owner, climb=True)
     strata = population.strata(rows.kept, unit, by)
-    labels = [*(column.label for column in strata), *summary.by]
+    summary.incidental += population.incidental(strata)
+    columns, labels = [*strata, *by], [*(column.label for column in strata), *summary.by]
     others = population.varying(rows.kept, range(population.lineage.depth + 1)) + population.over
-    for key, members in split(rows.kept, [*strata, *by]).items():
-        values = list(unit_means(members, unit, measure.value).values())
-        at = dict(zip(labels, key, strict=True))
-        at = {"backend": population.lineage.backend} | at
-        summary.groups.append(
-            Group(
-                measure.label,
-                {
-                    name: value
-                    for name, value in at.items()
-                    if value is not None or name in summary.by
-                },
-                values,
-                *estimate(values, summary.centre),
-                population.backend(unit),
-                run_ids(members),
-                any(row.node.run.synthetic for row in members),
+    for source, part in _sources(population, rows.kept, unit, columns):
+        for key, members in split(part, columns).items():
+            values = list(unit_means(members, unit, measure.value).values())
+            at = {
+                n: v for n, v in zip(labels, key, strict=True) if v is not None or n in summary.by
+            }
+            summary.groups.append(
+                Group(
+                    measure.label,
+                    {"backend": population.lineage.backend} | source | at,
+                    values,
+                    *estimate(values, summary.centre),
+                    population.backend(unit),
+                    run_ids(members),
+                    any(row.node.run.synthetic for row in members),
+                )
             )
-        )
-        summary.pooled += _mixed(others, members, summary.pooled)
-    return rows.left_out
+            summary.pooled += {
+                c.label: None
+                for c in others
+                if c.label not in summary.pooled and varies(c, members)
+            }
+    return rows.left_out + population.childless(rows.kept, unit)
 
 
-def _mixed(columns: Iterable[Column], rows: Sequence[Row], known: list[str]) -> list[str]:
-    return list({c.label: None for c in columns if c.label not in known and varies(c, rows)})
+def _sources(
+    population: Population, rows: list[Row], unit: int, columns: Sequence[Column]
+) -> list[tuple[dict[str, Any], list[Row]]]:
+    """The rows of each sweep and the loose ones, if pooling them would put unlike runs in one
+    group, such as a short trial among a sweep's seeds. Otherwise all the rows as one."""
+    if population.options.sweep or any(c.name == "sweep" for c in [*columns, *population.over]):
+        return [({}, rows)]
+    homes = population.snapshot.sweeps_by_identity
+    members = defaultdict(set)
+    for index, row in enumerate(rows):
+        for name in homes[unit_of(row, unit)] or [""]:
+            members[name].add(index)
+    parts: dict[str, list[Row]] = {}
+    for name in sorted(members, key=lambda name: (-len(members[name]), name)):
+        if not any(members[name] <= members[larger] for larger in parts):
+            parts[name] = [rows[index] for index in sorted(members[name])]
+    if len(parts) == 1:
+        return [({}, rows)]
+    cells = split(rows, columns).values()
+    mixed = [
+        column
+        for column in population.varying(rows, range(unit + 1))
+        if column not in population.over and any(varies(column, cell) for cell in cells)
+    ]
+    if len({frozenset(split(part, mixed)) for part in parts.values()}) == 1:
+        return [({}, rows)]
+    return [({"sweep": name or None}, part) for name, part in parts.items()]
 
 
 def _separate_splits(summary: Summary) -> None:
     """Sort the extra columns into those that tell groups apart and those that all share."""
     groups = summary.groups
+    summary.following = following([group.at for group in groups], summary.incidental)
+    for group in groups:
+        group.implied = {name: group.at.pop(name, None) for name in summary.following.followers}
     for name in dict.fromkeys(name for group in groups for name in group.at):
         values = {group.at.get(name) for group in groups}
         if name in summary.by:

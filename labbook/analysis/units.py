@@ -93,11 +93,15 @@ class Population:
                     newest[node.run.identity] = node
         return Rows(found.kept[::-1], found.left_out[::-1])
 
-    def childless(self, sweeps: Collection[str]) -> list[LeftOut]:
-        """The parents in these sweeps that have no run of this lineage. If they diverged at one
-        level more than at another, the rest are no fair sample."""
+    def childless(self, rows: Sequence[Row], unit: int, sweeps: Names = None) -> list[LeftOut]:
+        """The parents without a run of this lineage, in these sweeps or in one that has all the
+        rows' parents. If more diverged at one level, the rest are no fair sample."""
         if self.lineage.depth == 0:
             return []
+        sweeps = listed(sweeps)
+        if rows and unit < self.lineage.depth:
+            homes = self.snapshot.sweeps_by_identity
+            sweeps += set.intersection(*(homes[unit_of(row, -2)] for row in rows))
         fertile = {node.chain[-2].run.identity for node in self.lineage.nodes}
         found = []
         for parent in self.lineage.chain[-2].nodes:
@@ -163,6 +167,12 @@ class Population:
         default += [c for c in versions if varies(c, rows)] + below
         wanted = [column for column in default if column not in self.over] + self.per
         return [column for column in dict.fromkeys(wanted) if column not in given]
+
+    def incidental(self, strata: Iterable[Column]) -> list[str]:
+        """The labels of the strata that are settings, and that nobody asked for."""
+        return [
+            c.label for c in strata if c.kind == "param" and c.name != LAYER and c not in self.per
+        ]
 
     def varying(self, rows: Sequence[Row], depths: Iterable[int]) -> list[Column]:
         """The settings that differ among the rows, without seeds and labels."""

@@ -61,7 +61,7 @@ class Comparison:
             return absent(value) and (value is None) == (self.symbol == "missing")
         if absent(value):
             return None
-        if isinstance(value, tuple):  # a run's sweeps
+        if isinstance(value, tuple):  # a run's sweeps, or the names of its data
             return not self.texts.isdisjoint(value)
         operands: set[Any] = self.texts if isinstance(value, str) else self.numbers
         if self.symbol == "in":

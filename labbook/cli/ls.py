@@ -42,27 +42,26 @@ def ls(
         snapshot = Snapshot(Book.find(db))
         nodes = selection.sort(selection.select(snapshot, where, sweep), sort)
         if not nodes:
-            output.say("No run matches." if snapshot.nodes else "The lab book has no runs yet.")
+            output.say(selection.why_none(snapshot, where))
         if limit is not None and len(nodes) > limit and not sweeps:
             output.say(f"Showing {limit} of {len(nodes)} runs.")
-            nodes = nodes[:limit]
         if sweeps:
             _print_sweeps(listing.sweep_table(snapshot, nodes), form)
-        elif nodes or form in output.FOR_PROGRAMS:
-            _print_runs(nodes, form, columns, sort)
+        elif form in output.FOR_PROGRAMS or (nodes and columns is not None):
+            _print_runs(nodes[:limit], form, columns)
+        elif nodes:
+            width = output.terminal_width() if form == Format.TABLE else None
+            output.print_tables(overview.tables(nodes, sort, width, limit), form)
         gc.freeze()  # the process is about to end: spare it two scans of every row
 
 
-def _print_runs(nodes: Sequence[Node], form: Format, columns: str | None, sort: str | None) -> None:
+def _print_runs(nodes: Sequence[Node], form: Format, columns: str | None) -> None:
     if columns is not None:
         output.print_table(frame.as_table(listing.chosen_columns(nodes, columns)), form)
     elif form == Format.JSON:
         output.print_json([as_object(node.run, node.results) for node in nodes])
-    elif form == Format.CSV:
-        output.print_table(frame.as_table(frame.wide(nodes)), form)
     else:
-        width = output.terminal_width() if form == Format.TABLE else None
-        output.print_tables(overview.tables(nodes, sort, width), form)
+        output.print_table(frame.as_table(frame.wide(nodes)), form)
 
 
 def _print_sweeps(table: Table, form: Format) -> None:

@@ -1,20 +1,39 @@
 """`labbook stats`."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from labbook.analysis import present
-from labbook.analysis.findings import Findings
+from labbook.analysis.findings import Findings, for_each
 from labbook.analysis.snapshot import Snapshot, collector_paused
 from labbook.analysis.units import Options
 from labbook.cli import options, output
 from labbook.cli.grouping import Over, Per, Unit, column_option
+from labbook.errors import UsageError, unknown
 from labbook.formats import Format, Table
 from labbook.registry.book import Book
 
+
+class Tests(TyperGroup):
+    """Lists the tests to a user who names another, or none."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if (
+            args
+            and args[0] not in [*self.commands, *ctx.help_option_names]
+            and not ctx.resilient_parsing
+        ):
+            if args[0].startswith("-"):
+                raise UsageError(f"Name a test after `stats`: {', '.join(self.commands)}.")
+            raise unknown("test", args[0], self.commands)
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
+    cls=Tests,
     help="Test for effects and correlations. Runs that share a parent count as one sample of it.",
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -33,7 +52,7 @@ Full = Annotated[
 
 def _comparison(test: str) -> Callable[..., None]:
     def command(
-        metric: Annotated[str, column_option("--metric", "The result to compare.", "RESULT")],
+        metric: Annotated[str, column_option("--metric", "The result, or several.", "RESULTS")],
         by: Annotated[str, column_option("--by", "The factor, or several: wd,vit.lr.")],
         per: Per = None,
         over: Over = None,
@@ -51,7 +70,9 @@ def _comparison(test: str) -> Callable[..., None]:
             from labbook.analysis.comparisons import compare
 
             chosen = Options(where, sweep, per, over, unit)
-            findings = compare(snapshot, test, metric, by, chosen, pool)
+            findings = for_each(
+                metric, lambda each: compare(snapshot, test, each, by, chosen, pool)
+            )
         _print(findings, Format.JSON if as_json else form, full)
 
     return command
@@ -64,7 +85,7 @@ for _test, _help in COMPARISONS.items():
 @app.command()
 def kendall(
     x: Annotated[str, column_option("--x", "A parameter, coordinate or result.", "COLUMN")],
-    y: Annotated[str, column_option("--y", "A result.", "RESULT")],
+    y: Annotated[str, column_option("--y", "A result, or several.", "RESULTS")],
     within: Annotated[
         str | None, column_option("--within", "Give one tau for each level of these factors.")
     ] = None,
@@ -84,7 +105,8 @@ def kendall(
         snapshot = Snapshot(Book.find(db))
         from labbook.analysis.correlation import correlate
 
-        findings = correlate(snapshot, x, y, within, Options(where, sweep, per, over, unit), pool)
+        chosen = Options(where, sweep, per, over, unit)
+        findings = for_each(y, lambda each: correlate(snapshot, x, each, within, chosen, pool))
     _print(findings, Format.JSON if as_json else form, full)
 
 

@@ -191,3 +191,32 @@ def test_a_short_name_that_is_no_sweep_is_not_taken_for_an_id(lab, book):
         assert queries.find_runs(db, "v1") == queries.find_runs(db, "v2ab") == ["v2abcdefgh"]
         with pytest.raises(UsageError, match="at least 4"):
             queries.find_runs(db, "v2")
+
+
+def test_a_long_queue_does_not_push_the_results_off_the_screen(lab, cli, monkeypatch):
+    for seed in range(50):
+        done = seed < 3
+        lab.run(
+            "vit", {"accuracy": 0.9} if done else {}, status="done" if done else "queued", seed=seed
+        )
+    lab.save()
+    assert len(cli("ls").stdout.splitlines()) == 52
+    monkeypatch.setattr(output, "terminal_width", lambda: 80)
+    title, heading, *rows, note = cli("ls").stdout.splitlines()
+    assert title.startswith("50 vit runs (3 done, 47 queued)")
+    assert (heading.split(), len(rows)) == (["id", "status", "seed", "accuracy"], 3)
+    assert note == "Not shown: 47 queued runs. Add --where 'status = queued'."
+    assert len(cli("ls", "--where", "status = queued").stdout.splitlines()) == 49
+
+
+def test_a_limit_keeps_the_columns_of_the_whole_list(lab, cli):
+    lab.study(layers=())
+    title, heading, *rows, _ = cli("ls", "--limit", "2").stdout.splitlines()
+    assert (title.startswith("10 vit runs"), "wd" in heading, len(rows)) == (True, True, 2)
+
+
+def test_one_long_text_does_not_widen_every_row(lab, cli):
+    for seed in range(100):
+        lab.run("vit", note="x" * (100_000 if seed == 0 else 1), seed=seed)
+    lab.save()
+    assert 100_000 < len(cli("ls").stdout) < 130_000

@@ -139,6 +139,9 @@ def test_a_misspelt_name_is_an_error_even_before_any_run_has_it(lab, cli):
         ),
         ("--metric daed --by wd", 'no result "daed". Did you mean "dead"?'),
         ("--metric dead --by vit.wdd", 'Did you mean "vit.wd"'),
+        ("--metric dead --by weight_decay", "vary: layer, seed and wd."),
+        ("--metric dead,lo0 --by wd", 'Did you mean "l0"'),
+        ("--metric , --by wd", "No result is named"),
         ("--metric wd --by wd", "not a result"),
         ("--metric dead --by accuracy", "stats kendall --x accuracy --y dead"),
         ("--metric accuracy --by sae.lr", "no ancestors"),
@@ -167,6 +170,9 @@ def test_a_query_never_creates_a_lab_book(cli, folder, words):
 def test_an_unset_parameter_does_not_hide_a_coordinate_in_silence(lab, cli):
     lab.run("sae", [("drop", {"k": k}, k / 10) for k in (1, 5)], k=None)
     lab.save()
+    assert cli("table", "--metric", "drop", "--where", "k = 5", "--json").json[0]["mean"] == 0.5
+    lab.run("sae", k=32)
+    lab.save()
     assert "--where at.k" in cli("table", "--metric", "drop", "--where", "k = 5", code=2).stderr
     assert cli("table", "--metric", "drop", "--where", "at.k = 5", "--json").json[0]["mean"] == 0.5
 
@@ -176,3 +182,37 @@ def test_a_correlation_of_results_needs_only_seeds(lab, cli):
     lab.save()
     shown = cli("stats", "kendall", "--x", "accuracy", "--y", "dead").stdout
     assert f"labbook sweep vit --name seeds --from {vit.id} --seeds 6\n" in shown
+
+
+@pytest.mark.parametrize("words", ["ttest --metric dead", "--metric dead"])
+def test_a_wrong_or_missing_test_gets_the_list(cli, words):
+    assert "mannwhitney" in cli("stats", *words.split(), code=2).stderr
+
+
+@pytest.mark.parametrize("words", ["mannwhitney --by wd --metric", "kendall --x wd --y"])
+def test_several_metrics_get_the_families_that_each_would_alone(lab, cli, words):
+    lab.study()
+    command = ["stats", *words.split()]
+    dead, l0 = (cli(*command, metric, "--json").json for metric in ("dead", "l0"))
+    assert cli(*command, "dead,l0", "--json").json == dead + [t | {"family": 2} for t in l0]
+    assert "2 tables differ in metric, and Holm's" in cli(*command, "dead,l0").stdout
+    assert "gini: Nothing to test yet" in cli(*command, "dead,gini").stdout
+
+
+def test_a_diverged_parent_is_named_whichever_sweep_is_asked_for(lab, cli):
+    lost = lab.run("vit", sweep="wd", status="diverged", wd=0.1, lr=1e-3, seed=9)
+    lab.run("vit", sweep="other", status="diverged", wd=0.1, lr=1e-3, seed=10)
+    lab.study()
+    for sweep in ("wd", "wd-sae"):
+        for words in (COMMAND, ["stats", "kendall", "--x", "l0", "--y", "dead"]):
+            tests = cli(*words, "--sweep", sweep, "--json").json
+            assert [test["left_out"] for test in tests] == [{"vit diverged": [lost.id]}] * 2
+    assert f"vit diverged: 1 run ({lost.id})" in cli("table", "--metric", "dead").stdout
+
+
+def test_means_over_unlike_layers_are_pointed_out(lab, cli):
+    lab.study()
+    assert "different values of layer" not in cli(*COMMAND, "--over", "layer").stdout
+    lab.run("sae", {"dead": 1}, parent=lab.run("vit", sweep="wd", wd=0.1, seed=9), layer=3, lr=1e-4)
+    lab.save()
+    assert "different values of layer" in cli(*COMMAND, "--over", "layer").stdout

@@ -74,6 +74,8 @@ def test_mistakes(matching, cli, folder):
     for where, message in {
         "lr > 0": "--where vit.lr or --where sae.lr",
         "wdd > 0": 'Did you mean "wd"',
+        "status = dnoe": 'no status "dnoe". Did you mean "done"?',
+        "vit.status not in (failed, Lost)": 'Did you mean "lost"',
         "wd > lr": "holds numbers",
         "flip = yes": "holds true or false",
         "loss = nan": "is nan",
@@ -88,6 +90,21 @@ def test_mistakes(matching, cli, folder):
     }.items():
         assert message in cli("ls", "--where", where, code=2).stderr, where
     assert not (folder / "made").exists()
+
+
+def test_a_text_that_no_run_has_gets_a_hint(matching, cli):
+    assert matching("status = queued") == ""
+    for where, nearest in {"backend = vti": "vit", "data in (mnsit)": "mnist"}.items():
+        assert f'Did you mean "{nearest}"' in cli("ls", "--where", where).stderr
+
+
+def test_data_matches_by_content_under_any_of_its_names(lab, cli):
+    for name in ("mine", "hers"):
+        lab.run("vit", data=name, facts={"data_fingerprint": "same"}, seed=name)
+    lab.run("vit")
+    lab.save()
+    for name in ("mine", "hers"):
+        assert cli("ls", "--where", f"data = {name}").stdout.startswith("2 vit runs, data = mine")
 
 
 COMPARISONS = st.builds(
