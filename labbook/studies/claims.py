@@ -85,7 +85,7 @@ def _test_line(test: Test) -> str:
     place = ", ".join(filter(None, places))
     effect = wording.with_interval(test.outcome.effect, test.outcome.interval, 2)
     size = " v ".join(map(str, test.n)) if isinstance(test.n, list) else test.n
-    line = f"{EFFECTS[test.name]} {effect}, n = {size}, p = {p_value(test.p_holm)}"
+    line = f"{EFFECTS[test.name]} {effect}, n = {size}, Holm p = {p_value(test.p_holm)}"
     if test.outcome.constant:
         line = f"constant values, n = {size}"
     if test.levels:

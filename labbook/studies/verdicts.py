@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from labbook.analysis.findings import Test
+from labbook.analysis.findings import ALPHA, Test
 from labbook.analysis.summary import Group
 from labbook.formats import number
 from labbook.studies.definition import Claim
@@ -20,8 +20,7 @@ RULE = [
     "the other, or if its 95% interval rules out an effect as large as the margin.",
     "A claim of no effect: a test agrees if its interval lies within the margin, and otherwise "
     "disagrees if it is significant. The margin is 0.33 for delta and r, and 0.2 for tau, unless "
-    "the claim sets its own. Eight or more equal values show no effect. A test with too few runs "
-    "ever to be significant is inconclusive.",
+    "the claim sets its own. A test with too few runs ever to be significant is inconclusive.",
     "A claim of a value: a mean agrees if its interval lies inside the claim's range, and "
     "disagrees if it lies wholly outside. A single run is judged by its value.",
     "A claim agrees if all of its tests or means agree. It disagrees if one mean or one "
@@ -29,8 +28,6 @@ RULE = [
     "Otherwise it is inconclusive, as it is at toy scale, while its sweep is unfinished, and if it "
     "needs the paper's own design and data and lacks them. Nothing is adjusted across claims.",
 ]
-ENOUGH_EQUAL = 8
-"""Four against four is the smallest comparison that can reach p < 0.05."""
 
 
 class Verdict(StrEnum):
@@ -56,10 +53,7 @@ def margin_of(claim: Claim) -> float:
 
 def of_test(test: Test, claim: Claim) -> Verdict:
     margin, (low, high) = margin_of(claim), test.outcome.interval
-    is_flat = test.outcome.constant and test.name != "kendall"
-    if is_flat and sum(map(len, test.samples)) >= ENOUGH_EQUAL:
-        low = high = 0.0
-    elif test.hopeless:
+    if test.outcome.smallest_p >= ALPHA:
         return Verdict.INCONCLUSIVE
     if claim.expect == "same":
         return _either(-margin < low and high < margin, test.significant)

@@ -77,7 +77,7 @@ def test_few_runs_decide_nothing(book, verdict, slope, seeds):
     assert {verdict(expecting(e)).verdict for e in ("rises", "falls", "same")} == {"inconclusive"}
 
 
-@pytest.mark.parametrize(("seeds", "expected"), [(5, "disagrees"), (2, "inconclusive")])
+@pytest.mark.parametrize(("seeds", "expected"), [(16, "disagrees"), (5, "inconclusive")])
 def test_constant_values_are_no_effect_if_there_are_enough(book, verdict, seeds, expected):
     fill(book, [0], seeds, noise=0).write()
     assert verdict(expecting("falls")).verdict == expected
