@@ -29,13 +29,13 @@ class Following(NamedTuple):
 def following(places: Places, optional: Collection[str]) -> Following:
     """Those of the `optional` names whose values the other names fix, if there are many."""
     names = list(dict.fromkeys(name for place in places for name in place))
-    candidates = [name for name in names if name in optional and _count(places, [name]) > 1]
+    candidates = [name for name in names[::-1] if name in optional and _count(places, [name]) > 1]
 
     def worth(name: str) -> tuple[bool, int]:
         return any(isinstance(place.get(name), str) for place in places), _count(places, [name])
 
     followers: list[str] = []
-    for name in sorted(candidates[::-1], key=worth):
+    for name in sorted(candidates, key=worth):
         if fixes(places, set(names) - {name, *followers}, [name]):
             followers.append(name)
     if len(followers) <= FEW:

@@ -1,6 +1,7 @@
 """Users' own SQL, which may only read, and only for so long."""
 
 import sqlite3
+import sys
 import time
 
 from labbook.errors import LabbookError, UsageError, unknown
@@ -8,7 +9,7 @@ from labbook.formats import Table
 from labbook.registry.book import Book
 
 MAX_BYTES = 2**29
-"""Of a whole answer in memory, counting 32 for each cell besides its text."""
+"""Of a whole answer in memory."""
 MAX_VALUE_BYTES = 2**24
 READS = {
     sqlite3.SQLITE_SELECT,
@@ -57,7 +58,7 @@ def _fetch(cursor: sqlite3.Cursor) -> Table:
     rows, size = [], 0
     for row in cursor:
         rows.append(row)
-        size += sum(32 + len(cell) if isinstance(cell, str | bytes) else 32 for cell in row)
+        size += sum(map(sys.getsizeof, row), sys.getsizeof(row))
         if size > MAX_BYTES:
             raise LabbookError(f"The answer is over {MAX_BYTES >> 20} MB. Add a WHERE or a LIMIT.")
     names: dict[str, None] = {}

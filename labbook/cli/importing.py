@@ -65,7 +65,7 @@ def import_(
     from labbook.exchange.batch import store
     from labbook.exchange.importing import to_batch
     from labbook.exchange.layout import Choices, lay_out
-    from labbook.exchange.sheets import read_sheet
+    from labbook.exchange.reading import read_sheet
     from labbook.execution.spec import NAME_RULE, is_name
 
     if sweep is not None and not is_name(sweep):

@@ -7,11 +7,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from labbook.analysis.columns import loosely
 from labbook.errors import UsageError
 from labbook.exchange.batch import Batch
 from labbook.exchange.cells import SUMMARIES, Reader, moment
 from labbook.exchange.layout import STATUSES, Layout
-from labbook.exchange.sheets import Sheet, lines, loosely
+from labbook.exchange.sheets import Sheet, lines
 from labbook.registry.records import ResultRecord, RunRecord, Status, canonical
 
 BACKEND_NAME = re.compile(r"[^\W\d][\w-]*")
@@ -42,7 +43,7 @@ def to_batch(sheet: Sheet, layout: Layout, backend: str | None, mark: str | None
     rows = _read_rows(sheet, layout, mark)
     _check_rows(sheet, layout, rows)
     batch = Batch(sheet.file, notes=sheet.notes)
-    parents = _add_units(batch, rows, layout, backend) if layout.unit else {}
+    parents = _add_units(batch, sheet, rows, layout, backend) if layout.unit else {}
     seen: Counter[str] = Counter()
     first_line: dict[str, int] = {}
     repeats = []
@@ -148,18 +149,16 @@ def _by_run(sheet: Sheet, layout: Layout, rows: list[Row]) -> list[list[Row]]:
     return [list(run.values()) for run in runs.values()]
 
 
-def _add_units(batch: Batch, rows: list[Row], layout: Layout, backend: str) -> dict[int, RunRecord]:
+def _add_units(
+    batch: Batch, sheet: Sheet, rows: list[Row], layout: Layout, backend: str
+) -> dict[int, RunRecord]:
     """Each line's parent: its unit, which owns the parameters that vary within no unit."""
     units: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         units[canonical([row.params[name] for name in layout.unit])].append(row)
     # A run that failed early may not have logged its parameters, so finished ones decide.
     witnesses = [[r for r in unit if r.status == Status.DONE] or unit for unit in units.values()]
-    owned = [
-        name
-        for name in layout.params
-        if all(len({repr(row.params.get(name)) for row in unit}) == 1 for unit in witnesses)
-    ]
+    owned = [name for name in layout.params if _is_the_units(sheet, layout, name, witnesses)]
     kind = layout.unit[0]
     if layout.unit[1:] or kind in (backend, "seed", "at") or not BACKEND_NAME.fullmatch(kind):
         kind = "unit" if backend != "unit" else "model"
@@ -174,3 +173,29 @@ def _add_units(batch: Batch, rows: list[Row], layout: Layout, backend: str) -> d
         f"{', '.join(shared) or 'nothing'}. Varying within them: {', '.join(varying) or 'nothing'}."
     )
     return parents
+
+
+def _is_the_units(sheet: Sheet, layout: Layout, name: str, units: list[list[Row]]) -> bool:
+    """Whether a parameter is constant within every unit. One that misses by an empty cell or a
+    slip would be the rows', and a test of it would count rows in place of units."""
+    uneven = [unit for unit in units if len({repr(row.params.get(name)) for row in unit}) > 1]
+    if not uneven:
+        return True
+    filled = [{repr(row.params[name]) for row in unit if name in row.params} for unit in units]
+    if len({value for values in filled if len(values) == 1 for value in values}) < 2:
+        return False
+    if all(len(values) <= 1 for values in filled):
+        gap = next(row for row in uneven[0] if name not in row.params)
+        given = next(row for row in uneven[0] if name in row.params)
+        cause = (
+            f"this is empty, but line {given.line} of the same unit has a value. Fill it in, "
+            'or write "none" if the parameter does not apply to this row.'
+        )
+        raise sheet.fault(gap.line, layout.params[name], cause)
+    if 2 * len(uneven) < sum(len(unit) > 1 for unit in units):
+        sheet.notes.append(
+            f'"{name}" is constant within most units, but not on '
+            f"{lines([row.line for row in uneven[0]])}. Unless that is corrected, a test of it "
+            "counts rows, not units."
+        )
+    return False

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from labbook.analysis.columns import FACTS
+from labbook.analysis.columns import FACTS, loosely
 from labbook.errors import LabbookError, UsageError, unknown
-from labbook.exchange.sheets import Sheet, loosely
+from labbook.exchange.sheets import Sheet
 from labbook.registry.records import Status
 
 STATUSES = {

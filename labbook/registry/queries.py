@@ -115,6 +115,8 @@ def find_run(db: Connection, prefix: str, kind: str = "run", others: Collection[
     """The id that starts with `prefix`. `others` are further names to suggest."""
     ids: list[str] = [run_id for (run_id,) in db.execute("SELECT id FROM run")]
     matches = [run_id for run_id in ids if prefix and run_id.startswith(prefix.lower())]
+    if not matches and prefix in sweeps(db):
+        raise UsageError(f'"{prefix}" is a sweep. Name one of its runs, from `labbook ls --sweep`.')
     if not matches:
         raise unknown(kind, prefix, [*ids, *others])
     if len(matches) > 1:

@@ -191,6 +191,8 @@ def test_a_short_name_that_is_no_sweep_is_not_taken_for_an_id(lab, book):
         assert queries.find_runs(db, "v1") == queries.find_runs(db, "v2ab") == ["v2abcdefgh"]
         with pytest.raises(UsageError, match="at least 4"):
             queries.find_runs(db, "v2")
+        with pytest.raises(UsageError, match="is a sweep"):
+            queries.find_run(db, "v1")
 
 
 def test_a_long_queue_does_not_push_the_results_off_the_screen(lab, cli, monkeypatch):

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -120,7 +121,7 @@ def test_files_over_the_limits_are_refused(bring, monkeypatch):
     monkeypatch.setattr(sheets, "MAX_ROWS", 1)
     assert "over the limit" in bring(CLEAN, code=1).stderr
     monkeypatch.setattr(sheets, "MAX_BYTES", 10)
-    assert "the limit is" in bring(CLEAN, code=1).stderr
+    assert "MB, the limit" in bring(CLEAN, code=1).stderr
 
 
 def workbook(*rows):
@@ -166,3 +167,47 @@ def test_faulty_workbooks(cli):
     assert "1 added" in cli(*XLSX, "--sheet", "March").stdout
     Path("in.xlsx").write_bytes(Path("in.xlsx").read_bytes()[:500])
     assert "damaged" in cli(*XLSX, code=1).stderr
+
+
+def save_with(rows="", after=""):
+    """A workbook of one run, with XML that openpyxl could not write in reasonable time."""
+    workbook(["wd", "dead"], [0, 1])[0].save("plain.xlsx")
+    with zipfile.ZipFile("plain.xlsx") as plain, zipfile.ZipFile("in.xlsx", "w") as changed:
+        for name in plain.namelist():
+            xml = plain.read(name).decode()
+            if name.endswith("sheet2.xml"):
+                xml = xml.replace("</sheetData>", f"{rows}</sheetData>{after}")
+            changed.writestr(name, xml)
+
+
+@pytest.mark.parametrize(
+    ("rows", "after"),
+    [
+        ("", '<mergeCells><mergeCell ref="D1:XFD1048576"/></mergeCells>'),
+        ("", '<hyperlinks><hyperlink ref="D1:XFD1048576" location="A1"/></hyperlinks>'),
+        ('<row r="5000"><c r="XFD5000" s="0"/></row>', ""),
+    ],
+)
+def test_a_vast_empty_area_costs_nothing(cli, stored, rows, after):
+    save_with(rows, after)
+    cli(*XLSX)
+    assert stored() == [{"wd": 0, "dead": 1}]
+
+
+def test_a_computed_formula_gives_its_value_even_beyond_the_stated_size(cli, stored):
+    save_with('<row r="3"><c r="A3"><v>1</v></c><c r="B3"><f>1+1</f><v>2</v></c></row>')
+    cli(*XLSX)
+    assert stored()[1] == {"wd": 1, "dead": 2}
+
+
+def test_a_workbook_is_measured_by_what_it_unpacks_to(cli, monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_BYTES", 100_000)
+    monkeypatch.setattr(sheets, "MAX_CELLS", 10_000)
+    book, sheet = workbook(["wd", "dead"], ["x" * 10_000, 0], *([None, n] for n in range(20)))
+    sheet.merge_cells("A2:A22")
+    book.save("in.xlsx")
+    assert "MB, the limit" in cli(*XLSX, code=1).stderr
+    workbook(["wd", "dead"], *(["x" * 10_000 + str(n), n] for n in range(20)))[0].save("in.xlsx")
+    assert "MB, the limit" in cli(*XLSX, code=1).stderr
+    save_with('<row r="3"><c r="XFD3"><v>1</v></c></row>')
+    assert "over the limit" in cli(*XLSX, code=1).stderr

@@ -51,6 +51,26 @@ def test_a_unit_can_take_several_columns(bring, book):
     assert "names no unit" in bring("m,dead\na,1\n,2\n", "--unit", "m", code=1).stderr
 
 
+UNITS = "m,wd,layer,dead\na,0,3,1\na,0,5,2\nb,1,3,3\nb,1,5,4\nc,1,3,5\nc,{},5,6\n"
+
+
+@pytest.mark.parametrize("gap", ["", "NA"])
+def test_an_empty_cell_does_not_move_a_parameter_from_the_unit_to_its_rows(bring, book, gap):
+    said = bring(UNITS.format(gap), "--unit", "m", code=1).stderr
+    assert 'line 7, column "wd": this is empty, but line 6' in said
+    assert not book.path.exists()
+
+
+def test_a_parameter_that_varies_within_few_units_is_pointed_out(bring):
+    assert "but not on lines 6, 7" in bring(UNITS.format("none"), "--unit", "m").stderr
+    assert "most units" not in bring(UNITS.format(1), "--unit", "m").stderr
+
+
+def test_a_setting_of_only_some_rows_may_be_empty_in_the_others(bring):
+    table = "m,arch,k,dead\na,relu,,1\na,topk,32,2\nb,relu,,3\nb,topk,32,4\n"
+    assert "Varying within them: arch, k." in bring(table, "--unit", "m").stderr
+
+
 def test_rows_at_coordinates_are_one_run(bring, book):
     table = "seed,k,dead\n0,1,0.1\n0,5,0.2\n1,1,0.3\n"
     bring(table, "--at", "k")
