@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from labbook_sae.autoencoder import Autoencoder, Batch, Fit
-from labbook_sae.entries import Projection, Sparse, largest
+from labbook_sae.entries import Projection, Sparse, largest, take
 from labbook_sae.spec import Arch, Spec
 
 AUXK_WEIGHT = 1 / 32
@@ -147,7 +147,7 @@ class BatchTopK(TopK):
 
     def select(self, pre: Tensor) -> Tensor:
         positions = largest(pre.view(1, -1), len(pre) * self.k)
-        smallest = pre.take(positions).min().float().relu()
+        smallest = take(pre, positions).min().float().relu()
         followed = self.threshold.lerp(smallest, THRESHOLD_RATE)
         self.threshold.copy_(torch.where(self.threshold > 0, followed, smallest))
         return positions

@@ -77,8 +77,8 @@ class Sparse:
         self.columns = positions - self.rows * self.features
         self.row_starts = _starts(self.rows, batch)
         self.by_column = _order(self.columns, self.features)
-        self.column_starts = _starts(self.columns.take(self.by_column), self.features)
-        values = projection.pre.take(positions).float()
+        self.column_starts = _starts(take(self.columns, self.by_column), self.features)
+        values = take(projection.pre, positions).float()
         self.pre: Tensor = _Encode.apply(values, projection, self, *projection.parameters)
 
     def of(self, per_feature: Tensor) -> Tensor:
@@ -95,12 +95,17 @@ class Sparse:
 
     def transposed(self, values: Tensor, vectors: Tensor) -> Tensor:
         """The product valuesᵀ vectors, [features, width]."""
-        rows, weights = self.rows.take(self.by_column), values.take(self.by_column)
+        rows, weights = take(self.rows, self.by_column), take(values, self.by_column)
         return _weighted_sums(vectors.contiguous(), rows, self.column_starts, weights)
 
     def per_feature(self, values: Tensor) -> Tensor:
         """Sums over the batch."""
         return self.transposed(values, values.new_ones(len(self.row_starts), 1))[:, 0]
+
+
+def take(values: Tensor, positions: Tensor) -> Tensor:
+    """The entries at row-major positions. MPS has no kernel for `torch.take`."""
+    return values.flatten().index_select(0, positions.flatten()).view(positions.shape)
 
 
 def _weighted_sums(table: Tensor, indices: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
@@ -181,7 +186,7 @@ def largest(matrix: Tensor, k: int) -> Tensor:
     members = torch.arange(0, columns, groups, device=matrix.device)
     starts = torch.arange(0, rows * columns, columns, device=matrix.device)
     candidates = ((starts[:, None] + best)[:, None] + members[:, None]).flatten(1)
-    return _ascending(candidates.gather(1, _top(matrix.take(candidates), k))).flatten()
+    return _ascending(candidates.gather(1, _top(take(matrix, candidates), k))).flatten()
 
 
 def _top(matrix: Tensor, k: int) -> Tensor:

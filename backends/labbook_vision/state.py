@@ -42,7 +42,10 @@ class TrainingState:
             slots.setdefault(int(index), {})[slot] = value.clone()
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": slots})
         for name, generator in self.generators.items():
-            generator.set_state(flat[f"generator/{name}"].clone())
+            saved = flat[f"generator/{name}"]
+            # Each kind of device has its own algorithm, so on another the stream starts anew.
+            if saved.shape == generator.get_state().shape:
+                generator.set_state(saved.clone())
         device = self.optimizer.param_groups[0]["params"][0].device
         for name, value in under("tensor/", flat).items():
             home = self.tensors[name].device if name in self.tensors else device

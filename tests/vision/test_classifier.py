@@ -111,6 +111,16 @@ def test_resuming_after_any_step_changes_nothing(stop, keep_best):
     assert first.points + second.points == whole.points
 
 
+def test_a_run_goes_on_from_the_generator_of_another_kind_of_device():
+    epochs, first = Epochs(3, 10, 4), Recorder(stop=4)
+    with pytest.raises(KeyboardInterrupt):
+        train(first, epochs)
+    cuda_state = torch.zeros(16, dtype=torch.uint8)  # a seed and an offset
+    first.snapshot = save(load(first.snapshot) | {"generator/all": cuda_state})
+    _, history = train(Recorder(resume=first), epochs)
+    assert len(history["loss_of_all"]) == 3
+
+
 def test_a_set_smaller_than_the_batch_still_gives_a_step():
     assert Epochs(3, 10, 64, drop_last=True).steps == 3
 
