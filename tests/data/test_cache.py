@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 from labbook.backend import Data
 from labbook.errors import LabbookError, Unavailable, UsageError
-from labbook_vision.data import cache, identify, load
+from labbook_vision.data import cache, identify, load, places
 from labbook_vision.data.places import cache_folder, locations, locations_file
 
 
@@ -25,6 +26,11 @@ def decoded(monkeypatch):
     return files
 
 
+def said(capsys):
+    places.say.cache_clear()
+    return capsys.readouterr().err
+
+
 def test_each_file_is_decoded_once(pets, read, decoded):
     first, second = read(pets), read(pets)
     assert len(decoded) == 12
@@ -38,9 +44,35 @@ def test_square_images_are_resized_from_the_cache(folder, class_folders, fresh):
     assert load(data, 4).images.shape == (12, 3, 4, 4)
 
 
-def test_writing_to_the_images_leaves_the_cache_alone(pets, read):
-    read(pets).images[:] = 0
-    assert read(pets).images.any()
+def test_the_images_are_read_only_and_a_selection_is_a_copy(pets, read):
+    images = read(pets).images
+    with pytest.raises(ValueError, match="read-only"):
+        images[:] = 0
+    images[[0, 1]][:] = 0
+    assert read(pets).images[0].any()
+
+
+def test_new_and_changed_data_are_described_once(pets, picture, fresh, capsys):
+    fresh(pets)
+    assert re.fullmatch(r"Found 12 images of 2 classes .*\)\. .* --data pets .*\n", said(capsys))
+    fresh("pets")
+    assert not said(capsys)
+    picture(pets / "rare" / "1.png")
+    fresh("pets")
+    assert re.match(r'"pets" has changed.* 13 images of 3 .* no image of "rare"\.', said(capsys))
+
+
+def test_running_out_of_memory_is_not_taken_for_damage(pets, noise, fresh, monkeypatch):
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    np.savez("a.npz", x_train=noise(20, 4, 4), y_train=np.arange(20) % 2)
+    monkeypatch.setattr(np.lib.format, "read_array", exhausted)
+    monkeypatch.setattr("PIL.ImageOps.exif_transpose", exhausted)
+    for path in (pets, "a.npz"):
+        with pytest.raises(LabbookError, match=r"^Reading the data ran out of memory"):
+            fresh(path)
+    assert not locations()
 
 
 def test_a_change_is_noticed_though_size_and_time_are_kept(pets, picture, noise, fresh):
@@ -125,13 +157,16 @@ def test_processes_that_start_together_agree_and_need_no_torch(pets, folder, cla
     ("typed", "message"),
     [
         ("mnsit", 'Did you mean "mnist"'),
+        ("Mes Photos ete", 'Did you mean "Mes Photos été"'),
+        ("theirs", "`labbook data add NAME PATH`"),
         ("no/such", "no file or folder no/such"),
         ("~nobody-at-all/x", "no file or folder"),
         ("gone.npz", "no file or folder"),
         ("", "Choose from"),
     ],
 )
-def test_an_unknown_name_or_path(typed, message):
+def test_an_unknown_name_or_path(folder, typed, message):
+    (folder / "Mes Photos été").mkdir()
     with pytest.raises(UsageError, match=message):
         identify(typed)
 

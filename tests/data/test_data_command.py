@@ -25,7 +25,9 @@ def test_an_added_name_works_from_any_folder(cli, folder, class_folders, monkeyp
     monkeypatch.chdir(root / "cat")
     assert identify(name).data == identify(str(root)).data
     assert identify(name).data.fingerprint == added["fingerprint"]
-    assert str(root) in cli("data").stdout
+    listed = cli("data")
+    assert str(root) in listed.stdout
+    assert str(cache_folder()) in listed.stderr
 
 
 def test_a_name_can_be_pointed_elsewhere(cli, folder, class_folders):

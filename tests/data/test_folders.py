@@ -1,3 +1,4 @@
+import re
 import shutil
 import uuid
 
@@ -130,6 +131,21 @@ def test_a_zip_must_be_unpacked(folder, class_folders, fresh):
     for path in (archive, "downloads"):
         with pytest.raises(UsageError, match=r"pets\.zip is an archive\. Unpack it"):
             fresh(path)
+
+
+def test_a_zip_beside_the_classes_is_named(folder, class_folders, fresh, capsys):
+    root = class_folders(folder / "pets" / "train")
+    shutil.make_archive(root / "birds", "zip", root / "cat")
+    assert fresh("pets").class_names == ["cat", "dog"]
+    assert re.search(r"not unpacked\): train.birds\.zip", capsys.readouterr().err)
+
+
+def test_heic_files_are_counted_and_refused(folder, class_folders, fresh):
+    root = class_folders(folder / "pets")
+    for name in ("cat/IMG_1.HEIC", "dog/IMG_2.heif"):
+        (root / name).touch()
+    with pytest.raises(LabbookError, match=r"HEIC images, and found 2, such as .*IMG_1.* Convert"):
+        fresh(root)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     """Name the file in whatever a damaged one raises."""
     try:
         yield
-    except (LabbookError, FileNotFoundError, PermissionError):
+    except (LabbookError, FileNotFoundError, PermissionError, MemoryError):
         raise
     except Exception as error:  # gzip, zipfile, tarfile and numpy raise a dozen types between them
         raise LabbookError(

@@ -22,7 +22,7 @@ from labbook_vision.data.limits import (
     check_limit,
 )
 from labbook_vision.data.pictures import decode, resized, shared_shape
-from labbook_vision.data.places import cache_folder, locked, replacing, say
+from labbook_vision.data.places import cache_folder, locked, replacing, say, some_of
 from labbook_vision.data.splits import SPLITS, assign_splits, shuffle_keys
 
 VERSION = b"1"
@@ -45,6 +45,19 @@ class Index:
     splits: Indices
     shuffle_keys: Indices
 
+    def split_sizes(self) -> dict[str, int]:
+        """The number of images in each split."""
+        return dict(zip(SPLITS, np.bincount(self.splits).tolist(), strict=True))
+
+    def summary(self) -> str:
+        """The sizes, and the classes that some split lacks, to tell the user."""
+        sizes = ", ".join(f"{split} {count:,}" for split, count in self.split_sizes().items())
+        text = f"{len(self.labels):,} images of {len(self.class_names):,} classes ({sizes})."
+        present = np.zeros((len(self.class_names), len(SPLITS)), dtype=bool)
+        present[self.labels, self.splits] = True
+        scarce = [f'"{self.class_names[label]}"' for label in np.flatnonzero(~present.all(1))]
+        return f"{text} Some splits have no image of {some_of(scarce)}." if scarce else text
+
 
 def read_index(fingerprint: str) -> Index | None:
     """The cached index, unless it is missing or damaged."""
@@ -58,7 +71,8 @@ def read_index(fingerprint: str) -> Index | None:
 def read_images(fingerprint: str, size: int) -> Pixels | None:
     """The cached images at one size, unless they are missing or cut short."""
     try:
-        images: Pixels = np.load(images_file(fingerprint, size), mmap_mode="c")
+        # A writable map, even a private one, is refused if it is larger than the memory.
+        images: Pixels = np.load(images_file(fingerprint, size), mmap_mode="r")
     except (FileNotFoundError, ValueError, EOFError):
         return None
     return images

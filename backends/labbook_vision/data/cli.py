@@ -8,10 +8,17 @@ import typer
 
 from labbook_vision.data import sources
 from labbook_vision.data.names import BUILT_IN, SIGNS
-from labbook_vision.data.places import Location, explaining_file_errors, locations
+from labbook_vision.data.places import (
+    Location,
+    cache_folder,
+    explaining_file_errors,
+    locations,
+    say,
+)
 
 app = typer.Typer(help="Name local data sets, and list them.")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+DELETING = "Any whose source still exists, unchanged, can be deleted and will be made again."
 
 
 @app.callback(invoke_without_command=True)
@@ -30,14 +37,11 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Check the data at PATH, and give it a name."""
-    sources.add(name, path)
-    row = describe(name, locations()[name])
+    index = sources.add(name, path)
     if as_json or context.obj:
-        print(json.dumps(row, indent=2))
-        return
-    splits = ", ".join(f"{split} {count:,}" for split, count in row["splits"].items())
-    print(f"Added {name}: {row['images']:,} images of {row['classes']:,} classes ({splits}).")
-    print(f"Use it with --data {name}.")
+        print(json.dumps(describe(name, locations()[name]), indent=2))
+    else:
+        print(f"Added {name}: {index.summary()}\nUse it with --data {name}.")
 
 
 @app.command()
@@ -50,13 +54,14 @@ def ls(context: typer.Context, as_json: AsJson = False) -> None:
         print(json.dumps(rows, indent=2))
     else:
         print_table(rows)
+        if size := sum(file.stat().st_size for file in cache_folder().glob("*/[0-9]*.npy")):
+            say(f"Decoded copies take {size / 1e6:,.0f} MB in {cache_folder()}. {DELETING}")
 
 
 def describe(name: str, location: Location | None) -> dict[str, Any]:
     """What is known of a data set without reading or fetching it."""
     from labbook_vision.data.cache import read_index
     from labbook_vision.data.signs import FINGERPRINT
-    from labbook_vision.data.splits import SPLITS
 
     fingerprint: str | None
     if location:
@@ -72,7 +77,7 @@ def describe(name: str, location: Location | None) -> dict[str, Any]:
         "synthetic": name == SIGNS,
         "images": index and len(index.labels),
         "classes": index and len(index.class_names),
-        "splits": index and {s: int((index.splits == i).sum()) for i, s in enumerate(SPLITS)},
+        "splits": index and index.split_sizes(),
         "fingerprint": fingerprint,
         "path": location and location.path,
     }

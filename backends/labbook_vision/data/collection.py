@@ -13,6 +13,7 @@ Indices = NDArray[np.int64]
 
 TRAIN, VAL, TEST = range(3)
 """The parts into which a data set's makers divided it."""
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ def subfolders(folder: Path) -> list[Path]:
 def files_at(path: Path) -> list[Path]:
     """The files in a folder, or the file itself."""
     return [Path(each) for each in entries(path) if each.is_file()] if path.is_dir() else [path]
+
+
+def files_in(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The files at a path that have one of the suffixes."""
+    return [file for file in files_at(path) if file.name.lower().endswith(suffixes)]
 
 
 def file_name(path: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from labbook.errors import UsageError
 from labbook_vision.data.collection import (
+    ARCHIVES,
     TEST,
     TRAIN,
     VAL,
@@ -18,11 +19,12 @@ from labbook_vision.data.collection import (
     Layout,
     entries,
     file_name,
+    files_in,
     subfolders,
 )
 from labbook_vision.data.limits import MAX_CLASSES, MAX_IMAGES, check_limit
 from labbook_vision.data.pictures import image_files, is_image
-from labbook_vision.data.places import say
+from labbook_vision.data.places import say, some_of
 
 PARTS = {
     **dict.fromkeys(("train", "training"), TRAIN),
@@ -54,8 +56,10 @@ def find_class_folders(path: Path) -> Layout | None:
         say(f"{path} holds ZOD crops: up to {ZOD_CLASSES} classes are used, the largest.")
         return Layout(files, lambda: read_zod(tree))
     if unused := left_out(path, folders, tree):
-        more = f" and {len(unused) - 3:,} more" if unused[3:] else ""
-        say(f"Left out of {path} (not a class folder with images): {', '.join(unused[:3])}{more}.")
+        say(f"Left out of {path} (not a class folder with images): {some_of(unused)}.")
+    if packed := [each for top in {path, *folders.values()} for each in files_in(top, ARCHIVES)]:
+        names = sorted(composed(str(each.relative_to(path))) for each in packed)
+        say(f"Left out of {path} (not unpacked): {some_of(names)}. Unpack any that holds a class.")
     return Layout(files, lambda: read_classes(tree, folders))
 
 

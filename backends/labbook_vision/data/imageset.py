@@ -18,7 +18,7 @@ class ImageSet:
     """Images and labels. An index means the same image at every size and in every subset."""
 
     images: Pixels
-    """[images, channels, size, size], mapped from the cache; writing changes only this copy."""
+    """[images, channels, size, size], mapped read-only from the cache."""
     labels: Indices
     """-1 for an image whose class a subset leaves out."""
     class_names: list[str]

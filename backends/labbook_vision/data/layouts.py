@@ -5,13 +5,12 @@ from pathlib import Path
 from labbook.errors import UsageError
 from labbook_vision.data.arrays import find_idx, find_npz
 from labbook_vision.data.cifar import find_cifar
-from labbook_vision.data.collection import Layout, files_at, subfolders
+from labbook_vision.data.collection import ARCHIVES, Layout, files_in, subfolders
 from labbook_vision.data.folders import find_class_folders
 from labbook_vision.data.gtsrb import find_gtsrb
 
 # GTSRB's folders would also pass for class folders, so those come last.
 FINDERS = (find_npz, find_idx, find_cifar, find_gtsrb, find_class_folders)
-ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
 WRAPPERS = 3
 
 
@@ -34,11 +33,6 @@ def find_layout(path: Path) -> Layout:
             break
         inner = folders[0]
     raise not_recognised(path)
-
-
-def files_in(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """The files at a path that have one of the suffixes."""
-    return [file for file in files_at(path) if file.name.lower().endswith(suffixes)]
 
 
 def not_recognised(path: Path) -> UsageError:

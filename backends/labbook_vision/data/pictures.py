@@ -15,15 +15,16 @@ from labbook_vision.data.limits import MAX_IMAGES, MAX_PIXELS, check_limit
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".ppm", ".pgm", ".pbm", ".pnm"),
     *(".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
-    *(".heic", ".heif"),  # not readable, but better refused than silently left out
 )
+HEIC = (".heic", ".heif")
+"""Pillow can't read them, but they are better refused than silently left out."""
 # Pillow goes by content, not by suffix, and would hand a disguised EPS file to Ghostscript.
 FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
 
 
 def is_image(name: str) -> bool:
     """Whether a file's name says that it is an image."""
-    return name.lower().endswith(SUFFIXES)
+    return name.lower().endswith(SUFFIXES + HEIC)
 
 
 def image_files(folder: Path) -> list[str]:
@@ -57,6 +58,8 @@ def opened(path: str) -> Iterator[Image.Image]:
             f"The image {path} has more than {MAX_PIXELS:,} pixels, which is labbook's limit. "
             "Scale it down."
         ) from error
+    except MemoryError:
+        raise
     except Exception as error:  # Pillow's decoders raise a dozen types on damaged files
         unknown = isinstance(error, UnidentifiedImageError)
         cause = "it is damaged, or in a format that labbook does not read" if unknown else error
@@ -67,6 +70,11 @@ def opened(path: str) -> Iterator[Image.Image]:
 
 def shared_shape(paths: list[str]) -> tuple[int, int | None]:
     """The channels that the files need, and their side if all are one square; from headers."""
+    if heic := [path for path in paths if path.lower().endswith(HEIC)]:
+        raise LabbookError(
+            f"labbook can't read HEIC images, and found {len(heic):,}, such as {heic[0]}. "
+            "Convert them to JPEG or PNG, and move the originals out of the folder."
+        )
     channels = 1
     sizes: set[int] = set()
     for path in paths:

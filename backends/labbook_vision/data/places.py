@@ -28,6 +28,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def some_of(names: list[str]) -> str:
+    """The first three names, and how many more there are."""
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
+
+
 def cache_folder() -> Path:
     """The folder of decoded images."""
     return user_cache_path("labbook") / "data"
@@ -88,9 +93,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def explaining_file_errors() -> Iterator[None]:
-    """Turn a full disk, a missing file or a lack of permission into a message."""
+    """Turn a full disk or memory, a missing file or a lack of permission into a message."""
     try:
         yield
+    except MemoryError as error:
+        raise LabbookError(
+            "Reading the data ran out of memory. Free some, or use a smaller part of the data. "
+            "Folders of image files need far less than arrays, which are read whole."
+        ) from error
     except OSError as error:
         raise LabbookError(
             f"Can't use {error.filename or cache_folder()}: {error.strerror or error}. "

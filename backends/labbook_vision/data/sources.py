@@ -6,6 +6,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -48,20 +49,17 @@ def identify(name_or_path: str) -> Source:
     local = absolute(name_or_path) if name_or_path else None
     if local and local.exists():
         if name_or_path not in BUILT_IN:
-            index = read_once(local, cache_folder())
-            return source_of(remember(local, index.fingerprint), index)
+            return source_at(local)
         say(f'"{name_or_path}" is built in. For the folder here, use --data ./{name_or_path}.')
     if name_or_path == SIGNS:
         from labbook_vision.data.signs import signs_index
 
         return source_of(SIGNS, signs_index())
-    path = path_of(name_or_path)
-    index = read_once(path, cache_folder())
-    return source_of(remember(path, index.fingerprint, name_or_path), index)
+    return source_at(path_of(name_or_path), name_or_path)
 
 
 @explaining_file_errors()
-def add(name: str, path: Path) -> Source:
+def add(name: str, path: Path) -> Index:
     """Check the data at `path`, and give it a name."""
     if name == SIGNS or not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise UsageError(
@@ -70,7 +68,8 @@ def add(name: str, path: Path) -> Source:
         )
     path = absolute(str(path))
     index = read(path)
-    return source_of(remember(path, index.fingerprint, name), index)
+    remember(path, index.fingerprint, name)
+    return index
 
 
 @explaining_file_errors()
@@ -83,6 +82,21 @@ def load(data: Data, size: int | None = None) -> ImageSet:
     index, images = cached(data, size) or decoded_again(data, size)
     names = source_of(data.name, index).class_names
     return ImageSet(images, index.labels, names, index.splits, index.shuffle_keys)
+
+
+def source_at(path: Path, name: str | None = None) -> Source:
+    """Read and remember a path. If the data there is new or has changed, say what it holds."""
+    index = read_once(path, cache_folder())
+    before = {each.fingerprint for each in locations().values() if each.path == str(path)}
+    name = remember(path, index.fingerprint, name)
+    if not before:
+        say(f"Found {index.summary()} From now on, --data {name} names this data.")
+    elif index.fingerprint not in before:
+        say(
+            f'"{name}" has changed, and now has {index.summary()} Earlier runs count as runs on '
+            "other data. To measure them again, keep a copy of the data as it was."
+        )
+    return source_of(name, index)
 
 
 def source_of(name: str, index: Index) -> Source:
@@ -112,7 +126,9 @@ def path_of(name: str) -> Path:
         return download(name)
     if Path(name).name != name or Path(name).suffix:
         raise UsageError(f"There is no file or folder {name}. Check the path given to --data.")
-    raise unknown("data set or folder", name, [*BUILT_IN, *known])
+    nearby = get_close_matches(name, [each.name for each in Path().iterdir()])
+    misspelt = unknown("data set or folder", name, [*BUILT_IN, *known, *nearby])
+    raise UsageError(f"{misspelt} To give data this name, use `labbook data add NAME PATH`.")
 
 
 def read(path: Path, size: int | None = None) -> Index:
@@ -190,7 +206,8 @@ def decoded_again(data: Data, size: int | None) -> tuple[Index, Pixels]:
         return refilled
     raise Unavailable(
         f'The data set "{data.name}" (fingerprint {data.fingerprint[:12]}) is not on this machine, '
-        f"or has changed. Say where it is with `labbook data add {data.name} PATH`."
+        f"or has changed since this run. Name a copy of it as it was then, with "
+        f"`labbook data add {data.name} PATH` or under any other name."
     )
 
 
