@@ -14,7 +14,7 @@ from labbook_vision.config import MAX_BATCH, ClassifierBackend
 from labbook_vit.shape import Shape
 
 if TYPE_CHECKING:
-    from labbook_vit.model import VisionTransformer
+    from labbook_vit.trained import TrainedVit
 
 HEAD_WIDTH = 64
 MAX_GRID = 64
@@ -176,7 +176,7 @@ class Vit(ClassifierBackend):
 
         record_geometry(run)
 
-    def load(self, run: StoredRun) -> VisionTransformer:
+    def load(self, run: StoredRun) -> TrainedVit:
         from labbook_vit.trained import load_model
 
         return load_model(run)

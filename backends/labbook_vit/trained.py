@@ -6,18 +6,37 @@ import torch
 from torch import Tensor
 
 from labbook.backend import StoredRun
+from labbook.errors import UsageError
 from labbook_vision.data import ImageSet, load
 from labbook_vit.config import Vit
 from labbook_vit.inputs import normalized
 from labbook_vit.model import VisionTransformer
 
 
-def load_model(run: StoredRun) -> VisionTransformer:
+class TrainedVit(VisionTransformer):
+    """A ViT with the preprocessing that it was trained with."""
+
+    def __init__(self, config: Vit, channels: int, classes: int) -> None:
+        super().__init__(config.shape(channels, classes))
+        self.config = config
+
+    def preprocess(self, pixels: Tensor) -> Tensor:
+        """The input for uint8 images [batch, channels, size, size]."""
+        sizes = [self.shape.channels, self.shape.image_size, self.shape.image_size]
+        if pixels.dtype != torch.uint8 or list(pixels.shape[1:]) != sizes:
+            raise UsageError(
+                f"These images are {pixels.dtype} of the shape {list(pixels.shape)}. "
+                f"Give torch.uint8 of the shape [batch, {', '.join(map(str, sizes))}]."
+            )
+        return normalized(self.config, pixels / 255)
+
+
+def load_model(run: StoredRun) -> TrainedVit:
     """The kept weights as a frozen float32 model on the CPU. This needs no data."""
     weights = run.weights()
     channels, classes = weights["patch_embed.proj.weight"].shape[1], len(weights["head.bias"])
     with torch.device("meta"):
-        model = VisionTransformer(_config(run).shape(channels, classes))
+        model = TrainedVit(_config(run), channels, classes)
     model.load_state_dict(weights, assign=True)
     return model.eval().requires_grad_(False)
 

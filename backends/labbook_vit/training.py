@@ -40,10 +40,10 @@ def train(config: Vit, run: Run) -> None:
         run.say(f'Warning: flipping turns "{left}" into "{right}". --no-flip turns it off.')
     lr_sum = math.fsum(map(rate, range(epochs.steps)))
     shrinkage = math.exp(-config.wd * lr_sum)
-    run.say(
-        f"Training on {len(labels):,} images. Weight decay alone scales the weights by "
-        f"exp(-{config.wd:g} × {lr_sum:.3g}) = {shrinkage:.3g}."
-    )
+    run.say(f"Training on {len(labels):,} images.")
+    if config.wd:
+        factor = f"exp(-{config.wd:g} × {lr_sum:.3g}) = {shrinkage:.3g}"
+        run.say(f"Weight decay alone scales the weights by {factor}.")
     with fastest_path(model, dtype, config.dropout, config.batch) as path:
         history = fit(
             run,

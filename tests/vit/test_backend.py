@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 
 import labbook
+from labbook.errors import UsageError
 from labbook_vit import Vit, training
 from labbook_vit.inputs import augmented
 
@@ -155,6 +156,18 @@ def test_smoothing_gives_torchs_smoothed_loss():
     with training.fastest_path(model, torch.float32, 0, 5) as path:
         found = training.batch_gradient(config, path, pixels, labels, generator)
     torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("normalize", ["image", "paper"])
+def test_a_loaded_model_preprocesses_as_it_was_measured(cli, tiny, bars, normalize):
+    run = cli("run", *tiny, "--epochs", 1, "--normalize", normalize, "--json").json
+    model, (pixels, labels) = labbook.open().load(run["id"]), holdout(bars)
+    pixels = torch.from_numpy(pixels).permute(0, 3, 1, 2)
+    loss = torch.nn.functional.cross_entropy(model(model.preprocess(pixels)), labels)
+    assert loss.item() == pytest.approx(value(run, "cross_entropy"), rel=1e-5)
+    for wrong in (pixels / 255, pixels[..., :8, :8]):
+        with pytest.raises(UsageError, match=r"uint8 of the shape \[batch, 3, 16, 16\]"):
+            model.preprocess(wrong)
 
 
 def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(cli, tiny, monkeypatch):
