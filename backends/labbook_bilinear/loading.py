@@ -1,12 +1,14 @@
-"""A stored run's settings, model and images."""
+"""A stored run's model and images, and its export."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
 
 from labbook.backend import StoredRun
+from labbook.errors import NotApplicable
 from labbook_bilinear.config import config_of
 from labbook_bilinear.images import Images
 from labbook_bilinear.model import BilinearMLP
@@ -31,12 +33,12 @@ def load_holdout(run: StoredRun) -> Images:
 
 
 def export_model(run: StoredRun, folder: Path) -> None:
-    """Write the weights, what is needed to use them, and a one-layer model's eigenpairs."""
+    """Write the weights, what is needed to use them, and the eigenpairs if it has any."""
     model = load_model(run)
     save_file(model.state_dict(), folder / "model.safetensors")
     settings = run.config.model_dump() | {"class_names": class_names(run)}
     (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
-    if len(model.blocks) == 1:
+    with suppress(NotApplicable):  # too deep or too large; the weights are still of use
         found = model.decompose()
         pairs = {"eigenvalues": found.values, "eigenvectors": found.vectors}
         save_file(pairs, folder / "decomposition.safetensors")

@@ -221,6 +221,15 @@ def test_an_export_gives_the_logits_without_labbook(cli, train, stored, colour, 
     assert json.loads((folder / "out/config.json").read_text())["class_names"][0] == "$a_"
 
 
+def test_a_model_too_large_to_decompose_is_still_exported(cli, train, folder, monkeypatch):
+    monkeypatch.setattr("labbook_bilinear.decomposition.MAX_ENTRIES", 4 * 16**2 - 1)
+    run = train()
+    assert run["status"] == "done"
+    assert "spectral_mass" not in {each["name"] for each in run["results"]}
+    cli("export", run["id"], "--to", "out")
+    assert {file.stem for file in (folder / "out").iterdir()} == {"model", "config"}
+
+
 def test_importing_the_backend_loads_nothing_heavy():
     heavy = "{'torch', 'numpy', 'matplotlib', 'pandas'}"
     code = f"import sys, labbook_bilinear; print({heavy} & set(sys.modules))"
