@@ -121,6 +121,16 @@ def test_a_code_does_not_depend_on_its_batch(arch):
     torch.testing.assert_close(sae.decode(codes, scale), sae(x))
 
 
+@pytest.mark.parametrize("arch", ["batchtopk", "matryoshka"])
+def test_a_loaded_batchtopk_cuts_at_its_saved_threshold(arch):
+    sae, x = random_sae(arch, k=2), random_batch().u
+    smallest = sae.fit(random_batch()).codes.min().item()
+    pre = ((normalize(x)[0] - sae.b_dec) @ sae.W_enc + sae.b_enc).detach()
+    assert ((pre > 0) & (pre < smallest)).any()
+    codes, _ = from_tensors(to_tensors(sae)).encode(x)
+    torch.testing.assert_close(codes, pre * (pre > smallest))
+
+
 def test_batchtopks_threshold_follows_the_smallest_kept_activation():
     sae, smallest = random_sae("batchtopk", k=2), []
     for batch in (random_batch(20), random_batch(90)):

@@ -8,9 +8,11 @@ import sys
 import pytest
 import torch
 
+from labbook.errors import UsageError
 from labbook.execution.stored import all_runs
-from labbook_sae import Sae, cache, training
+from labbook_sae import Sae, cache, settings, training
 from labbook_sae.activations import Activations, training_vectors
+from labbook_vit.trained import load_images
 
 CPU = torch.device("cpu")
 
@@ -44,6 +46,14 @@ def test_mistakes_are_refused_before_training(cli, vit, other_data, flags, messa
     refused = cli("run", "sae", "--parent", vit.id, *flags.split(), code=2)
     assert message in " ".join(refused.stderr.split())
     assert list(all_runs(vit.book)) == [vit.id]
+
+
+@pytest.mark.parametrize("limit", ["MAX_WEIGHTS", "MAX_CODES"])
+def test_a_dictionary_just_past_a_limit_is_refused(vit, monkeypatch, limit):
+    monkeypatch.setattr(settings, limit, 320 * 16)  # features × width, and features × batch
+    Sae(expansion=20, batch=16).prepare(vit)
+    with pytest.raises(UsageError, match="Lower --expansion"):
+        Sae(expansion=21, batch=16).prepare(vit)
 
 
 def test_the_parent_is_the_newest_vit_that_fits(cli, train_sae, vit, vit_flags):
@@ -89,6 +99,19 @@ def test_results_are_the_same_with_and_without_the_cache(train_sae, monkeypatch,
     assert len({cold.id, warm.id, streamed.id}) == 3
     assert cold.checkpoints() == warm.checkpoints() == streamed.checkpoints()
     assert cold.values == warm.values == streamed.values
+
+
+@pytest.mark.parametrize(
+    ("tokens", "places"), [("cls", [0]), ("patches", [1, 2, 3, 4]), ("all", [0, 1, 2, 3, 4])]
+)
+def test_training_sees_the_saes_own_layer_and_tokens(train_sae, vit, monkeypatch, tokens, places):
+    seen, train = [], training.train
+    monkeypatch.setattr(training, "train", lambda *args: seen.append(args[2]) or train(*args))
+    train_sae("--tokens", tokens, "--layer", 0)
+    model, images = vit.config.load(vit), load_images(vit)
+    pixels = torch.from_numpy(images.images[images.split("sae_train")])
+    expected = next(model.residuals(model.preprocess(pixels)))[:, places].flatten(0, 1)
+    torch.testing.assert_close(seen[0].sort(0).values, expected.sort(0).values)
 
 
 def test_views_add_differently_augmented_vectors(vit):

@@ -24,14 +24,23 @@ def l0(sae, x=X):
 @pytest.mark.parametrize("arch", ARCHS)
 def test_each_architecture_recovers_a_planted_dictionary(arch):
     x, dictionary = planted(width=32, atoms=48)
-    sae = fitted(x, steps=600, lr=0.02, **sparsity(arch, l1=1.5, k=2))
+    # Matryoshka's first 32 features must also stand in for all 48 atoms, which slows it.
+    steps = 2400 if arch == "matryoshka" else 600
+    sae = fitted(x, steps=steps, lr=0.02, **sparsity(arch, l1=1.5, k=2))
     matches = (dictionary @ sae.W_dec.T).amax(1)  # under 0.5 by chance
-    # Matryoshka's first features must stand in for all 48 atoms, and so blend some.
-    mean, share = (0.93, 0.75) if arch == "matryoshka" else (0.95, 0.9)
-    assert matches.mean() > mean
-    assert (matches > 0.9).float().mean() > share
+    assert matches.mean() > 0.95
+    assert (matches > 0.9).float().mean() > 0.9
     assert l0(sae, x) < 6
     torch.testing.assert_close(sae.W_dec.norm(dim=1), torch.ones(128))
+
+
+def test_matryoshkas_first_features_reconstruct_alone():
+    def error_of_first_quarter(arch):
+        sae = fitted(X, steps=200, arch=arch, k=2)
+        codes, scale = sae.encode(X)
+        return (sae.decode(codes * (torch.arange(96) < 24), scale) - X).square().sum()
+
+    assert error_of_first_quarter("matryoshka") < 0.8 * error_of_first_quarter("batchtopk")
 
 
 @pytest.mark.parametrize("arch", ARCHS)
@@ -111,6 +120,17 @@ def test_identical_vectors_give_a_finite_loss(objective):
     sae = fitted(X[:1].expand(50, -1), notebook, steps=5, l1=1, objective=objective)
     assert all(math.isfinite(point["loss"]) for point in notebook.curve)
     assert sae(X).isfinite().all()
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_a_checkpoint_from_midway_needs_nothing_from_the_training_loop(arch):
+    """During the warm-up the rate doesn't depend on the run's length, so two runs coincide."""
+    x, notebook = X + 5 * torch.randn(24, generator=seeded()), Notebook()
+    settings = sparsity(arch, l1=1, k=3) | {"warmup_steps": 20}
+    fitted(x, notebook, steps=20, checkpoints=2, **settings)
+    assert torch.equal(
+        from_tensors(notebook.saved["step-10"])(x), fitted(x, steps=10, **settings)(x)
+    )
 
 
 def test_checkpoints_are_evenly_spaced_and_do_not_disturb_training():
