@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -89,6 +90,13 @@ class Reader:
         """A column as text, or None where a cell is empty."""
         return [_label(cell) or None for _, cell in self.sheet.column(index)]
 
+    def names(self, index: int) -> list[str | None]:
+        """As `labels`, but refusing two spellings of one name."""
+        self._check_case(
+            index, {_label(key[1]): line for key, line in self._distinct(index).items()}
+        )
+        return self.labels(index)
+
     def settings(self, index: int) -> list[Any]:
         """A parameter's values, typed by the whole column, or None where a cell is empty."""
         cells = {key: line for key, line in self._distinct(index).items() if _label(key[1])}
@@ -97,8 +105,7 @@ class Reader:
         numeric = {key: line for key, line in cells.items() if _is_number(key[1])}
         words = {_label(key[1]): line for key, line in cells.items() if key not in numeric}
         if len(numeric) < sum(bool(re.search("[0-9]", word)) for word in words):
-            self._check_case(index, words)
-            return self.labels(index)  # hashes, of which some happen to be all digits
+            return self.names(index)  # hashes, of which some happen to be all digits
         numbers = {key: self.number(line, index, key[1]) for key, line in numeric.items()}
         values: dict[tuple[type, Cell], Any] = _one_type(numbers)
         if numbers:
@@ -181,7 +188,7 @@ class Reader:
         """Kept apart, "Adam" and "adam" would be two levels of a factor."""
         first: dict[str, str] = {}
         for word, line in words.items():
-            other = first.setdefault(word.casefold(), word)
+            other = first.setdefault(unicodedata.normalize("NFKC", word).casefold(), word)
             if other != word and word.lower() not in _TRUTH:
                 cause = (
                     f"{_shown(word)} is spelt {_shown(other)} on line {words[other]}. "
@@ -195,7 +202,7 @@ def _is_number(cell: Cell) -> bool:
 
 
 def _label(cell: Cell) -> str:
-    return str(cell).strip()
+    return unicodedata.normalize("NFC", str(cell).strip())  # macOS writes "é" as two characters
 
 
 def _shown(cell: Cell) -> str:

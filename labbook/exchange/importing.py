@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from labbook.analysis.columns import loosely
+from labbook.analysis.columns import absent, loosely
 from labbook.errors import UsageError
 from labbook.exchange.batch import Batch
-from labbook.exchange.cells import SUMMARIES, Reader, moment
+from labbook.exchange.cells import MISSING, SUMMARIES, Reader, moment
 from labbook.exchange.layout import STATUSES, Layout
 from labbook.exchange.sheets import Sheet, lines
 from labbook.registry.records import ResultRecord, RunRecord, Status, canonical
@@ -71,17 +71,14 @@ def to_batch(sheet: Sheet, layout: Layout, backend: str | None, mark: str | None
 
 def _read_rows(sheet: Sheet, layout: Layout, mark: str | None) -> list[Row]:
     reader = Reader(sheet, mark)
-    as_text = set(layout.labels)
+    as_text = dict.fromkeys(layout.labels, reader.labels)
     if len(layout.unit) == 1 and layout.unit != ["seed"]:
-        as_text.add(layout.params[layout.unit[0]])
+        as_text.setdefault(layout.params[layout.unit[0]], reader.names)
     typed = [i for i in [*layout.params.values(), *layout.at.values()] if i not in as_text]
     reader.find_mark([*layout.metrics.values(), *typed])
 
     def settings(columns: dict[str, int]) -> dict[str, list[Any]]:
-        return {
-            name: reader.labels(index) if index in as_text else reader.settings(index)
-            for name, index in columns.items()
-        }
+        return {name: as_text.get(i, reader.settings)(i) for name, i in columns.items()}
 
     def optional(index: int | None) -> list[str | None]:
         return [None] * len(sheet.rows) if index is None else reader.labels(index)
@@ -181,14 +178,18 @@ def _is_the_units(sheet: Sheet, layout: Layout, name: str, units: list[list[Row]
     uneven = [unit for unit in units if len({repr(row.params.get(name)) for row in unit}) > 1]
     if not uneven:
         return True
-    filled = [{repr(row.params[name]) for row in unit if name in row.params} for unit in units]
+
+    def is_gap(row: Row) -> bool:
+        value = row.params.get(name)
+        return absent(value) or str(value).lower() in MISSING
+
+    filled = [{repr(row.params[name]) for row in unit if not is_gap(row)} for unit in units]
     if len({value for values in filled if len(values) == 1 for value in values}) < 2:
         return False
     if all(len(values) <= 1 for values in filled):
-        gap = next(row for row in uneven[0] if name not in row.params)
-        given = next(row for row in uneven[0] if name in row.params)
+        gap = next(filter(is_gap, uneven[0]))
         cause = (
-            f"this is empty, but line {given.line} of the same unit has a value. Fill it in, "
+            "the value is missing, unlike in other rows of this unit. Fill it in, "
             'or write "none" if the parameter does not apply to this row.'
         )
         raise sheet.fault(gap.line, layout.params[name], cause)

@@ -74,7 +74,7 @@ def _survey(file: str, sheet: Any) -> Merged:
         for _, element in iterparse(source):
             tag = element.tag.rpartition("}")[2]
             if tag == "mergeCell":
-                area = CellRange(element.get("ref"))
+                area = CellRange(element.attrib["ref"])
                 merged[area.min_row].append(area)
             elif tag == "c" and element.get("t", "n") == "n":
                 if element.find("{*}f") is not None and not element.findtext("{*}v"):

@@ -26,6 +26,7 @@ FORMS = {
     "two files joined": CLEAN.replace("0.1,b", "wd,name,dead\n0.1,b"),
     "other spellings": "wd,name,dead\n0.0,café,5E-01\n1e-1,b,+1234.250\n",
     "full-width digits": CLEAN.replace("0.1", "０．１"),
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "percent": "wd,name,dead\n0%,café,0.5\n10%,b,1234.25\n",
 }
 
@@ -58,6 +59,7 @@ def test_another_encoding_is_refused_until_it_is_named(bring, stored, encoding):
         ('0,"two\nlines",1\n0,a,x', "line 6"),
         ('0,"open,1\n0,a,1', "line 4: this row is not valid CSV"),
         ("0,B,1", '"B" is spelt "b" on line 3'),
+        ("0,\uff42,1", 'is spelt "b" on line 3'),
         ("0,a,50%", "lacks the % sign"),
         ("Total,,9", "sums up the others"),
         (",,9", "a sum or a note"),

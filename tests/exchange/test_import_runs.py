@@ -54,11 +54,17 @@ def test_a_unit_can_take_several_columns(bring, book):
 UNITS = "m,wd,layer,dead\na,0,3,1\na,0,5,2\nb,1,3,3\nb,1,5,4\nc,1,3,5\nc,{},5,6\n"
 
 
-@pytest.mark.parametrize("gap", ["", "NA"])
+@pytest.mark.parametrize("gap", ["", "NA", "NaN"])
 def test_an_empty_cell_does_not_move_a_parameter_from_the_unit_to_its_rows(bring, book, gap):
     said = bring(UNITS.format(gap), "--unit", "m", code=1).stderr
-    assert 'line 7, column "wd": this is empty, but line 6' in said
+    assert 'line 7, column "wd": the value is missing' in said
     assert not book.path.exists()
+
+
+def test_two_spellings_do_not_make_two_units(bring):
+    table = "m,layer,dead\nnet,3,1\nNet,5,2\n"
+    assert '"Net" is spelt "net"' in bring(table, "--unit", "m", code=1).stderr
+    assert "2 units" in bring(table, "--unit", "m", "--labels", "m").stderr
 
 
 def test_a_parameter_that_varies_within_few_units_is_pointed_out(bring):
