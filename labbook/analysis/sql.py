@@ -11,6 +11,8 @@ from labbook.registry.book import Book
 MAX_BYTES = 2**29
 """Of a whole answer in memory."""
 MAX_VALUE_BYTES = 2**24
+FILE_FAULTS = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_IOERR)
+"""No fault of the query's. The lab book explains them."""
 READS = {
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -39,6 +41,8 @@ def query(book: Book, statement: str, seconds: float = 30) -> Table:
         except (sqlite3.Error, UnicodeError) as error:
             if str(error) == "interrupted" and time.monotonic() <= deadline:
                 raise KeyboardInterrupt from None  # sqlite3 swallows Ctrl-C in the handler
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in FILE_FAULTS:
+                raise
             raise _explained(error, tables, seconds) from None
 
 

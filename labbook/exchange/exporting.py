@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from labbook.analysis.columns import placed
 from labbook.analysis.frame import as_table, own_columns, wide
@@ -77,6 +78,7 @@ def _own_values(node: Node) -> dict[str, Any]:
 
 def to_xlsx(table: Table, title: str) -> bytes:
     from openpyxl import Workbook
+    from openpyxl.writer.excel import ExcelWriter
 
     if len(table.rows) >= XLSX_ROWS or len(table.columns) > XLSX_COLUMNS:
         raise LabbookError(
@@ -91,7 +93,8 @@ def to_xlsx(table: Table, title: str) -> bytes:
             if value is not None:
                 _fill(sheet.cell(line, column), value)
     content = io.BytesIO()
-    workbook.save(content)
+    with ZipFile(content, "w", ZIP_DEFLATED) as archive:  # `save` leaves it open on a full disk
+        ExcelWriter(workbook, archive).save()
     return content.getvalue()
 
 

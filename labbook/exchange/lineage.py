@@ -10,12 +10,12 @@ import json
 import re
 from collections import defaultdict
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from labbook.analysis.columns import MAIN_FACTS
+from labbook.analysis.columns import MAIN_FACTS, placed
 from labbook.analysis.snapshot import Node
 from labbook.exchange.batch import Batch
 from labbook.exchange.cells import Reader, moment
@@ -42,7 +42,9 @@ class Level(BaseModel):
     results: list[str] = []
     """Spelt `result.name` where a parameter has the name."""
     placed: list[str] = []
-    """The results that have coordinates."""
+    """The results that have coordinates, which their headings give."""
+    spelt_out: list[tuple[str, dict[str, Any]]] = []
+    """Those with coordinates that a heading can't give back, such as a name with "=" in it."""
 
 
 _LEVELS = TypeAdapter(list[Level])
@@ -57,6 +59,8 @@ def _level(node: Node) -> Level:
     run = node.run
     params = {name: value for name, value in run.params.items() if name != "data"}
     spelt = {r.name: "result." * (r.name in node.lineage.params) + r.name for r in node.results}
+    at_places = [(spelt[each.name], each.at) for each in node.results if each.at]
+    unclear = {name for name, at in at_places if _unplaced(placed(name, at)) != (name, at)}
     return Level(
         id=run.id,
         backend=run.backend,
@@ -67,7 +71,8 @@ def _level(node: Node) -> Level:
         text=[name for name, value in params.items() if isinstance(value, str)],
         params=[name for name, value in params.items() if not isinstance(value, str)],
         results=sorted({spelt[each.name] for each in node.results if not each.at}),
-        placed=sorted({spelt[each.name] for each in node.results if each.at}),
+        placed=sorted({name for name, _ in at_places} - unclear),
+        spelt_out=[(name, at) for name, at in at_places if name in unclear],
     )
 
 
@@ -99,6 +104,7 @@ def _add(
     columns: list[tuple[str, str, dict[str, Any]]]
     columns = [(name, heading(name), {}) for name in level.results]
     columns += [(name, *place) for name in level.placed for place in cells.placed(prefix + name)]
+    columns += [(name, placed(prefix + name, at), at) for name, at in level.spelt_out]
     results = [
         ResultRecord(name.removeprefix("result."), at, value)
         for name, column, at in columns
@@ -126,8 +132,8 @@ class _Cells:
         self.index = {name: index for index, name in enumerate(sheet.header)}
         self.places: dict[str, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
         for name in self.index:
-            if found := re.fullmatch(r"(.+?)\[([^=]+=.*)\]", name):
-                self.places[found[1]].append((name, _coordinates(found[2])))
+            if found := _unplaced(name):
+                self.places[found[0]].append((name, found[1]))
         self._plain = cache(lambda name: names_in([name])[0])
         measured = {name for row in range(len(sheet.rows)) for name in self.levels(row)[-1].results}
         self.reader.find_mark(
@@ -179,13 +185,16 @@ class _Cells:
         return self.reader.result(self.sheet.rows[row][0], self.index[self._plain(heading)], cell)
 
 
-def _coordinates(text: str) -> dict[str, Any]:
-    """From `class=3,order=positive`."""
+@lru_cache(maxsize=2**14)
+def _unplaced(heading: str) -> tuple[str, dict[str, Any]] | None:
+    """The name and coordinates in `spectral_mass[class=3,order=positive]`."""
+    if not (found := re.fullmatch(r"(.+?)\[([^=]+=.*)\]", heading)):
+        return None
     at = {}
-    for pair in re.split(r",(?=[^,=]+=)", text):
+    for pair in re.split(r",(?=[^,=]+=)", found[2]):
         key, _, value = pair.partition("=")
         at[key] = value
         with suppress(ValueError):
             if json.dumps(typed := json.loads(value)) == value:  # so 3e563 stays a label
                 at[key] = typed
-    return at
+    return found[1], at

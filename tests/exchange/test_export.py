@@ -130,3 +130,14 @@ def test_a_model_goes_whole_into_a_new_or_empty_folder(cli, book, folder, monkey
         assert Path(target, "weights.txt").read_text() == "1 2 3"
         assert "not an empty folder" in cli("export", good.id, "--to", target, code=2).stderr
     assert "RUN --to FOLDER" in cli("export", "--to", "other", code=2).stderr
+
+
+def test_coordinates_that_a_heading_can_not_hold_come_back(cli, book):
+    results = [("a", {"=1+1": "=1+1"}, 1.0), ("b[", {"k": "x,y=2"}, 2.0), ("c", {"k": "3"}, 3.0)]
+    pages = Pages(book)
+    pages.add("net", {}, results)
+    pages.write()
+    cli("export", "runs.csv")
+    cli("import", "runs.csv", "--db", "other.db")
+    [run] = cli("ls", "--json", "--db", "other.db").json
+    assert [(each["name"], each["at"], each["value"]) for each in run["results"]] == results
