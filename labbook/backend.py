@@ -6,7 +6,7 @@ With `labbook.errors` and `labbook.style`, this is all that a backend imports fr
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, TypeVar
@@ -37,7 +37,10 @@ class Data:
 
 
 class State(Protocol):
-    """All that a training loop needs to go on: weights, optimizer, random generators."""
+    """All that a training loop needs to go on: weights, optimizer, random generators.
+
+    It gets back numpy arrays if it gave only those, and otherwise torch tensors on the CPU.
+    """
 
     def state_dict(self) -> Tensors: ...
 
@@ -62,8 +65,11 @@ class StoredRun(ABC):
         """The run that this one was trained on, for a backend with a `parent_backend`."""
 
     @abstractmethod
-    def peers(self) -> list[StoredRun]:
-        """The other finished runs of this backend and data that share a sweep with this one."""
+    def peers(self, differing: Collection[str] | None = None) -> list[StoredRun]:
+        """The other finished runs of this backend and data that share a sweep with this one.
+
+        With `differing`, only those whose settings differ from this run's in no other field.
+        """
 
     @abstractmethod
     def checkpoints(self) -> dict[str, str]:
@@ -91,9 +97,7 @@ class Run(StoredRun):
     """Whether the user asked for the current measure, by `eval` or by name: it may download."""
 
     @abstractmethod
-    def steps(
-        self, total: int, state: State | None = None, framework: Literal["pt", "np"] = "pt"
-    ) -> Iterator[int]:
+    def steps(self, total: int, state: State | None = None) -> Iterator[int]:
         """Count from 0 to `total` - 1 under a progress bar.
 
         Pass `state` to the one main loop of `train`. It is saved between steps, every so often

@@ -1,5 +1,6 @@
 """Errors that reach the user as one message: the cause, then the next step."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -16,6 +17,10 @@ class UsageError(LabbookError):
     exit_code = 2
 
 
+class BookError(LabbookError):
+    """The lab book or its folder can't be used, so no run can go on."""
+
+
 class Unavailable(LabbookError):
     """A measure can't be computed now. The run keeps its other results; `eval` tries again."""
 
@@ -26,6 +31,29 @@ class NotApplicable(Unavailable):
 
 class Diverged(LabbookError):
     """Training reached a loss that is not finite."""
+
+
+_NO_MEMORY = ("can't allocate memory", "out of memory")
+"""Torch's words for it, in a RuntimeError: on a CPU, and on a GPU."""
+_NEXT_STEPS = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "Free some space and try again."),
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "Check its permissions."),
+}
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return (
+        isinstance(error, MemoryError)
+        or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+        or (isinstance(error, RuntimeError) and any(each in str(error) for each in _NO_MEMORY))
+    )
+
+
+def explain(error: OSError, subject: object = None) -> str:
+    """The system's complaint about a file, with a next step."""
+    subject = subject or error.filename
+    cause = f"{subject}: " * bool(subject) + f"{error.strerror or error}."
+    return f"{cause} {_NEXT_STEPS.get(error.errno or 0, 'Check the path.' * bool(subject))}".strip()
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter
 from typing import Annotated
 
 import typer
 
-from labbook import plugins
 from labbook.cli import completion, flags, options
 from labbook.cli.live import watching
 from labbook.cli.output import print_json, print_table, say
@@ -37,36 +36,32 @@ def evaluate(
     """
     from labbook.execution.life import Task, missing_measures
     from labbook.execution.local import Local
+    from labbook.execution.peers import Peers
     from labbook.execution.stored import BookRun
 
     book = Book.find(db)
-    runs = _finished(book, targets)
-    known = {name for run in runs for name in plugins.backend(run.backend).measures()}
+    runs = [BookRun(book, record) for record in _finished(book, targets)]
+    known = {name for run in runs for name in run.config.measures()}
     for name in [*options.names(measures), *options.names(skip)]:
         if name not in known:
             raise unknown("measure", name, known)
     asked = frozenset(options.names(measures) or known) - {*options.names(skip)}
-    task = Task(device, asked, frozenset(known) - asked, peers=True)
-    wanted = {run.id: missing_measures(BookRun(book, run), task) for run in runs}
-    left = [run for run in runs if wanted[run.id]]
+    task = Task(device, asked, frozenset(known) - asked, Peers())
+    wanted = {run.id: missing_measures(run, task) for run in runs}
+    left = [run.record for run in runs if wanted[run.id]]
+    if left:
+        with book.write():  # a lab book that can't take results is refused before the work
+            pass
     with watching() as view:
         view.begin(left, finished=len(runs) - len(left))
         Local(jobs)(book, left, task, view)
     outcomes = _outcomes(book, {run.id: list(wanted[run.id]) for run in left})
     if as_json:
-        print_json(
-            [
-                dict(zip(("id", "measure", "outcome", "reason"), row, strict=True))
-                for row in outcomes
-            ]
-        )
+        keys = ("id", "measure", "outcome", "reason")
+        print_json([dict(zip(keys, row, strict=True)) for row in outcomes])
     elif outcomes:
-        counts: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for run_id, name, outcome, _ in outcomes:
-            counts[name, outcome].append(run_id)
-        print_table(
-            Table(["measure", "outcome", "runs"], [[*k, len(v)] for k, v in counts.items()])
-        )
+        counts = Counter((name, outcome) for _, name, outcome, _ in outcomes)
+        print_table(Table(["measure", "outcome", "runs"], [[*k, n] for k, n in counts.items()]))
     else:
         print("Nothing is missing.")
     if any(outcome == "missing" for _, _, outcome, _ in outcomes):

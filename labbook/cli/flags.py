@@ -90,8 +90,8 @@ def describe(name: str) -> str:
 def _with_flags(action: Callable[..., None], name: str, takes_lists: bool) -> Callable[..., None]:
     backend = plugins.backend(name)
     own = list(inspect.signature(action, eval_str=True).parameters.values())[2:]
-    if backend.parent_backend is None:
-        own = [each for each in own if each.name != "parent"]
+    offered = {"parent": backend.parent_backend, "preset": backend.presets}
+    own = [each for each in own if offered.get(each.name, True)]
     if taken := backend.model_fields.keys() & {"help", "json", *(each.name for each in own)}:
         raise LabbookError(
             f'The {name} backend must rename its field "{min(taken)}": labbook uses it.'
@@ -109,12 +109,19 @@ def _with_flags(action: Callable[..., None], name: str, takes_lists: bool) -> Ca
     return command
 
 
+def takes_bool(field: FieldInfo) -> bool:
+    """Whether a field is true or false, and so a switch: --flip and --no-flip."""
+    from labbook.execution.settings import alternatives
+
+    return [each for each in alternatives(field.annotation) if each is not NoneType] == [bool]
+
+
 def _flag(name: str, field: FieldInfo, takes_lists: bool) -> inspect.Parameter:
     """A flag whose default is None, so that presets and --from can tell what was given."""
     from labbook.execution.settings import alternatives, flag
 
     allowed = [each for each in alternatives(field.annotation) if each is not NoneType]
-    is_switch = allowed == [bool] and not takes_lists
+    is_switch = takes_bool(field) and not takes_lists
     choices = [str(each) for each in allowed if isinstance(each, str | int)]
     kinds = {int: "INT", float: "FLOAT", bool: "true|false"}
     words = [str(each) if str(each) in choices else kinds.get(each, "TEXT") for each in allowed]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 import time
 from collections import Counter
@@ -41,7 +42,7 @@ def watching() -> Iterator[View]:
             finally:
                 view.close()
     except Stopped as stopped:
-        say("Stopped. The work so far is saved: run the same command again to resume.")
+        say(f"Stopped. To resume, run the same command: {shlex.join(['labbook', *sys.argv[1:]])}")
         raise typer.Exit(128 + stopped.number) from None
 
 
@@ -56,10 +57,12 @@ class View(Watcher):
 
     def begin(self, runs: list[RunRecord], finished: int) -> None:
         self._shares = {run.id: run.progress % 1 for run in runs}
-        self._share_at_start = sum(self._shares.values())
+        self._share = self._share_at_start = sum(self._shares.values())
         self._counts = Counter({Status.DONE.value: finished})
         self._total = len(runs) + finished
         self._running: dict[str, tuple[str, float, int]] = {}
+        """For each run in progress: its stage, and when and at which step we first saw that."""
+        self._seconds_left: dict[str, float] = {}
         self._began = self._logged = time.monotonic()
 
     def progress(self, run_id: str, stage: str, done: int, total: int) -> None:
@@ -67,9 +70,10 @@ class View(Watcher):
         if self._running.get(run_id, ("",))[0] != stage or self._running[run_id][2] < 0:
             self._running[run_id] = (stage, now, done if total else -1)
         if stage == TRAIN and total and run_id in self._shares:
-            self._shares[run_id] = 0.9 * done / total  # the measures are still to come
+            self._advance(run_id, 0.9 * done / total)  # the measures are still to come
         _, since, first = self._running[run_id]
         left = (now - since) * (total - done) / (done - first) if total and done > first else None
+        self._seconds_left[run_id] = left or 0.0
         self._draw(run_id, stage, done, total, left)
 
     def say(self, run_id: str, message: str) -> None:
@@ -84,8 +88,9 @@ class View(Watcher):
         if self.statuses.get(run_id) != Status.FAILED:  # a later pass must not hide a failure
             self.statuses[run_id] = status
         self._running.pop(run_id, None)
+        self._seconds_left.pop(run_id, None)
         if run_id in self._shares:
-            self._shares[run_id] = 1.0
+            self._advance(run_id, 1.0)
             self._counts[status] += 1
         self._erase(run_id)
 
@@ -96,11 +101,19 @@ class View(Watcher):
         done = self._counts[Status.DONE]
         words = f"{done} of {self._total} done, {len(self._running)} running"
         words += f", {self._counts.total() - done} failed"
-        share = sum(self._shares.values())
-        if share > self._share_at_start and share < len(self._shares):
-            pace = (time.monotonic() - self._began) / (share - self._share_at_start)
-            words += f"; about {duration(pace * (len(self._shares) - share))} left"
+        unfinished = self._total - self._counts.total()
+        if unfinished and self._share > self._share_at_start:
+            pace = (time.monotonic() - self._began) / (self._share - self._share_at_start)
+            # Cells differ in length, so the pace so far is no guide to those that tell their own.
+            waiting = max(unfinished - len(self._running), 0)
+            by_cells = max(self._seconds_left.values(), default=0) + pace * waiting
+            by_pace = pace * (len(self._shares) - self._share)
+            words += f"; about {duration(max(by_cells, by_pace))} left"
         return words
+
+    def _advance(self, run_id: str, share: float) -> None:
+        self._share += share - self._shares[run_id]
+        self._shares[run_id] = share
 
     def _draw(self, run_id: str, stage: str, done: int, total: int, left: float | None) -> None:
         if left is not None and self._is_time_to_log():
@@ -163,7 +176,7 @@ class Bars(View):
 
     def _draw_whole(self) -> None:
         if self._total > 1:
-            completed = self._total - len(self._shares) + sum(self._shares.values())
+            completed = self._total - len(self._shares) + self._share
             self._bars.update(
                 self._whole,
                 visible=True,

@@ -2,14 +2,15 @@
 
 import io
 import sys
+from contextlib import suppress
 from pkgutil import resolve_name
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 from labbook import plugins
-from labbook.errors import LabbookError, unknown
+from labbook.errors import LabbookError, UsageError, explain, is_out_of_memory, unknown
 
 COMMANDS = {
     "run": ("run:app", "Train one run, or resume it."),
@@ -65,16 +66,9 @@ class Commands(TyperGroup):
             return as_command(resolve_name(f"labbook.cli.{COMMANDS[name][0]}"), name)
         if point := plugins.installed(plugins.COMMANDS).get(name):
             return as_command(plugins.load(point), name)
+        if name == "resume":
+            raise UsageError("To resume a run or a sweep, repeat the command that started it.")
         raise unknown("command", name, self.list_commands(ctx))
-
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:  # Typer ends quietly, as `labbook ls | head` needs
-            raise
-        except (LabbookError, OSError, UnicodeEncodeError) as error:
-            typer.echo(f"Error: {error}", err=True)
-            raise typer.Exit(getattr(error, "exit_code", 1)) from None
 
 
 app = typer.Typer(
@@ -110,4 +104,36 @@ def main(args: list[str] | None = None) -> None:
         args = args[length:] + args[:length]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks τ must not end the command
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(args, prog_name="labbook")
+    try:
+        try:
+            app(args, prog_name="labbook")
+        finally:
+            _flush()
+    except LabbookError as error:
+        _fail(str(error), error.exit_code)
+    except UnicodeEncodeError as error:
+        _fail(f"{error.object[:80]!a} can't be written as {error.encoding}. Use another name.", 2)
+    except (MemoryError, RuntimeError, OSError) as error:
+        if is_out_of_memory(error):
+            _fail("Memory ran out. Free some, or ask for less at a time.")
+        if isinstance(error, OSError):
+            _fail(explain(error))
+        raise
+
+
+def _flush() -> None:
+    """Write out what was printed. Left to Python's exit, a failure would get no message."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()  # drops what is buffered
+        if not isinstance(error, BrokenPipeError):  # `labbook ls | head` is no fault
+            raise LabbookError(f"Can't write {explain(error, 'the output')}") from None
+
+
+def _fail(message: str, code: int = 1) -> NoReturn:
+    from labbook.formats import escape_terminal
+
+    print("Error:", "\n".join(map(escape_terminal, message.split("\n"))), file=sys.stderr)
+    sys.exit(code)

@@ -70,12 +70,12 @@ def gc(
     if not dry_run and (left := slurm.collect(book, ids, Watcher())):
         say(f"{len(left)} runs are with Slurm; their files stay.")
     files, size = removal.collect_garbage(book, dry_run)
-    if not dry_run:
-        book.compact()
     if as_json:
         print_json({"files": files, "bytes": size})
     else:
         print(f"{'Would delete' if dry_run else 'Deleted'} {files} files, {decimal(size)}.")
+    if not dry_run:  # last, because it needs free space, and the rest does not
+        book.compact()
 
 
 def _counted(runs: list[RunRecord]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -39,7 +40,8 @@ def show(
     book = Book.find(db)
     with book.read() as connection:
         if run in queries.sweeps(connection):
-            raise UsageError(f'"{run}" is a sweep. List its runs with `labbook ls --sweep`.')
+            listing = shlex.join(["labbook", "ls", "--sweep", run])
+            raise UsageError(f'"{run}" is a sweep. List its runs with `{listing}`.')
         run_id = queries.find_run(connection, run)
     print_run(book, run_id, as_json, everything=everything)
 

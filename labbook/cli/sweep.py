@@ -5,14 +5,16 @@ from __future__ import annotations
 import inspect
 import re
 import shlex
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from labbook import plugins
 from labbook.cli import flags, options
 from labbook.cli.main import as_command
-from labbook.errors import UsageError
+from labbook.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from labbook.execution.spec import Spec
@@ -63,7 +65,7 @@ def execute(
     }
     chosen = _executor(executor, jobs, {k: v for k, v in for_slurm.items() if v is not None})
     if dry_run:
-        sweeping.rehearse(Book.find(db), specs, _shard(shard), jobs, as_json)
+        sweeping.rehearse(Book.find(db), specs, _shard(shard), jobs, device, as_json)
     else:
         sweeping.train(Book.find(db), specs, _shard(shard), chosen, device, as_json)
 
@@ -85,7 +87,9 @@ def from_flags(
     name: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The sweep's name. Default: from its flags.")
     ] = None,
-    seeds: Annotated[int | None, _count("Repeat each cell with seeds 0 to N-1.")] = None,
+    seeds: Annotated[
+        str | None, typer.Option(metavar="N", help="Repeat each cell with seeds 0 to N-1.")
+    ] = None,
     arm: Annotated[
         list[str] | None,
         typer.Option(metavar="'A=1 B=2'", help="Settings that go together. Repeat for each arm."),
@@ -114,7 +118,7 @@ def from_flags(
         parent=parent,
         base=base,
         best=best,
-        seeds=seeds,
+        seeds=_seeds(seeds),
         draws=draws,
         draw_seed=draw_seed,
         grid=grid,
@@ -134,7 +138,6 @@ def from_file(file: Annotated[Path, typer.Argument(metavar="FILE.toml")], **exec
 
 
 def _executor(name: str, jobs: int, for_slurm: dict[str, Any]) -> Executor:
-    from labbook.errors import unknown
     from labbook.execution.local import Local
     from labbook.execution.slurm import Slurm
 
@@ -157,6 +160,12 @@ def _checked_name(name: str) -> str:
     if not is_name(name):
         raise UsageError(f"--name: {NAME_RULE}.")
     return name
+
+
+def _seeds(text: str | None) -> int | None:
+    if text is not None and not re.fullmatch(r"0*[1-9][0-9]{0,99}", text):
+        raise UsageError(f"--seeds takes a count, not {text}. To list seeds, use --seed 0,1,2.")
+    return None if text is None else int(text)
 
 
 def _words(text: str) -> list[str]:
@@ -200,7 +209,31 @@ class Sweeps(flags.BackendGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0].lower().endswith(".toml"):
             return "", as_command(from_file, "file"), args
-        return super().resolve_command(ctx, args)
+        if args[0] not in plugins.installed():
+            error = unknown("backend", args[0], plugins.installed())
+            raise UsageError(f"{error} To resume a sweep, repeat the command that started it.")
+        for word, following in pairwise(args[1:]):
+            if not (word.startswith("-") or following.startswith("-")):
+                raise UsageError(
+                    f'"{following}" belongs to no flag. Join values with commas and no spaces, '
+                    f"as in {word.rstrip(',')},{following.lstrip(',')}."
+                )
+        return super().resolve_command(ctx, _with_switches_as_values(args))
+
+
+def _with_switches_as_values(args: list[str]) -> list[str]:
+    """Here a switch takes a list (--flip true,false); `run`'s --flip and --no-flip work too."""
+    from labbook.execution.settings import flag
+
+    spellings: dict[str, str] = {}
+    for name, field in plugins.backend(args[0]).model_fields.items():
+        if flags.takes_bool(field):
+            on = flag(name)
+            spellings |= {on: f"{on}=true", f"--no-{on[2:]}": f"{on}=false"}
+    return [
+        spellings.get(word, word) if following.startswith("-") else word
+        for word, following in pairwise([*args, "-"])
+    ]
 
 
 app = typer.Typer(cls=Sweeps, no_args_is_help=True, subcommand_metavar="BACKEND|FILE.toml [FLAGS]")

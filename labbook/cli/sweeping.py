@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Set
 from typing import Any
 
 import typer
@@ -11,9 +12,9 @@ from labbook.cli.live import duration, watching
 from labbook.cli.output import print_json, print_table, say
 from labbook.execution import plan
 from labbook.execution.cells import make_cells
-from labbook.execution.life import Task
+from labbook.execution.life import Task, check_device
 from labbook.execution.spec import Spec
-from labbook.execution.stored import all_runs
+from labbook.execution.stored import BookRun, all_runs
 from labbook.execution.sweep import Executor, carry_out, is_over
 from labbook.formats import Table, counted, escape_terminal, exact
 from labbook.registry import queries
@@ -47,6 +48,8 @@ def train(
                 say(f"Sweep {spec.name} must wait for finished runs of {needed.pop()}.")
             else:
                 cells = plan.share(make_cells(book, spec, view), spec, specs, shard, view)
+                used = {(cell.data.name, cell.data.fingerprint) for cell in cells if cell.data}
+                _tell_of_changed_data(all_runs(book), spec, used)
                 runs = carry_out(book, cells, spec.name, task, executor, view)
                 outcomes.append((spec, runs))
             # What builds on a sweep needs all that is to come of it: its best run may change.
@@ -64,13 +67,19 @@ def train(
 
 
 def rehearse(
-    book: Book, specs: list[Spec], shard: plan.Shard | None, jobs: int, as_json: bool
+    book: Book, specs: list[Spec], shard: plan.Shard | None, jobs: int, device: str, as_json: bool
 ) -> None:
+    check_device(device)
     known = all_runs(book)
     summaries = []
     for spec, runs in zip(specs, plan.rehearse(book, specs, shard), strict=True):
+        _tell_of_changed_data(known, spec, {(run.data_name, run.data_fingerprint) for run in runs})
         left = [run for run in runs if run.status not in SETTLED]
-        seconds = plan.estimate(known.values(), left)
+        parents = [known[each] for each in {run.parent_id for run in left} if each in known]
+        absent = [run for run in parents if not BookRun(book, run).has_its_files()]
+        if absent:
+            say(f"{counted(len(absent), 'parent')} without checkpoints would be retrained first.")
+        seconds = plan.estimate(known.values(), [*left, *(run.repeat() for run in absent)])
         seconds = seconds and seconds / min(jobs, len(left))
         summary = _summary(spec, runs)
         summary["seconds_left"] = seconds
@@ -83,6 +92,15 @@ def rehearse(
             _print_plan(spec, runs, summary)
     if as_json:
         _print_summaries(summaries, specs)
+
+
+def _tell_of_changed_data(
+    known: dict[str, RunRecord], spec: Spec, used: Set[tuple[str | None, str | None]]
+) -> None:
+    """Say why a sweep starts over when its data has kept its name but not its content."""
+    had = {(r.data_name, r.data_fingerprint) for r in known.values() if spec.name in r.sweeps}
+    for name in {name for name, _ in used - had if name} & {name for name, _ in had - used}:
+        say(f"Sweep {spec.name} has runs on other data called {name}. They don't count as done.")
 
 
 def _summary(spec: Spec, runs: list[RunRecord]) -> dict[str, Any]:

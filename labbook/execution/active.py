@@ -8,10 +8,11 @@ import os
 import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, nullcontext
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from labbook.backend import Run, Scalar, State, Tensors
 from labbook.errors import Diverged, LabbookError
+from labbook.execution.peers import Peers
 from labbook.execution.provenance import without_paths
 from labbook.execution.recorder import Recorder
 from labbook.execution.signals import stop
@@ -30,8 +31,15 @@ TELL_SECONDS = 0.1
 
 
 class ActiveRun(BookRun, Run):
-    def __init__(self, record: RunRecord, recorder: Recorder, watcher: Watcher, device: str):
-        super().__init__(recorder.book, record)
+    def __init__(
+        self,
+        record: RunRecord,
+        recorder: Recorder,
+        watcher: Watcher,
+        device: str,
+        peers: Peers | None,
+    ) -> None:
+        super().__init__(recorder.book, record, peers)
         self.device = device
         self.requested = False
         self.stage = stages.TRAIN
@@ -41,15 +49,13 @@ class ActiveRun(BookRun, Run):
         self._watcher = watcher
         self._last_steps: dict[str, int] = {}
 
-    def steps(
-        self, total: int, state: State | None = None, framework: Literal["pt", "np"] = "pt"
-    ) -> Iterator[int]:
-        loop = self._count(total, state if self.stage == stages.TRAIN else None, framework)
+    def steps(self, total: int, state: State | None = None) -> Iterator[int]:
+        loop = self._count(total, state if self.stage == stages.TRAIN else None)
         self.loops.callback(loop.close)
         return loop
 
-    def _count(self, total: int, state: State | None, framework: str) -> Generator[int]:
-        first = self._restore(state, framework) if state is not None else 0
+    def _count(self, total: int, state: State | None) -> Generator[int]:
+        first = self._restore(state) if state is not None else 0
         interval = float(os.environ.get("LABBOOK_SNAPSHOT_SECONDS", SNAPSHOT_SECONDS))
         save_at, tell_at = time.monotonic() + interval, 0.0
         with stop.postponed() if state is not None else nullcontext():
@@ -58,6 +64,8 @@ class ActiveRun(BookRun, Run):
                     self._tell(step, total)
                     tell_at = now + TELL_SECONDS
                 yield step
+                if state is not None and step == first:  # not only at the first snapshot
+                    tensors.check(state.state_dict())
                 if state is not None and (stop.number or time.monotonic() >= save_at):
                     began = time.monotonic()
                     self._snapshot(step + 1, state)
@@ -75,19 +83,23 @@ class ActiveRun(BookRun, Run):
     def _snapshot(self, step: int, state: State) -> None:
         # With the id in it, no two runs share the file, so it can be deleted when replaced.
         place = {"run": self.id, "step": step, "last_steps": self._last_steps}
-        content = tensors.dump_tensors(state.state_dict(), {"place": json.dumps(place)})
+        content = tensors.dump_tensors(
+            saved := state.state_dict(),
+            {"place": json.dumps(place), "framework": tensors.framework_of(saved)},
+        )
         self.recorder.add_checkpoint(stages.SNAPSHOT, content)
-        self.recorder.flush(wait=True)
+        self.recorder.flush()
 
-    def _restore(self, state: State, framework: str) -> int:
+    def _restore(self, state: State) -> int:
         """Load the snapshot, drop the curve points logged after it, and return its step."""
         with self.book.read() as db:
             sha256 = stages.checkpoints(db, [self.id])[self.id].get(stages.SNAPSHOT)
         if sha256 is None:
             return 0
         path = self.book.files.checkpoint(sha256)
-        state.load_state_dict(tensors.load_tensors(path, framework))
-        place = json.loads(tensors.load_metadata(path)["place"])
+        metadata = tensors.load_metadata(path)
+        state.load_state_dict(tensors.load_tensors(path, metadata.get("framework", "pt")))
+        place = json.loads(metadata["place"])
         self._last_steps = place["last_steps"]
         with self.book.write() as session:
             driver(session).execute(

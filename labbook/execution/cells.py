@@ -57,7 +57,13 @@ def make_cells(
     ]
     if backend.parent_backend is not None and parents is None:
         return _pinned(_on_newest_parent(book, spec.backend, configs, watcher))
-    cells = _cells(spec.backend, configs, parents)
+    try:
+        cells = _cells(spec.backend, configs, parents)
+    except UsageError as error:
+        if not (base and f'"{base.data_name}"' in str(error)):
+            raise
+        hint = f"If you have the data of run {base.id} under another name, give that as --data."
+        raise UsageError(f"{error} {hint}") from None
     return _pinned(cells) if parents and parents[0].id.startswith(chosen or "") else cells
 
 

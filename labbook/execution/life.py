@@ -11,8 +11,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from labbook.backend import Backend, Measure
-from labbook.errors import Diverged, LabbookError, NotApplicable, Unavailable, UsageError
+from labbook.errors import (
+    BookError,
+    Diverged,
+    LabbookError,
+    NotApplicable,
+    Unavailable,
+    UsageError,
+    is_out_of_memory,
+)
 from labbook.execution.active import ActiveRun
+from labbook.execution.peers import Peers
 from labbook.execution.provenance import provenance, short_traceback, without_paths
 from labbook.execution.recorder import Recorder
 from labbook.execution.signals import Stopped, stop
@@ -22,9 +31,14 @@ from labbook.execution.watch import Watcher
 from labbook.registry import queries, recording, stages, tables
 from labbook.registry.book import Book
 from labbook.registry.files import sha256_of
-from labbook.registry.records import SETTLED, Status, digest
+from labbook.registry.records import SETTLED, Status
 
 _DEVICE = re.compile(r"auto|cpu|mps|cuda(:\d+)?")
+
+
+def check_device(device: str) -> None:
+    if not all(_DEVICE.fullmatch(each) for each in device.split(",")):
+        raise UsageError(f"--device can't be {device}. Use auto, cpu, mps, cuda or cuda:N.")
 
 
 @dataclass(frozen=True)
@@ -35,15 +49,12 @@ class Task:
     asked: frozenset[str] = frozenset()
     """Measures that the user named: computed even if they are off by default."""
     skipped: frozenset[str] = frozenset()
-    peers: bool = False
-    """Whether the peers are complete, so that measures that compare runs can be computed."""
+    peers: Peers | None = None
+    """Given once the peers are complete, so that measures that compare runs can be computed."""
     began: float = field(default_factory=time.time)
 
     def __post_init__(self) -> None:
-        if not all(_DEVICE.fullmatch(each) for each in self.device.split(",")):
-            raise UsageError(
-                f"--device can't be {self.device}. Use auto, cpu, mps, cuda or cuda:N."
-            )
+        check_device(self.device)
 
     @classmethod
     def of(cls, spec: Spec, device: str) -> Task:
@@ -64,9 +75,12 @@ def missing_measures(run: BookRun, task: Task) -> dict[str, str]:
         return {}
     with run.book.read() as db:
         done = stages.completed(db, run.id)
-        compares = any(each.peers for each in wanted.values())
-        peers = sorted(stages.peer_ids(db, run.id)) if compares else []
-    keys = {name: digest(peers) if each.peers else "" for name, each in wanted.items()}
+    keys = {
+        name: task.peers.of(run.book, run.record).key(run.record)
+        if each.peers and task.peers
+        else ""
+        for name, each in wanted.items()
+    }
     return {name: key for name, key in keys.items() if done.get(name) != key}
 
 
@@ -105,7 +119,7 @@ def _attempt(stored: BookRun, task: Task, watcher: Watcher) -> str:
     trained = not unfinished or _keep_what_is_whole(stored)
     recorder = Recorder(stored.book, record)
     recorder.columns = _opening_columns(stored, unfinished)
-    run = ActiveRun(record, recorder, watcher, task.device)
+    run = ActiveRun(record, recorder, watcher, task.device, task.peers)
     status, error = Status.DONE, None
     try:
         with recorder.beating():
@@ -113,15 +127,14 @@ def _attempt(stored: BookRun, task: Task, watcher: Watcher) -> str:
                 _train(run, config, watcher)
             for name, key in missing_measures(stored, task).items():
                 _measure(run, config, name, key, name in task.asked, watcher)
-    except (Stopped, KeyboardInterrupt):
+    except (Stopped, KeyboardInterrupt, BookError):  # no fault of this run's, and it ends them all
         status = Status.INTERRUPTED
         raise
     except (Exception, SystemExit) as fault:
         status = Status.DIVERGED if isinstance(fault, Diverged) else Status.FAILED
         expected = isinstance(fault, LabbookError)
         error = without_paths(str(fault)) if expected else short_traceback(fault)
-        cause = str(fault) if expected else f"{type(fault).__name__}: {fault}"
-        run.say(f"{status.capitalize()} in {run.stage}: {cause}")
+        run.say(f"{status.capitalize()} in {run.stage}: {_cause(fault)}")
         if not unfinished:
             recorder.add(tables.Stage, run.stage, error, False, "")
     finally:
@@ -129,6 +142,14 @@ def _attempt(stored: BookRun, task: Task, watcher: Watcher) -> str:
             recorder.finish(**(_closing_columns(status, error) if unfinished else {}))
     stop.check()
     return status
+
+
+def _cause(fault: BaseException) -> str:
+    if is_out_of_memory(fault):
+        return "Memory ran out. Free some, or lower --jobs, the batch size or the model's size."
+    if isinstance(fault, LabbookError):
+        return str(fault)
+    return f"{type(fault).__name__}: {fault} (`labbook show RUN` has the traceback)"
 
 
 def _train(run: ActiveRun, config: Backend, watcher: Watcher) -> None:

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from labbook.errors import LabbookError
+from labbook.errors import LabbookError, explain
 from labbook.execution import provenance
 from labbook.execution.life import Task, advance
 from labbook.execution.signals import Stopped, stop
@@ -215,7 +215,7 @@ def _serve(pipe: Connection, path: Path, task: Task, threads: int) -> None:
             while run_id := pipe.recv():
                 watcher.send("ended", run_id, advance(book, run_id, task, watcher))
         except (LabbookError, OSError) as error:
-            watcher.send("error", str(error))
+            watcher.send("error", explain(error) if isinstance(error, OSError) else str(error))
 
 
 def _stop_with_parent() -> None:

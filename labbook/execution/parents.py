@@ -50,7 +50,7 @@ def settle(book: Book, parent: BookRun, twin_id: str, watcher: Watcher) -> bool:
             spare = finished and twin_id != parent.id and not runs[twin_id].sweeps
             if spare and not (removal.descendants(runs, [twin_id]) or book.files.is_held(twin_id)):
                 removal.remove(book, session, [twin_id])
-            watcher.say(parent.id, "The weights came out identical, so its checkpoint is back.")
+            watcher.say("", f"Run {parent.id} has its checkpoint back: the weights are identical.")
             return True
         if not finished:
             return False
@@ -60,5 +60,5 @@ def settle(book: Book, parent: BookRun, twin_id: str, watcher: Watcher) -> bool:
             if child.parent_id == parent.id and child.status not in SETTLED:
                 recording.clear(session, child.id)
                 recording.update_run(session, child.id, parent_id=twin_id, progress=0.0)
-    watcher.say(parent.id, f"Retraining gave other weights, so new children build on {twin_id}.")
+    watcher.say("", f"Run {parent.id} came out differently, so new children build on {twin_id}.")
     return True

@@ -9,11 +9,8 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
-
 from labbook import plugins
-from labbook.backend import Backend
+from labbook.execution import settings
 from labbook.execution.cells import Cell, make_cells
 from labbook.execution.spec import Spec
 from labbook.execution.stored import all_runs
@@ -33,7 +30,7 @@ def match(runs: Mapping[str, RunRecord], cells: list[Cell], again: bool = False)
     """
     if not cells:
         return []
-    defaults = _defaults(plugins.backend(cells[0].backend))
+    defaults = settings.defaults(plugins.backend(cells[0].backend))
     by_identity = defaultdict(list)
     for run in runs.values():
         if (run.backend, run.version) == (cells[0].backend, cells[0].version):
@@ -121,19 +118,6 @@ def estimate(runs: Iterable[RunRecord], left: Iterable[RunRecord]) -> float | No
 
 def _settings(run: RunRecord) -> frozenset[Any]:
     return frozenset((name, str(value)) for name, value in run.params.items() if name != "seed")
-
-
-def _defaults(backend: type[Backend]) -> dict[str, Any]:
-    return {
-        # Through the type, so that a float field's default of 0 is 0.0, as in a config.
-        name: to_jsonable_python(
-            TypeAdapter(field.rebuild_annotation()).validate_python(
-                field.get_default(call_default_factory=True)
-            )
-        )
-        for name, field in backend.model_fields.items()
-        if not field.is_required()
-    }
 
 
 def _new_run(cell: Cell, key: str, now: float) -> RunRecord:

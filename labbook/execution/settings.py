@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from labbook.backend import Backend
 from labbook.errors import UsageError, unknown
@@ -35,6 +36,20 @@ def field_name(backend: type[Backend], name: str) -> str:
     if field not in backend.model_fields:
         raise unknown("setting", name, backend.model_fields)
     return field
+
+
+def defaults(backend: type[Backend]) -> dict[str, Any]:
+    """Today's defaults as a run's parameters, to fill in fields added since it was recorded."""
+    return {
+        # Through the type, so that a float field's default of 0 is 0.0, as in a config.
+        name: to_jsonable_python(
+            TypeAdapter(field.rebuild_annotation()).validate_python(
+                field.get_default(call_default_factory=True)
+            )
+        )
+        for name, field in backend.model_fields.items()
+        if not field.is_required()
+    }
 
 
 def configure(

@@ -22,12 +22,15 @@ class _Stop:
 
     def __init__(self) -> None:
         self.number: int | None = None
+        self.heard: set[int] = set()
+        """Every signal since `listening` last began; `number` is only the first."""
         self._postponed = 0
 
     @contextmanager
     def listening(self, *more: signal.Signals) -> Iterator[None]:
         # A signal that is ignored stays so: that is how nohup works.
         numbers = [each for each in STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+        self.heard = set()
         before = {number: signal.signal(number, self._handle) for number in [*numbers, *more]}
         try:
             yield
@@ -50,6 +53,7 @@ class _Stop:
             raise Stopped(self.number)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
+        self.heard.add(number)
         first = self.number is None
         if first:
             self.number = number

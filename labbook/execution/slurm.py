@@ -72,7 +72,10 @@ class Slurm:
 
     def _submit(self, book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
         import submitit
+        from submitit.core.utils import FailedJobError, FailedSubmissionError
 
+        if "%" in str(book.path):  # sbatch and submitit would both put job ids in its place
+            raise LabbookError(f"Slurm can't write under {book.path}. Move it to a path with no %.")
         everything = all_runs(book)
         for run in runs:
             shutil.rmtree(book.files.job(run.id), ignore_errors=True)
@@ -96,7 +99,7 @@ class Slurm:
         with stop.postponed():  # a job whose id we did not write down would be sent twice
             try:
                 jobs = executor.submit_array(work)
-            except submitit.core.utils.FailedJobError as error:
+            except (FailedJobError, FailedSubmissionError) as error:
                 for run in runs:
                     shutil.rmtree(book.files.job(run.id))
                 raise LabbookError(f"Slurm refused the jobs: {str(error).strip()}") from None
@@ -182,9 +185,10 @@ class _Job:
         try:
             with stop.listening(signal.SIGUSR2):
                 advance(Book(self.path), self.run_id, self.task, _LogWatcher())
-        except Stopped as stopped:
-            if stopped.number == signal.SIGUSR2 and callable(requeue):
-                requeue(stopped.number, None)
+        except Stopped:
+            # Pre-emption may send SIGTERM first. `scancel` sends no USR2.
+            if signal.SIGUSR2 in stop.heard and callable(requeue):
+                requeue(signal.SIGUSR2, None)
 
     def checkpoint(self) -> Any:
         """submitit requeues a job that has timed out only if it has this method."""

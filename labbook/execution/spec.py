@@ -61,7 +61,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"There is no file {path}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # or an endless number, or endless nesting
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
 
 
@@ -88,7 +88,9 @@ def _spec(path: Path, table: Any) -> Spec:
             keys = [field.alias or name for name, field in Spec.model_fields.items()]
             hint = f"{unknown('key', key, keys)} A backend's settings go under [grid]."
             raise UsageError(f"{path}: {hint}") from None
-        raise UsageError(f"{path}: {key}: {fault['msg'].removeprefix('Value error, ')}.") from None
+        message = fault["msg"].removeprefix("Value error, ")
+        hint = " To list seeds, write seed = [1, 2] under [grid]." * (key == "seeds")
+        raise UsageError(f"{path}: {key}: {message}.{hint}") from None
 
 
 def expand(spec: Spec, backend: type[Backend], parents: int) -> Iterator[dict[str, Any]]:

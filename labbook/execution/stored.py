@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from labbook import plugins
 from labbook.backend import Backend, Data, Scalar, StoredRun
 from labbook.errors import LabbookError, Unavailable
+from labbook.execution.peers import Peers
 from labbook.registry import queries, stages, tensors
 from labbook.registry.book import Book
 from labbook.registry.records import RunRecord
@@ -38,8 +40,9 @@ def all_runs(book: Book) -> dict[str, RunRecord]:
 
 
 class BookRun(StoredRun):
-    def __init__(self, book: Book, record: RunRecord) -> None:
+    def __init__(self, book: Book, record: RunRecord, peers: Peers | None = None) -> None:
         self.book = book
+        self._peers = peers
         self.record = record
         self.id = record.id
         self.data = None
@@ -50,6 +53,10 @@ class BookRun(StoredRun):
     def config(self) -> Backend:
         if self.record.imported:
             raise LabbookError(f"Run {self.id} was imported: it has results, but no model.")
+        if self.record.backend not in plugins.installed():
+            raise LabbookError(
+                f'Run {self.id} needs the backend "{self.record.backend}". Install its package.'
+            )
         try:
             return plugins.backend(self.record.backend).model_validate(self.record.params)
         except ValidationError as error:
@@ -65,11 +72,9 @@ class BookRun(StoredRun):
             raise LabbookError(f"Run {self.id} has no parent.")
         return open_run(self.book, self.record.parent_id)
 
-    def peers(self) -> list[StoredRun]:
-        with self.book.read() as db:
-            found = queries.runs(db, self.book.files, stages.peer_ids(db, self.id))
-        newest = {record.identity: record for record in found.values()}
-        return [BookRun(self.book, record) for record in newest.values()]
+    def peers(self, differing: Collection[str] | None = None) -> list[StoredRun]:
+        circle = (self._peers or Peers()).of(self.book, self.record)
+        return [BookRun(self.book, record) for record in circle.around(self.record, differing)]
 
     def checkpoints(self) -> dict[str, str]:
         with self.book.read() as db:

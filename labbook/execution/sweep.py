@@ -10,6 +10,7 @@ from labbook.execution import parents, plan, slurm
 from labbook.execution.cells import Cell
 from labbook.execution.life import Task, has_work
 from labbook.execution.local import Local
+from labbook.execution.peers import Peers
 from labbook.execution.stored import BookRun
 from labbook.execution.watch import Watcher
 from labbook.registry import queries
@@ -56,7 +57,7 @@ def _compare_peers(book: Book, runs: list[RunRecord], task: Task, watcher: Watch
     """Compute the measures that compare a run with its peers. They need all of them at hand."""
     measures = plugins.backend(runs[0].backend).measures() if runs else {}
     task = replace(
-        task, peers=True, skipped=task.skipped | {n for n, m in measures.items() if not m.peers}
+        task, peers=Peers(), skipped=task.skipped | {n for n, m in measures.items() if not m.peers}
     )
     done = [run for run in runs if run.status == Status.DONE]
     if left := [run for run in done if has_work(BookRun(book, run), task)]:

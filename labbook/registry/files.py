@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from labbook.errors import LabbookError
+from labbook.errors import BookError, LabbookError, explain
 
 CLAIM_PATIENCE = 0.25
 """Seconds to wait for a lock, which a mere `is_held` in another process takes for a moment."""
@@ -44,7 +44,7 @@ class Files:
         path = self.folder.joinpath(*parts)
         path.mkdir(parents=True, exist_ok=True)
         if not (ignore := self.folder / ".gitignore").exists():
-            ignore.write_text("*\n")
+            write_durably(ignore, b"*\n")
         return path
 
     def keep(self, staged: Path, sha256: str) -> None:
@@ -90,8 +90,12 @@ def sha256_of(path: Path) -> str:
 
 
 def write_durably(path: Path, content: bytes) -> None:
-    """Write a file that survives a power cut, as the row that will name it does."""
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    """Write a file that survives a power cut, as the row that will name it does, or no file."""
+    try:
+        with path.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        path.unlink(missing_ok=True)
+        raise BookError(f"Can't write in {explain(error, path.parent)}") from None

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from sqlite3 import Connection
 
+from sqlmodel import Session
+
 from labbook.errors import LabbookError, UsageError
 from labbook.registry import queries, recording, stages, tables
 from labbook.registry.book import Book, driver
-from labbook.registry.files import sha256_of
+from labbook.registry.files import sha256_of, write_durably
 from labbook.registry.records import SETTLED, RunRecord, new_id
 
 
@@ -24,6 +25,8 @@ class Merged:
     """Runs that the other book had taken further, or has more results for."""
     unchanged: list[str] = field(default_factory=list)
     files: int = 0
+    absent: int = 0
+    """Checkpoints of these runs whose files neither book has."""
 
 
 def merge(book: Book, other: Book, ids: Collection[str] | None = None) -> Merged:
@@ -31,34 +34,29 @@ def merge(book: Book, other: Book, ids: Collection[str] | None = None) -> Merged
     if book.path == other.path:
         raise UsageError(f"{other.path} is this lab book. Name another, or give --db.")
     with other.read() as source:
-        hashes = {h for named in stages.checkpoints(source, ids).values() for h in named.values()}
+        hashes = _hashes(source, ids)
+    book.exists()  # refuses a file that is no lab book before a folder is made beside it
     holder = f"merge-{new_id()}"
     with book.files.hold(holder):
         # Files can be large, so they are copied before the database is locked.
         staged = _stage_files(book, other, hashes, book.files.staging(holder))
-        with book.write() as session, other.read() as source:
-            target = driver(session)
+        # The inner of the two is the one that SQLite's complaints are put down to.
+        with other.read() as source, book.write() as session:
             theirs = queries.runs(source, other.files, ids)
             if not all(run_id.isalnum() for run_id in theirs):  # ids become names of files
                 raise LabbookError(f"{other.path} has a run id that labbook did not write.")
-            names = _local_ids(target, source, book, theirs)
-            ours = queries.runs(target, book.files, names.values())
-            merged = Merged()
-            for run in theirs.values():
-                _sort(merged, book, names[run.id], ours.get(names[run.id]), run)
-            for run_id in merged.updated:
-                recording.clear(session, run_id)
-            before = _result_counts(target, merged.unchanged)
-            _copy(target, source, names, merged, theirs, ours)
-            for run_id, _ in _result_counts(target, merged.unchanged) - before:
-                merged.unchanged.remove(run_id)
-                merged.updated.append(run_id)
-            wanted = stages.checkpoints(target, names.values()).values()
-            for sha256 in staged.keys() & {h for named in wanted for h in named.values()}:
+            merged = _merge_rows(book, session, source, theirs)
+            wanted = _hashes(driver(session), [*merged.added, *merged.updated, *merged.unchanged])
+            for sha256 in staged.keys() & wanted:
                 book.files.keep(staged[sha256], sha256)
                 merged.files += 1
     book.files.lock(holder).unlink(missing_ok=True)
+    merged.absent = sum(not book.files.checkpoint(sha256).exists() for sha256 in wanted)
     return merged
+
+
+def _hashes(db: Connection, ids: Collection[str] | None) -> set[str]:
+    return {sha256 for named in stages.checkpoints(db, ids).values() for sha256 in named.values()}
 
 
 def _stage_files(book: Book, other: Book, hashes: set[str], folder: Path) -> dict[str, Path]:
@@ -73,8 +71,27 @@ def _stage_files(book: Book, other: Book, hashes: set[str], folder: Path) -> dic
         try:
             os.link(source, staged[sha256])  # checkpoints never change, so they can be shared
         except OSError:
-            shutil.copyfile(source, staged[sha256])
+            write_durably(staged[sha256], source.read_bytes())
     return staged
+
+
+def _merge_rows(
+    book: Book, session: Session, source: Connection, theirs: dict[str, RunRecord]
+) -> Merged:
+    target = driver(session)
+    names = _local_ids(target, source, book, theirs)
+    ours = queries.runs(target, book.files, names.values())
+    merged = Merged()
+    for run in theirs.values():
+        _sort(merged, book, names[run.id], ours.get(names[run.id]), run)
+    for run_id in merged.updated:
+        recording.clear(session, run_id)
+    before = _result_counts(target, merged.unchanged)
+    _copy(target, source, names, merged, theirs, ours)
+    gained = {run_id for run_id, _ in _result_counts(target, merged.unchanged) - before}
+    merged.updated += [run_id for run_id in merged.unchanged if run_id in gained]
+    merged.unchanged = [run_id for run_id in merged.unchanged if run_id not in gained]
+    return merged
 
 
 def _local_ids(
@@ -94,8 +111,9 @@ def _local_ids(
         if apart and (our_files[run_id], own.status) != (their_files[run_id], run.status):
             names[run_id] = new_id(seed=f"{run_id} {run.finished}")
     # Such a repeat may be coming back to where it has its first id.
-    query = "SELECT identity, created, finished, id FROM run WHERE finished IS NOT NULL"
-    trainings = {row[:3]: row[3] for row in target.execute(query)}
+    where, arguments = queries.among(identity={run.identity for run in theirs.values()})
+    query = f"SELECT identity, created, finished, id FROM run {where} AND finished IS NOT NULL"
+    trainings = {row[:3]: row[3] for row in target.execute(query, arguments)}
     return {
         run_id: trainings.get((run.identity, run.created, run.finished), names[run_id])
         for run_id, run in theirs.items()

@@ -6,12 +6,14 @@ import shutil
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from sqlite3 import Connection
 
 from sqlmodel import Session, col, delete, select
 
 from labbook.errors import LabbookError
 from labbook.registry import queries, tables
 from labbook.registry.book import Book, driver
+from labbook.registry.files import Files
 from labbook.registry.records import RunRecord
 
 
@@ -42,6 +44,7 @@ def remove(
     if children := descendants(queries.runs(driver(session), book.files), ids):
         raise LabbookError(f"Run {children[0]} was trained on one of these; nothing was removed.")
     where, arguments = queries.among(id=ids)
+    driver(session).execute("PRAGMA secure_delete = ON")  # or the rows' bytes stay in the file
     driver(session).execute(f"DELETE FROM run {where}", arguments)
     name = col(tables.Sweep.name)
     session.exec(
@@ -51,27 +54,40 @@ def remove(
 
 def collect_garbage(book: Book, dry_run: bool = False) -> tuple[int, int]:
     """Delete unreferenced files. Returns how many, and their bytes."""
-    folder = book.files.folder
+    if dry_run:
+        with book.read() as db:
+            return _total(_garbage(book.files, db))
     # Checkpoints move into place inside a write, so within ours none is there without its row.
     with book.write() as session:
-        used = set(session.exec(select(tables.Checkpoint.sha256)))
-        ids = set(session.exec(select(tables.Run.id)))
-        garbage = [
-            path for path in folder.glob("checkpoints/*.safetensors") if path.stem not in used
-        ]
-        garbage += [path for path in folder.glob("staging/*") if not book.files.is_held(path.name)]
-        garbage += [
-            path
-            for path in folder.glob("locks/*")
-            if path.name not in ids and not book.files.is_held(path.name)
-        ]
-        if not any(folder.glob("jobs/*")):
-            garbage += folder.glob("slurm")
-        sizes = [size for path in garbage for size in _sizes(path) if size]
-        for path in [] if dry_run else garbage:
+        garbage = _garbage(book.files, driver(session))
+        total = _total(garbage)
+        for path in garbage:
+            _delete(book.files, path)
+    return total
+
+
+def _garbage(files: Files, db: Connection) -> list[Path]:
+    used = {sha256 for (sha256,) in db.execute("SELECT sha256 FROM checkpoint")}
+    ids = {run_id for (run_id,) in db.execute("SELECT id FROM run")}
+    find = files.folder.glob
+    checkpoints = [path for path in find("checkpoints/*.safetensors") if path.stem not in used]
+    leftovers = [*find("staging/*"), *([] if any(find("jobs/*")) else find("slurm"))]
+    leftovers += [path for path in find("locks/*") if path.name not in ids]
+    return checkpoints + [path for path in leftovers if not files.is_held(path.name)]
+
+
+def _delete(files: Files, path: Path) -> None:
+    if path.parent.name == "checkpoints":
+        path.unlink(missing_ok=True)
+        return
+    # The rest is named after a lock, which a process may have taken since we looked.
+    with files.hold(path.name) as ours:
+        if ours:
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def _total(paths: list[Path]) -> tuple[int, int]:
+    """How many files that are not empty lie at or under these paths, and their bytes."""
+    found = (each for path in paths for each in [path, *path.rglob("*")] if each.is_file())
+    sizes = [size for each in found if (size := each.stat().st_size)]
     return len(sizes), sum(sizes)
-
-
-def _sizes(path: Path) -> list[int]:
-    return [each.stat().st_size for each in [path, *path.rglob("*")] if each.is_file()]

@@ -7,7 +7,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labbook.errors import LabbookError
+from labbook.errors import BookError
+from labbook.registry.files import write_durably
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -15,24 +16,43 @@ if TYPE_CHECKING:
 CURRENT = "0001"
 """The newest migration, named here so that Alembic is imported only when there is work for it."""
 APPLICATION_ID = int.from_bytes(b"LABK")
+DAMAGED = "{} is damaged or cut short. Restore it from a backup or from git."
 
 
 def revision(db: sqlite3.Connection, path: Path) -> str | None:
-    """The file's format, or None if it is empty. Refuses foreign and newer files."""
-    application, tables = db.execute(
-        "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
+    """The file's format, or None if it is empty. Refuses foreign, newer and cut files."""
+    application, page_size, tables = db.execute(
+        "SELECT application_id, page_size, (SELECT count(*) FROM sqlite_master) "
+        "FROM pragma_application_id, pragma_page_size"
     ).fetchone()
     if tables == 0:
         return None
     if application != APPLICATION_ID:
-        raise LabbookError(f"{path} is another program's database. Name a lab book with --db.")
-    found: str = db.execute("SELECT version_num FROM alembic_version").fetchone()[0]
+        raise BookError(f"{path} is another program's database. Name another file.")
+    if path.stat().st_size % page_size:  # SQLite would read the rest of the last page as zeros
+        raise BookError(DAMAGED.format(path))
+    row = db.execute("SELECT version_num FROM alembic_version").fetchone()
+    if not (found := str(row and row[0])).isdecimal():
+        raise BookError(DAMAGED.format(path))
     if found > CURRENT:
-        raise LabbookError(
+        raise BookError(
             f"{path} was written by a newer labbook (format {found}; this one reads up to "
             f"{CURRENT}). Upgrade labbook to open it."
         )
     return found
+
+
+def verify_pages(db: sqlite3.Connection, path: Path) -> None:
+    """Refuse a file with a broken page."""
+    if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+        raise BookError(DAMAGED.format(path))
+
+
+def verify_rows(db: sqlite3.Connection, path: Path) -> None:
+    """Refuse also a file with a row that belongs to no run. This takes longer."""
+    verify_pages(db, path)
+    if db.execute("PRAGMA foreign_key_check").fetchone():
+        raise BookError(DAMAGED.format(path))
 
 
 def bring_up_to_date(connection: Connection, db: sqlite3.Connection, path: Path) -> None:
@@ -44,13 +64,9 @@ def bring_up_to_date(connection: Connection, db: sqlite3.Connection, path: Path)
     from alembic.config import Config
 
     if found is not None:
-        _back_up(db, path.with_name(f"{path.name}.format-{found}.backup"))
+        # Not a file copy: closing any handle on the database would drop this process's lock.
+        write_durably(path.with_name(f"{path.name}.format-{found}.backup"), db.serialize())
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(files("labbook.migrations")).replace("%", "%%"))
     command.upgrade(config, "head")
-
-
-def _back_up(db: sqlite3.Connection, backup: Path) -> None:
-    # Not a file copy: closing any handle on the database would drop this process's lock on it.
-    backup.write_bytes(db.serialize())

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from sqlite3 import Connection
 
 from labbook.registry.queries import among
+from labbook.registry.records import RunRecord
 
 TRAIN = "train"
 """The stage that comes before the measures."""
@@ -35,18 +36,15 @@ def arrays(db: Connection, run_id: str, prefix: str = "") -> dict[str, bytes]:
     return dict(db.execute(query, [run_id, prefix]))
 
 
-def peer_ids(db: Connection, run_id: str) -> list[str]:
-    """The other finished runs of the same backend and data that share a sweep with this one."""
-    query = """
-        SELECT DISTINCT other.id FROM run AS own
-        JOIN member AS mine ON mine.run_id = own.id
-        JOIN member AS theirs ON theirs.sweep = mine.sweep
-        JOIN run AS other ON other.id = theirs.run_id
-        WHERE own.id = ? AND other.identity != own.identity AND other.status = 'done'
-          AND other.backend = own.backend AND other.version = own.version
-          AND other.data_fingerprint IS own.data_fingerprint
+def finished_alongside(db: Connection, run: RunRecord) -> list[str]:
+    """The finished runs of the same backend and data in any of this run's sweeps."""
+    where, sweeps = among(sweep=run.sweeps)
+    query = f"""
+        SELECT DISTINCT id FROM member JOIN run ON id = run_id {where}
+        AND status = 'done' AND backend = ? AND version = ? AND data_fingerprint IS ?
     """
-    return [other for (other,) in db.execute(query, [run_id])]
+    arguments = [*sweeps, run.backend, run.version, run.data_fingerprint]
+    return [run_id for (run_id,) in db.execute(query, arguments)]
 
 
 def child_ids(db: Connection, run_id: str) -> list[str]:

@@ -17,9 +17,30 @@ if TYPE_CHECKING:
 MAX_ARRAY_BYTES = 4 * 2**20
 
 
+def check(tensors: Mapping[str, Any]) -> None:
+    """Refuse what safetensors can't hold, by its name."""
+    import numpy as np
+
+    for name, each in tensors.items():
+        if not _is_torch(each) and np.asarray(each).dtype.kind not in "biufc":
+            raise LabbookError(
+                f'The backend can\'t save "{name}" ({type(each).__name__}): a state or checkpoint '
+                "is a flat dict of tensors or numeric arrays."
+            )
+
+
+def framework_of(tensors: Mapping[str, Any]) -> str:
+    return "pt" if any(map(_is_torch, tensors.values())) else "np"
+
+
+def _is_torch(value: object) -> bool:
+    return type(value).__module__.startswith("torch")
+
+
 def dump_tensors(tensors: Mapping[str, Any], metadata: dict[str, str] | None = None) -> bytes:
     """Torch tensors, on any device, or numpy arrays, as safetensors."""
-    if any(type(each).__module__.startswith("torch") for each in tensors.values()):
+    check(tensors)
+    if framework_of(tensors) == "pt":
         import safetensors.torch
         import torch
 

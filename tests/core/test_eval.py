@@ -1,5 +1,9 @@
 """Measures: left out, unavailable, added later, and never computed twice."""
 
+from labbook import plugins
+from labbook.registry import queries, stages
+from labbook.registry.records import digest
+
 
 def results(cli, run_id):
     return {each["name"]: each["value"] for each in cli("show", run_id, "--json").json["results"]}
@@ -42,8 +46,44 @@ def test_a_bug_in_a_measure_never_costs_the_training(cli, monkeypatch, traced):
     assert len(traced("train")) == 2
 
 
+def test_a_run_whose_backend_is_not_installed_says_so(cli):
+    run = cli("run", "walk", "--json").json["id"]
+    del plugins.installed()["walk"]
+    assert 'needs the backend "walk". Install' in cli("eval", run, code=1).stderr
+
+
 def test_a_comparison_is_redone_when_the_sweep_grows(cli, runs):
     cli("sweep", "walk", "--name", "s", "--seeds", "2")
     assert results(cli, runs()[0].id)["peers"] == 1
     cli("sweep", "walk", "--name", "s", "--seeds", "4")
     assert [results(cli, run.id)["peers"] for run in runs()] == [3] * 4
+
+
+def test_peers_share_a_sweep_and_repeats_count_once(cli, book, runs):
+    cli("sweep", "walk", "--name", "a", "--drift", "0,1", "--seeds", "2")
+    cli("run", "walk", "--drift", "1", "--again")
+    cli("sweep", "walk", "--name", "a", "--drift", "1")
+    cli("sweep", "walk", "--name", "b", "--seed", "0,5")
+    cli("eval", "a", "b", "--measures", "company")
+    for run in runs():
+        peers = [p for p in runs() if {*p.sweeps} & {*run.sweeps} and p.identity != run.identity]
+        alike = [p for p in peers if p.params["drift"] == run.params["drift"]]
+        found = results(cli, run.id)
+        assert found["peers"] == len({p.identity for p in peers})
+        assert found["replicates"] == len({p.identity for p in alike})
+        with book.read() as db:  # lab books hold this key: another would redo every comparison
+            assert stages.completed(db, run.id)["company"] == digest(sorted(p.id for p in peers))
+
+
+def test_comparing_reads_each_run_a_fixed_number_of_times(cli, monkeypatch):
+    read, counts = queries.runs, []
+
+    def counting(*arguments):
+        counts[-1] += len(found := read(*arguments))
+        return found
+
+    monkeypatch.setattr(queries, "runs", counting)
+    for seeds in (3, 12):
+        counts.append(0)
+        cli("sweep", "walk", "--seeds", seeds, "--db", f"{seeds}.db")
+    assert counts[1] == 4 * counts[0]

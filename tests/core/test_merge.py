@@ -77,6 +77,16 @@ def test_one_run_finished_differently_on_each_side_stays_two(cli, book, theirs, 
     assert cli("show", own["id"], "--json").json == own
 
 
+def test_checkpoints_that_did_not_come_along_are_counted_and_can_follow(cli, theirs):
+    cli("sweep", "walk", "--name", "walks", "--seeds", "2", "--db", theirs.path)
+    later = theirs.files.folder.rename("later")
+    assert "Absent: 2 checkpoints" in cli("merge", theirs.path).stderr
+    assert "2 parents without" in cli("sweep", "leaf", "--parent", "walks", "--dry-run").stderr
+    later.rename(theirs.files.folder)
+    [merged] = cli("merge", theirs.path, "--json").json
+    assert (merged["files"], merged["absent"]) == (2, 0)
+
+
 def test_a_bad_source_merges_nothing(cli, book, theirs):
     cli("run", "walk", "--db", theirs.path)
     assert "no lab book" in cli("merge", theirs.path, "absent.db", code=2).stderr

@@ -1,5 +1,6 @@
 """What gets installed, and what starting labbook imports."""
 
+import re
 import subprocess
 import sys
 import tomllib
@@ -7,6 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import safetensors.numpy
+
+from labbook.registry.tensors import dump_tensors
 
 ROOT = Path(__file__).parents[2]
 
@@ -40,6 +44,15 @@ def test_a_command_imports_only_what_it_needs(cli, command, unwanted):
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
     assert "typer" in imported
     assert not imported & set(unwanted.split())
+
+
+def test_the_state_in_the_docs_resumes_its_generator():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "backends.md").read_text(), re.S)
+    exec(next(block for block in blocks if "class State" in block), names := {})
+    first, resumed = names["State"](0), names["State"](1)
+    first.random.normal()
+    resumed.load_state_dict(safetensors.numpy.load(dump_tensors(first.state_dict())))
+    assert resumed.random.normal() == first.random.normal()
 
 
 def test_the_example_backend_gets_sweeps_tests_and_a_report(cli, folder):

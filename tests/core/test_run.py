@@ -1,12 +1,17 @@
 """One run: flags, identity, how it ends, and what its row may hold."""
 
+import errno
 import getpass
 import platform
 import subprocess
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from labbook import plugins
+from labbook.backend import Data
+from labbook.errors import UsageError
 from labbook.execution.provenance import provenance, without_paths
 
 
@@ -102,6 +107,31 @@ def test_a_run_that_goes_wrong_is_never_done(cli, fault, status, error):
     run = cli("run", "walk", "--fault", fault, "--json", code=1).json
     assert run["status"] == status
     assert error in cli("show", run["id"]).stdout
+
+
+@pytest.mark.parametrize(
+    "error",
+    [MemoryError(), OSError(errno.ENOMEM, "Cannot allocate"), RuntimeError("CUDA out of memory.")],
+)
+@pytest.mark.parametrize("method", ["prepare", "train"])
+def test_memory_that_runs_out_gets_a_next_step(cli, monkeypatch, method, error):
+    monkeypatch.setattr(plugins.backend("walk"), method, Mock(side_effect=error))
+    assert "Memory ran out. Free some" in cli("run", "walk", code=1).stderr
+
+
+def test_a_state_that_cannot_be_saved_is_refused_after_one_step(cli, monkeypatch):
+    monkeypatch.setattr("toys.Position.state_dict", lambda _: {"rng": {"state": 1}})
+    output = cli("run", "walk", "--json", code=1)
+    assert 'can\'t save "rng" (dict)' in output.stderr
+    assert len(output.json["curves"]["loss"]) == 1
+
+
+def test_a_base_run_whose_data_has_another_name_here_points_to_the_flag(cli, monkeypatch):
+    walk = plugins.backend("walk")
+    monkeypatch.setattr(walk, "prepare", lambda self, _: (self, Data("birds", "1234")))
+    base = cli("run", "walk", "--json").json["id"]
+    monkeypatch.setattr(walk, "prepare", Mock(side_effect=UsageError('There is no "birds".')))
+    assert "give that as --data" in cli("run", "walk", "--from", base, code=2).stderr
 
 
 def test_a_traceback_is_kept_without_paths_or_names(cli, book, folder):

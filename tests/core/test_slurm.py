@@ -4,6 +4,7 @@ import getpass
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -12,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from labbook.execution import slurm
+from labbook.execution.life import Task
 from labbook.registry.book import Book
 
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
@@ -121,6 +124,29 @@ def test_without_slurm_nothing_trains_here_instead(cli, monkeypatch, book):
     assert not book.path.exists()
 
 
+@pytest.mark.parametrize(
+    ("names", "requeued"), [("SIGUSR2", True), ("SIGTERM SIGUSR2", True), ("SIGTERM", False)]
+)
+def test_a_job_saves_and_is_requeued_only_if_slurm_warned_it(
+    cli, book, runs, monkeypatch, names, requeued
+):
+    cli("run", "walk", "--fault", "exit", code=1)
+    (run,), seen = runs(), []
+
+    def send_signals(*_, **__):
+        for name in names.split():
+            signal.raise_signal(signal.Signals[name])
+
+    monkeypatch.setattr("labbook.execution.active.ActiveRun.log", send_signals)
+    before = signal.signal(signal.SIGUSR2, lambda *_: seen.append(runs()[0].status))  # submitit's
+    try:
+        slurm._Job(book.path, run.id, Task())()
+    finally:
+        signal.signal(signal.SIGUSR2, before)
+    assert seen == ["interrupted"] * requeued
+    assert cli("show", run.id, "--json").json["checkpoints"][0]["name"] == ".resume"
+
+
 @pytest.mark.slow
 def test_jobs_need_no_main_book_and_are_collected_later(cluster, cli, book, runs, until, traced):
     sweep = ("sweep", "walk", "--seeds", "3", *SLURM, "--sbatch", "begin=now+3600", "--no-wait")
@@ -142,6 +168,7 @@ def test_jobs_need_no_main_book_and_are_collected_later(cluster, cli, book, runs
 @pytest.mark.slow
 def test_a_refused_submission_says_why_and_can_be_repeated(cluster, cli, runs):
     assert "partition" in cli("sweep", "walk", *SLURM, "--partition", "nowhere", code=1).stderr
+    assert "no %" in cli("sweep", "walk", *SLURM, "--db", "100%j/labbook.db", code=1).stderr
     cli("sweep", "walk", *SLURM, "--partition", "main")
     assert len(runs("done")) == 1
 

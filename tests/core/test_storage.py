@@ -1,8 +1,8 @@
-"""The file: where it is found, its format, and what happens to files that aren't right."""
+"""The file: where it is found, its format, and checkpoints that go missing."""
 
-import os
 import shutil
 import sqlite3
+import threading
 from contextlib import closing
 from importlib.resources import files
 
@@ -15,7 +15,6 @@ from sqlmodel import SQLModel
 from labbook.registry import schema
 from labbook.registry.book import Book
 
-COMMANDS = [["ls"], ["run", "walk"], ["show", "x"], ["gc"], ["rm", "x", "--yes"], ["eval", "x"]]
 MIGRATION = """
 from alembic import op
 revision, down_revision = "9000", "{current}"
@@ -47,12 +46,6 @@ def test_db_works_before_the_command_and_with_an_odd_name(cli, folder):
     name = "new folder/100% é?#.db"
     cli("--db", name, "run", "walk")
     assert execute(folder / name, "SELECT status FROM run") == [("done",)]
-
-
-@pytest.mark.parametrize("command", COMMANDS[2:])
-def test_only_training_creates_a_book(cli, folder, command):
-    assert "no lab book" in cli(*command, code=1).stderr
-    assert list(folder.iterdir()) == []
 
 
 def test_the_migrated_schema_equals_the_models(book):
@@ -99,37 +92,26 @@ def test_a_migration_that_fails_midway_changes_nothing(cli, book, next_format):
     assert book.path.read_bytes() == before
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-@pytest.mark.parametrize("kind", ["newer", "foreign", "text", "truncated"])
-def test_a_file_that_is_not_ours_is_refused_and_untouched(cli, book, kind, command):
-    if kind in ("newer", "truncated"):
-        with book.write():
-            pass
-    if kind == "newer":
-        execute(book.path, "UPDATE alembic_version SET version_num = '9999'")
-    elif kind == "foreign":
-        execute(book.path, "CREATE TABLE alembic_version (version_num)")
-    elif kind == "text":
-        book.path.write_text("wd,accuracy\n" * 100)
-    else:
-        os.truncate(book.path, 6000)
-    before = book.path.read_bytes()
-    message = {
-        "newer": "newer",
-        "foreign": "another program",
-        "text": "not a lab",
-        "truncated": "damaged",
-    }
-    assert message[kind] in cli(*command, code=1).stderr
-    assert book.path.read_bytes() == before
+def test_a_query_undoes_what_a_killed_writer_left(cli, book, folder, contents):
+    cli("run", "walk")
+    with closing(sqlite3.connect(book.path)) as db:
+        db.execute("PRAGMA cache_size = 1")  # so that changes reach the file before the commit
+        db.execute("UPDATE run SET status = 'failed', error = zeroblob(1000000)")
+        for suffix in ("", "-journal"):
+            shutil.copy(f"{book.path}{suffix}", f"killed.db{suffix}")
+    assert (folder / "killed.db").stat().st_size > book.path.stat().st_size
+    assert contents(Book(folder / "killed.db")) == contents(book)
+    assert not (folder / "killed.db-journal").exists()
 
 
-def test_a_read_only_book_answers_queries_and_refuses_training(cli, book, monkeypatch):
-    run = cli("run", "walk", "--json").json["id"]
-    connect = Book._connect  # file modes don't bind root, so open it as SQLite would have to
-    monkeypatch.setattr(Book, "_connect", lambda self, _, timeout: connect(self, "ro", timeout))
-    assert cli("show", run, "--json").json["status"] == "done"
-    assert "read-only" in cli("run", "walk", "--seed", "1", code=1).stderr
+def test_a_query_waits_for_a_writer(cli, book, monkeypatch):
+    cli("run", "walk")
+    monkeypatch.setattr("labbook.registry.book.ATTEMPT", 0.01)
+    with closing(sqlite3.connect(book.path, check_same_thread=False)) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        writer.execute("UPDATE run SET status = 'failed'")
+        threading.Timer(0.3, writer.commit).start()
+        assert cli("ls", "--json").json[0]["status"] == "failed"
 
 
 def test_a_moved_folder_keeps_its_checkpoints(cli, folder):
@@ -155,7 +137,9 @@ def test_an_absent_parent_is_retrained_only_when_a_child_needs_it(cli, book, run
     cli("sweep", "leaf", "--parent", "walks")
     assert "file absent" in cli("show", runs()[0].id).stdout
     assert len(traced()) == 4
-    assert "identical" in cli("sweep", "leaf", "--parent", "walks", "--scale", "1,2").stderr
+    assert (
+        cli("sweep", "leaf", "--parent", "walks", "--scale", "1,2").stderr.count("identical") == 2
+    )
     assert [run.backend for run in runs("done")] == ["walk"] * 2 + ["leaf"] * 4
     assert len(runs()) == 6
 

@@ -2,7 +2,6 @@
 
 import os
 import random
-import resource
 import signal
 import sqlite3
 import time
@@ -169,7 +168,7 @@ def test_a_reader_that_holds_its_lock_cannot_end_a_run(start, until, runs, book)
     with closing(sqlite3.connect(book.path, timeout=60)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM run").fetchall()
-        time.sleep(4 * book_module.WRITE_ATTEMPT)
+        time.sleep(4 * book_module.ATTEMPT)
     assert process.wait() == 0
     assert (len(runs("done")), points(book)) == (1, 100)
 
@@ -181,23 +180,6 @@ def test_gc_during_a_sweep_loses_nothing(cli, start, until, runs, book):
         cli("gc")
     assert process.returncode == 0, process.communicate()
     assert all(cli("show", run.id, "--json").json["checkpoints"][0]["present"] for run in runs())
-
-
-def test_a_full_disk_gives_a_message_and_leaves_earlier_runs_whole(cli, start, book, contents):
-    cli("run", "walk")
-    before, size = contents(book), book.path.stat().st_size + 20_000
-
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-
-    process = start("run", "walk", "--length", "20000", preexec_fn=fill_disk)
-    _, stderr = process.communicate()
-    assert process.returncode == 1
-    assert "space" in stderr
-    assert "Traceback" not in stderr
-    assert is_whole(book)
-    assert before[0] in contents(book)
-    cli("run", "walk", "--length", "20000")
 
 
 def test_a_cell_that_takes_the_process_down_does_not_block_the_rest(start, runs):

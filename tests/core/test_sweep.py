@@ -3,6 +3,7 @@
 import math
 import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -10,6 +11,9 @@ from hypothesis import strategies as st
 from pydantic import create_model
 
 from labbook import plugins
+from labbook.backend import Data
+from labbook.cli import live
+from labbook.errors import UsageError
 from labbook.execution import local, provenance
 from labbook.execution.spec import Spec, expand
 
@@ -135,9 +139,10 @@ def test_a_bad_cell_in_the_last_sweep_stops_the_first(cli, folder, book):
         ('backend = "walk"\n[grid]\ndrfit = [1]', 'Did you mean "drift"'),
         ('backend = "walk"\n[grid]\ndrift = []', "no values"),
         ('backend = "walk"\n[grid]\ndrift = true', "not a switch"),
-        ('backend = "walk"\nseeds = [1, 2]', "seeds"),
+        ('backend = "walk"\nseeds = [1, 2]', "seed = [1, 2] under [grid]"),
         ("backend = walk", "line 1"),
         ("", "backend"),
+        pytest.param("a = " + "[" * 5000, "not valid TOML", id="nested"),
     ],
 )
 def test_a_bad_file_names_its_fault(cli, folder, text, message):
@@ -158,6 +163,10 @@ def test_a_bad_file_names_its_fault(cli, folder, text, message):
         (["--name", "a,b"], "no comma"),
         (["--shard", "0/2"], "Count from 1"),
         (["--gpus", "1"], "--executor slurm"),
+        (["--device", "gpu", "--dry-run"], "--device can't be gpu"),
+        (["--seeds", "0,1,2"], "--seed 0,1,2"),
+        (["--seeds", "0"], "a count"),
+        (["--drift", "0,", "5"], "as in 0,5."),
     ],
 )
 def test_every_cell_is_checked_before_any_trains(cli, book, args, message):
@@ -237,6 +246,56 @@ def test_a_dry_run_of_a_finished_file_has_nothing_left(cli, folder):
 def test_a_repeated_flag_adds_values(cli):
     summary = cli("sweep", "walk", "--drift", "0,1", "--drift", "2", "--dry-run", "--json").json
     assert settings_of(summary, "drift") == [(0,), (1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    ("words", "values"),
+    [
+        ("--mirror", [True]),
+        ("--no-mirror --drift 1", [False]),
+        ("--mirror --no-mirror", [True, False]),
+        ("--mirror false,true", [False, True]),
+    ],
+)
+def test_a_switch_works_as_in_run_or_takes_a_list(cli, words, values):
+    summary = cli("sweep", "walk", "--dry-run", "--json", *words.split()).json
+    assert [run["params"]["mirror"] for run in summary["runs"]] == values
+
+
+def test_a_sweep_says_when_its_data_has_changed(cli, monkeypatch):
+    def said(fingerprint, *flags):
+        data = Data("birds", fingerprint)
+        monkeypatch.setattr(plugins.backend("walk"), "prepare", lambda self, _: (self, data))
+        return "other data called birds" in cli("sweep", "walk", *flags).stderr
+
+    told = [said("1"), said("1"), said("2", "--dry-run"), said("2"), said("2")]
+    assert told == [False, False, True, True, False]
+
+
+def test_a_guess_at_how_to_resume_is_told_how(cli):
+    for guess in ("resume", "sweep"):
+        assert "repeat the command" in cli(guess, "walks", code=2).stderr
+
+
+def test_the_limit_on_cells_is_exact():
+    spec = Spec(backend="walk", seeds=5000, grid={"drift": [0, 1]})
+    assert len(list(expand(spec, plugins.backend("walk"), parents=2))) == 10_000  # on each
+    with pytest.raises(UsageError, match="20,001 cells"):
+        expand(Spec(backend="walk", seeds=6667), plugins.backend("walk"), parents=3)
+
+
+def test_a_sweeps_time_left_is_never_below_that_of_a_running_cell(cli, runs, monkeypatch):
+    cli("sweep", "walk", "--seeds", "3")
+    quick, slow, _ = records = runs()
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(live, "time", clock)
+    view = live.View()
+    view.begin(records, finished=0)
+    view.ended(quick.id, "done")
+    view.progress(slow.id, "train", 0, 100)
+    clock.monotonic = lambda: 24
+    view.progress(slow.id, "train", 8, 100)  # 276 s more, and then the third cell
+    assert view.tally() == "1 of 3 done, 1 running, 0 failed; about 5 min left"
 
 
 def test_a_failed_measure_or_parent_never_exits_with_zero(cli, book, monkeypatch):

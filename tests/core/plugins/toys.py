@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from labbook.backend import Backend, measure
+from labbook.backend import Backend, figure, measure
 from labbook.errors import Unavailable, UsageError
 
 ABSENT = Path.home() / "private folder" / "absent.txt"
@@ -51,7 +51,7 @@ class Walk(Backend):
         trace("train", run.id, os.getpid(), os.environ.get("OMP_NUM_THREADS"), run.device)
         print("a backend's own chatter")
         position = Position()
-        for step in run.steps(self.length, position, "np"):
+        for step in run.steps(self.length, position):
             time.sleep(float(os.environ.get("TOY_PAUSE", 0)))
             position.x += np.random.default_rng([self.seed, step]).normal(size=4) + self.drift
             run.log(step, loss=math.nan if self.fault == "nan" else position.x.sum())
@@ -62,6 +62,8 @@ class Walk(Backend):
         run.result(distance=position.x.sum())
         run.result(at={"axis": np.int64(2)}, coordinate=position.x[2])
         run.array("path", position.x)
+        if name := os.environ.get("TOY_RESULT"):
+            run.result(at={name: name}, **{name: position.x[0]})
         run.note(unit="metres")
 
     def _misbehave(self):
@@ -89,7 +91,18 @@ class Walk(Backend):
 
     @measure(peers=True)
     def company(self, run):
-        run.result(peers=len(run.peers()))
+        run.result(peers=len(run.peers()), replicates=len(run.peers(differing=["seed"])))
+
+    @figure
+    def ends(self, run):
+        from matplotlib.figure import Figure
+
+        drawn = Figure()
+        drawn.subplots().plot(run.weights(framework="np")["x"])
+        return drawn
+
+    def export(self, run, folder):
+        (folder / "x.txt").write_text(str(run.weights(framework="np")["x"]))
 
 
 class Leaf(Backend):

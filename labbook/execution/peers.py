@@ -1,0 +1,60 @@
+"""The runs that a run is compared with, read once for a whole pass over a sweep."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable
+
+from labbook import plugins
+from labbook.execution.settings import defaults
+from labbook.registry import queries, stages
+from labbook.registry.book import Book
+from labbook.registry.records import RunRecord, canonical, digest
+
+
+class Peers:
+    """The finished runs of each sweep, as they stood when they were first asked for."""
+
+    def __init__(self) -> None:
+        self._circles: dict[Hashable, Circle] = {}
+
+    def of(self, book: Book, run: RunRecord) -> Circle:
+        key = frozenset(run.sweeps), run.backend, run.version, run.data_fingerprint
+        if key not in self._circles:
+            with book.read() as db:
+                found = queries.runs(db, book.files, stages.finished_alongside(db, run))
+            self._circles[key] = Circle(run.backend, list(found.values()))
+        return self._circles[key]
+
+
+class Circle:
+    """Runs that are each other's peers, unless they are repeats of one another."""
+
+    def __init__(self, backend: str, runs: list[RunRecord]) -> None:
+        self._defaults = defaults(plugins.backend(backend))
+        self._identities = sorted((run.id, run.identity) for run in runs)
+        self._newest = list({run.identity: run for run in runs}.values())
+        self._keys: dict[str, str] = {}
+        self._groups: dict[frozenset[str], dict[str, list[RunRecord]]] = {}
+
+    def key(self, run: RunRecord) -> str:
+        """A hash that changes when the run's peers do."""
+        if (own := run.identity) not in self._keys:
+            self._keys[own] = digest([peer for peer, other in self._identities if other != own])
+        return self._keys[own]
+
+    def around(self, run: RunRecord, differing: Collection[str] | None) -> list[RunRecord]:
+        """The run's peers, or those whose settings differ from its own only in `differing`."""
+        members = self._newest if differing is None else self._alike(run, frozenset(differing))
+        return [each for each in members if each.identity != run.identity]
+
+    def _alike(self, run: RunRecord, free: frozenset[str]) -> list[RunRecord]:
+        def recipe(each: RunRecord) -> str:
+            params = self._defaults | each.params
+            return canonical({name: value for name, value in params.items() if name not in free})
+
+        if free not in self._groups:
+            self._groups[free] = defaultdict(list)
+            for each in self._newest:
+                self._groups[free][recipe(each)].append(each)
+        return self._groups[free][recipe(run)]
