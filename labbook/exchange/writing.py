@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from labbook.errors import LabbookError, UsageError
+from labbook.errors import LabbookError, UsageError, explain
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -49,4 +49,4 @@ def _staged(path: Path) -> Iterator[Path]:
                 shutil.rmtree(draft)
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise LabbookError(f"Can't write {path}: {error.strerror or error}.") from None
+        raise LabbookError(f"Can't write {explain(error, path)}") from None
