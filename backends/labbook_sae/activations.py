@@ -28,8 +28,8 @@ class Activations:
         self.vit, self.device, self.progress = vit, device, progress
         self.images = load_images(vit)
         self.config = cast(Vit, vit.config)
-        self.width, self.depth = self.config.width, self.config.depth
-        self.length = 1 + (self.config.image_size // self.config.patch) ** 2
+        shape = self.config.shape(self.images.images.shape[1], len(self.images.class_names))
+        self.width, self.depth, self.length = shape.width, shape.depth, shape.tokens
         self.batch = max(1, (CPU_TOKENS if device.type == "cpu" else GPU_TOKENS) // self.length)
         self.sha256 = vit.checkpoints()["final"]
 

@@ -32,7 +32,7 @@ class Relu(Autoencoder):
         entries = self.project(batch).above()
         z = entries.pre.relu()
         u_hat = entries.decode(z, self.W_dec) + self.b_dec
-        return Fit(batch.error(u_hat - batch.u) + _penalty(z, batch), u_hat, z)
+        return Fit(batch.error(u_hat - batch.u) + _penalty(z, batch), z)
 
 
 class Gated(Autoencoder):
@@ -54,7 +54,7 @@ class Gated(Autoencoder):
         gate = entries.pre.relu()
         via_gate = entries.decode(gate, self.W_dec.detach()) + self.b_dec.detach()
         errors = batch.error(u_hat - batch.u) + batch.error(via_gate - batch.u)
-        return Fit(errors + _penalty(gate, batch), u_hat, z)
+        return Fit(errors + _penalty(gate, batch), z)
 
     def rescale(self, factor: float) -> None:
         super().rescale(factor)
@@ -81,7 +81,7 @@ class JumpRelu(Autoencoder):
         fires = _Step.apply(entries.pre - entries.of(self.threshold))
         z = entries.pre * fires
         u_hat = entries.decode(z, self.W_dec) + self.b_dec
-        return Fit(batch.error(u_hat - batch.u) + _penalty(fires, batch), u_hat, z)
+        return Fit(batch.error(u_hat - batch.u) + _penalty(fires, batch), z)
 
     def rescale(self, factor: float) -> None:
         super().rescale(factor)
@@ -111,7 +111,7 @@ class TopK(Autoencoder):
         loss = torch.stack([batch.error(each - batch.u) for each in nested]).mean()
         self.idle.add_(len(batch.u)).mul_(entries.per_feature(z.detach()) == 0)
         revival = self.auxk(projection, batch.u - nested[-1], batch)
-        return Fit(loss + AUXK_WEIGHT * revival, nested[-1], z)
+        return Fit(loss + AUXK_WEIGHT * revival, z)
 
     def select(self, pre: Tensor) -> Tensor:
         """The row-major positions of the entries that a training batch keeps."""

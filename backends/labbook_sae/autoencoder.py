@@ -37,7 +37,6 @@ class Fit(NamedTuple):
     """One training step's output. `codes` may leave out zeros, and has no fixed shape."""
 
     loss: Tensor
-    reconstruction: Tensor
     codes: Tensor
 
 

@@ -123,8 +123,8 @@ class Settings(VisionBackend):
             raise UsageError(
                 f"--k {self.k} is more than the {features} features. Lower it or raise --expansion."
             )
-        if features * vit.width > MAX_WEIGHTS or features * self.batch > MAX_CODES:
+        if features > (most := min(MAX_WEIGHTS // vit.width, MAX_CODES // self.batch)):
             raise UsageError(
-                f"{features:,} features of width {vit.width} in batches of {self.batch} are past "
-                "the size limit. Lower --expansion or --batch."
+                f"At width {vit.width} and --batch {self.batch} the limit is {most:,} features, "
+                f"and this would be {features:,}. Lower --expansion to {most // vit.width}."
             )

@@ -73,7 +73,7 @@ def test_a_batch_on_which_nothing_fires(arch):
     sae.b_enc.data -= 100
     fit = sae.fit(batch)
     fit.loss.backward()
-    torch.testing.assert_close(fit.reconstruction, sae.b_dec.expand_as(batch.u))
+    torch.testing.assert_close(fit.loss, plain_loss(sae, batch.u, batch.penalty))
     assert not sae.encoder.grad.any()
 
 

@@ -52,7 +52,7 @@ def test_mistakes_are_refused_before_training(cli, vit, other_data, flags, messa
 def test_a_dictionary_just_past_a_limit_is_refused(vit, monkeypatch, limit):
     monkeypatch.setattr(settings, limit, 320 * 16)  # features × width, and features × batch
     Sae(expansion=20, batch=16).prepare(vit)
-    with pytest.raises(UsageError, match="Lower --expansion"):
+    with pytest.raises(UsageError, match="Lower --expansion to 20"):
         Sae(expansion=21, batch=16).prepare(vit)
 
 

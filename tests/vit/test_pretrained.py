@@ -27,6 +27,7 @@ def downloaded():
         "vit_small_patch14_dinov2.lvd142m",  # LayerScale
         "vit_base_patch32_clip_224.openai",  # a norm before the first block
         "vit_base_patch16_siglip_224.webli",  # attention pooling
+        "deit3_small_patch16_224.fb_in1k",  # LayerScale too
         "deit_tiny_distilled_patch16_224.fb_in1k",  # a second token
         "vit_tiny_r_s16_p8_224.augreg_in21k",  # a convolutional stem
     ],
