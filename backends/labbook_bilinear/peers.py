@@ -11,11 +11,9 @@ FREE = {"seed", "hidden", "data", "test_fgsm_eps", "test_pgd_eps"}
 
 def comparable(run: StoredRun) -> dict[int, dict[int, StoredRun]]:
     """The run and the peers that were trained as it was, by width and seed: one of each."""
-    recipe = run.config.model_dump(exclude=FREE)
     groups: dict[int, dict[int, StoredRun]] = defaultdict(dict)
-    for each in [*run.peers(), run]:
-        if each.config.model_dump(exclude=FREE) == recipe:
-            groups[config_of(each).hidden][each.config.seed] = each
+    for each in [*run.peers(differing=FREE), run]:
+        groups[config_of(each).hidden][each.config.seed] = each
     return groups
 
 
