@@ -144,7 +144,7 @@ def _add(
     summary.incidental += population.incidental(strata)
     columns, labels = [*strata, *by], [*(column.label for column in strata), *summary.by]
     others = population.varying(rows.kept, range(population.lineage.depth + 1)) + population.over
-    for source, part in _sources(population, rows.kept, unit, columns):
+    for source, part in by_source(population, rows.kept, unit, columns):
         for key, members in split(part, columns).items():
             values = list(unit_means(members, unit, measure.value).values())
             at = {
@@ -169,7 +169,7 @@ def _add(
     return rows.left_out + population.childless(rows.kept, unit)
 
 
-def _sources(
+def by_source(
     population: Population, rows: list[Row], unit: int, columns: Sequence[Column]
 ) -> list[tuple[dict[str, Any], list[Row]]]:
     """The rows of each sweep and the loose ones, if pooling them would put unlike runs in one

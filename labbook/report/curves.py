@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from labbook.analysis import wording
 from labbook.analysis.columns import Column, Names, Row, listed
 from labbook.analysis.snapshot import Node, Snapshot
-from labbook.analysis.summary import Centre, estimate
+from labbook.analysis.summary import Centre, by_source, estimate
 from labbook.analysis.units import (
     LeftOut,
     Options,
@@ -22,7 +22,7 @@ from labbook.analysis.units import (
     split,
     unit_of,
 )
-from labbook.errors import unknown
+from labbook.errors import UsageError, unknown
 from labbook.formats import series
 from labbook.registry import queries
 from labbook.registry.book import Book
@@ -103,7 +103,7 @@ def mean_chart(
             depth = population.lineage.depth
             unit = population.unit(kept, min((c.depth for c in columns), default=depth), climb=True)
             points = curves.read(name, run_ids(kept))
-            for at, members in plots.cells(population, kept, unit, columns):
+            for at, members in _lines(population, kept, unit, columns):
                 drawn, n = _average(members, unit, points, centre, most_steps, notes)
                 traces.append(plots.trace_of(name, at, drawn, members))
                 sizes.append((n, population.backend(unit)))
@@ -115,6 +115,18 @@ def mean_chart(
     chart = plots.arrange("curve", "step", traces, [*dict.fromkeys(colours)], listed(options.per))
     chart.notes = [plots.spread_note(centre, sizes), *dict.fromkeys(notes)]
     return chart
+
+
+def _lines(
+    population: Population, rows: list[Row], unit: int, by: Sequence[Column]
+) -> list[tuple[dict[str, Any], list[Row]]]:
+    """As in `table`, a trial run is kept apart from a sweep's seeds."""
+    apart = [*population.strata(rows, unit, by), *by]
+    return [
+        (at | source, members)
+        for source, part in by_source(population, rows, unit, apart)
+        for at, members in plots.cells(population, part, unit, by)
+    ]
 
 
 def _populations(
@@ -148,6 +160,12 @@ def _average(
     steps = np.unique(np.concatenate(grids))
     if any(len(grid) < len(steps) for grid in grids):
         steps = steps[(steps >= max(g[0] for g in grids)) & (steps <= min(g[-1] for g in grids))]
+        if not len(steps):
+            first = min(run_ids(rows), key=lambda run_id: points[run_id][-1, 0])
+            raise UsageError(
+                f"Run {first}'s curve ends before another of its line begins, so they have no "
+                "mean. Tell them apart with --by, or leave one out with --where."
+            )
         notes.append(
             "Where runs logged different steps, a line covers only the range that they share, "
             "and values between logged steps are interpolated."

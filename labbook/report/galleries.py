@@ -86,7 +86,8 @@ def _result_figure(
     summary = summarize(source.snapshot, [y], [*by, x], options)
     chart = plots.from_summary(summary, x, options)
     if not _fits(chart):
-        options = replace(options, over=[s for s in summary.splits if s not in plots.NEVER_COLOURS])
+        splits = [*summary.splits, *summary.following.followers]
+        options = replace(options, over=[s for s in splits if s not in plots.NEVER_COLOURS])
         chart = plots.means_chart(source.snapshot, x, [y], by, options)
     command = source.command("plot", y=y, x=x, by=joined(by), options=options)
     return chart_picture(chart, f"{metric} against {x}.", command)

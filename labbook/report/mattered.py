@@ -65,17 +65,17 @@ def highlights(experiment: Experiment, questions: Sequence[Question], anchor: st
     lines = []
     for factor, each in grouped(found, lambda question: question.factor).items():
         clauses = [
-            f"{series([_subject(q) for q in alike], 4)} {_verb(way, len(alike))} {factor.label}"
+            f"{series([q.metric for q in alike], 4)} {_verb(way, len(alike))} {factor.label}"
             for way, alike in grouped(each, lambda question: question.direction).items()
         ]
         small = place + ". Confounded with another setting" * any(q.confounded for q in each)
+        small += ". Not at every layer or setting" * any(map(_is_partial, each))
         lines.append(Link("; ".join(clauses), anchor, small=f"{small}."))
     return lines
 
 
-def _subject(question: Question) -> str:
-    found, tests = len(question.holding or question.leads), len(question.findings.tests)
-    return question.metric + f" (in {found} of {tests} tests)" * (found < tests)
+def _is_partial(question: Question) -> bool:
+    return len(question.holding or question.leads) < len(question.findings.tests)
 
 
 def _verb(direction: int, subjects: int) -> str:

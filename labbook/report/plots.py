@@ -11,6 +11,7 @@ from labbook.analysis import subjects, wording
 from labbook.analysis.columns import Catalog, Column, Names, Row, listed, order_all
 from labbook.analysis.correlation import axes_of
 from labbook.analysis.snapshot import Snapshot
+from labbook.analysis.splits import following
 from labbook.analysis.summary import Centre, Group, Summary, summarize
 from labbook.analysis.units import (
     LeftOut,
@@ -185,7 +186,8 @@ def cells(
         pairs = zip([*strata, *by], key, strict=True)
         at = {column.label: value for column, value in pairs if value is not None or column in by}
         found.append(({"backend": population.lineage.backend} | at, members))
-    return found
+    implied = following([at for at, _ in found], population.incidental(strata)).followers
+    return [({n: v for n, v in at.items() if n not in implied}, members) for at, members in found]
 
 
 def trace_of(y_label: str, at: Mapping[str, Any], drawn: Series, rows: Sequence[Row]) -> Trace:

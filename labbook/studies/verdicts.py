@@ -20,7 +20,8 @@ RULE = [
     "the other, or if its 95% interval rules out an effect as large as the margin.",
     "A claim of no effect: a test agrees if its interval lies within the margin, and otherwise "
     "disagrees if it is significant. The margin is 0.33 for delta and r, and 0.2 for tau, unless "
-    "the claim sets its own. A test with too few runs ever to be significant is inconclusive.",
+    "the claim sets its own. If all pairs are equal, the interval is the 95% bound on the share "
+    "of unequal ones. A test with too few runs ever to be significant is inconclusive.",
     "A claim of a value: a mean agrees if its interval lies inside the claim's range, and "
     "disagrees if it lies wholly outside. A single run is judged by its value.",
     "A claim agrees if all of its tests or means agree. It disagrees if one mean or one "
@@ -55,6 +56,10 @@ def of_test(test: Test, claim: Claim) -> Verdict:
     margin, (low, high) = margin_of(claim), test.outcome.interval
     if test.outcome.smallest_p >= ALPHA:
         return Verdict.INCONCLUSIVE
+    if test.name == "wilcoxon" and test.outcome.constant:
+        # r describes unequal pairs, and there are none: bound how common they could be instead.
+        high = 1 - ALPHA ** (1 / len(test.samples[0]))
+        low = -high
     if claim.expect == "same":
         return _either(-margin < low and high < margin, test.significant)
     sign = 1 if claim.expect == "rises" else -1

@@ -92,6 +92,26 @@ def test_curves_of_unequal_length_are_averaged_where_all_have_points(plot, book)
     assert lines(plot(failed.id, "--curve", "all"))[""]["y"] == [9.0, "NaN"]
 
 
+def test_a_trial_run_neither_joins_nor_shortens_a_sweep_s_curve(plot, book):
+    pages = Pages(book)
+    for seed in range(2):
+        pages.add(
+            "net", {"wd": 0, "epochs": 3, "seed": seed}, sweep="s", curves={"loss": [4, 2, 1]}
+        )
+    pages.add("net", {"wd": 0, "epochs": 1, "seed": 0}, curves={"loss": [9.0]})
+    pages.write()
+    drawn = lines(plot("--curve", "loss", "--by", "wd"))
+    assert sorted(line["y"] for line in drawn.values()) == [[4, 2, 1], [9]]
+
+
+def test_curves_that_share_no_step_are_refused(cli, book):
+    pages = Pages(book)
+    early = pages.add("net", {"seed": 0}, curves={"loss": [4.0, 2.0]})
+    pages.points.append((pages.add("net", {"seed": 1}).id, "loss", 7, 1.0))
+    pages.write()
+    assert f"Run {early.id}'s curve ends" in cli("plot", "--curve", "loss", code=2).stderr
+
+
 def test_values_that_cannot_be_drawn_are_counted(plot, book):
     pages = Pages(book)
     for wd, value in enumerate([1.0, 2.0, math.nan, math.inf]):
