@@ -1,0 +1,34 @@
+"""pyproject.toml declares what the source imports, and nothing else."""
+
+import ast
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+ROOT = Path(__file__).parents[2]
+SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
+
+
+def imported():
+    folders = SETTINGS["tool"]["setuptools"]["package-dir"]
+    names = set()
+    for path in (path for each in folders.values() for path in (ROOT / each).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                names.add(node.module)
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - folders.keys()
+
+
+def test_imports_and_dependencies_match():
+    project = SETTINGS["project"]
+    extras = project["optional-dependencies"]
+    lines = [*project["dependencies"], *extras["slurm"], *extras["energy"]]
+    owners = packages_distributions()
+    used = {canonicalize_name(owners.get(name, [name])[0]) for name in imported()}
+    assert used == {canonicalize_name(Requirement(line).name) for line in lines}
