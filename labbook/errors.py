@@ -60,7 +60,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a misspelt name: it offers the nearest names, or else lists some."""
     names = sorted(set(known))
     by_lower = {each.lower(): each for each in names}
-    close = [by_lower[each] for each in get_close_matches(name.lower(), by_lower, n=3)]
+    longer = [each for each in by_lower if len(name) > 2 and each.startswith(name.lower())]
+    close = [by_lower[each] for each in get_close_matches(name.lower(), by_lower) or longer[:3]]
     if close:
         hint = " Did you mean " + " or ".join(f'"{each}"' for each in close) + "?"
     elif names:

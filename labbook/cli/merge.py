@@ -11,7 +11,7 @@ from labbook.cli.output import print_json, say
 from labbook.errors import UsageError
 from labbook.formats import counted, escape_terminal
 from labbook.registry import merge as merging
-from labbook.registry.book import FILE_NAME, Book
+from labbook.registry.book import Book
 
 
 def merge(
@@ -23,7 +23,7 @@ def merge(
 
     Nothing finished is overwritten, and merging twice equals merging once.
     """
-    books = [Book(path / FILE_NAME if path.is_dir() else path) for path in others]
+    books = [Book(path) for path in others]
     for other in books:
         if not other.exists():
             raise UsageError(f"There is no lab book at {other.path}. Nothing was merged.")

@@ -44,7 +44,9 @@ def rm(
             "what you named. Add --children to remove them too."
         )
     ids += below
-    what = _counted([runs[each] for each in ids]) + f" and {len(sweeps)} sweeps" * bool(sweeps)
+    what = _counted([runs[each] for each in ids]) + f" and {counted(len(sweeps), 'sweep')}" * bool(
+        sweeps
+    )
     what += f" ({', '.join(ids[:5])}{', ...' * (len(ids) > 5)})" * bool(ids)
     if not yes and not sys.stdin.isatty():
         raise UsageError(f"This would remove {what}. Add --yes to confirm.")
@@ -73,7 +75,8 @@ def gc(
     if as_json:
         print_json({"files": files, "bytes": size})
     else:
-        print(f"{'Would delete' if dry_run else 'Deleted'} {files} files, {decimal(size)}.")
+        verb = "Would delete" if dry_run else "Deleted"
+        print(f"{verb} {counted(files, 'file')}, {decimal(size)}.")
     if not dry_run:  # last, because it needs free space, and the rest does not
         book.compact()
 

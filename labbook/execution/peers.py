@@ -9,7 +9,7 @@ from labbook import plugins
 from labbook.execution.settings import defaults
 from labbook.registry import queries, stages
 from labbook.registry.book import Book
-from labbook.registry.records import RunRecord, canonical, digest
+from labbook.registry.records import RunRecord, canonical, digest_json
 
 
 class Peers:
@@ -32,16 +32,23 @@ class Circle:
 
     def __init__(self, backend: str, runs: list[RunRecord]) -> None:
         self._defaults = defaults(plugins.backend(backend))
-        self._identities = sorted((run.id, run.identity) for run in runs)
-        self._newest = list({run.identity: run for run in runs}.values())
+        self._repeats: dict[str, list[RunRecord]] = defaultdict(list)
+        for run in runs:
+            self._repeats[run.identity].append(run)
+        self._newest = [repeats[-1] for repeats in self._repeats.values()]
+        self._quoted_ids = "".join(sorted(f'"{run.id}",' for run in runs))
         self._keys: dict[str, str] = {}
         self._groups: dict[frozenset[str], dict[str, list[RunRecord]]] = {}
 
     def key(self, run: RunRecord) -> str:
-        """A hash that changes when the run's peers do."""
-        if (own := run.identity) not in self._keys:
-            self._keys[own] = digest([peer for peer, other in self._identities if other != own])
-        return self._keys[own]
+        """The digest of the sorted ids of the run's peers, which changes when they do."""
+        if run.identity not in self._keys:
+            # Cut from one text, since a list for each run takes most of a large sweep's rerun.
+            peers = self._quoted_ids
+            for own in self._repeats.get(run.identity, []):
+                peers = peers.replace(f'"{own.id}",', "", 1)
+            self._keys[run.identity] = digest_json(f"[{peers[:-1]}]")
+        return self._keys[run.identity]
 
     def around(self, run: RunRecord, differing: Collection[str] | None) -> list[RunRecord]:
         """The run's peers, or those whose settings differ from its own only in `differing`."""

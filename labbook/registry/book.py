@@ -33,13 +33,18 @@ log = logging.getLogger("labbook")
 
 
 class Book:
-    """A lab book's database file and the folder of checkpoints beside it."""
+    """A lab book's database file and the folder of checkpoints beside it.
+
+    A folder stands for the labbook.db in it.
+    """
 
     def __init__(self, path: Path) -> None:
         try:
             self.path = path.expanduser().resolve()
         except RuntimeError as error:  # an unknown ~user, or a loop of links
             raise UsageError(f"Can't follow the path {path}: {error}") from None
+        if (self.path / FILE_NAME).is_file():
+            self.path = (self.path / FILE_NAME).resolve()
         if self.path.exists() and not self.path.is_file():
             raise UsageError(f"{path} is a folder or a device. Name a file, such as {FILE_NAME}.")
         self.files = Files(self.path.with_name(self.path.name + ".files"))
@@ -77,7 +82,8 @@ class Book:
         with self._view() as db:
             try:
                 yield db
-            except (LookupError, TypeError, ValueError):  # rows that make no sense may be damage
+            except (AttributeError, LookupError, TypeError, ValueError):
+                # Rows that make no sense may be damage.
                 schema.verify_rows(db, self.path)
                 raise
 

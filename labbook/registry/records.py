@@ -111,7 +111,11 @@ def identity(
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]
+    return digest_json(canonical(value))
+
+
+def digest_json(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def canonical(value: object) -> str:

@@ -77,6 +77,7 @@ def test_flags_override_a_preset_which_overrides_a_base_run(cli):
         (["wlak"], 'Did you mean "walk"'),
         (["walk", "--preset", "lng"], 'Did you mean "long"'),
         (["walk", "--skip", "sprad"], 'Did you mean "spread"'),
+        (["walk", "--skip", "odd"], 'Did you mean "oddities"'),
         (["walk", "--device", "gpu"], "--device can't be gpu"),
         (["leaf"], "labbook run walk"),
     ],
@@ -195,6 +196,8 @@ def test_a_broken_plugin_harms_only_itself(cli):
     assert (listed["broken"], listed["walk"]) == (False, True)
     assert "no_such_module" in cli("run", "broken", code=1).stderr
     assert "walk" in cli("run", "--help").stdout
+    assert "no_such_module" in cli("broken", code=1).stderr
+    assert "can't be loaded" in cli("--help").stdout
 
 
 def test_the_lab_book_does_not_make_a_checkout_dirty(cli, book, folder):

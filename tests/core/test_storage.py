@@ -39,7 +39,7 @@ def test_the_book_is_the_flag_then_the_variable_then_the_nearest(folder, monkeyp
     assert Book.find().path == inner / "variable.db"
     monkeypatch.delenv("LABBOOK_DB")
     (folder / "labbook.db").touch()
-    assert Book.find().path == folder / "labbook.db"
+    assert Book.find().path == Book.find(folder).path == folder / "labbook.db"
 
 
 def test_db_works_before_the_command_and_with_an_odd_name(cli, folder):

@@ -130,6 +130,7 @@ def test_no_worker_outlives_its_sweep(start, until, runs, book, how):
     _, stderr = process.communicate()
     assert process.returncode == {"ctrl-c": 130, "terminate": 143, "kill": -9}[how]
     assert "Traceback" not in stderr
+    assert ("same command: labbook sweep walk --length 4000" in stderr) == (how != "kill")
     until(lambda: not any(is_alive(child) for child in children))
     assert len(runs("interrupted")) == len(runs("queued")) == 2
     with book.read() as db:
