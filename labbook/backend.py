@@ -180,6 +180,8 @@ class Backend(BaseModel):
     """Fields that `prepare` fills in from another. `--from` drops them when that one changes."""
     reports: ClassVar[tuple[str, ...]] = ()
     """The names of its results, headline ones first, for listings and for `stats`' advice."""
+    labels: ClassVar[tuple[str, ...]] = ()
+    """Results that name something, as an index does. The report neither tests nor averages them."""
 
     seed: int = Field(0, ge=0, lt=2**32)
     """Seed of every random draw in the run."""

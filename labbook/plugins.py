@@ -46,6 +46,13 @@ def backend(name: str) -> type[Backend]:
     return found
 
 
+def labels(name: str) -> Sequence[str]:
+    """The results that are no quantities, if the backend is installed to say so."""
+    with suppress(LabbookError):
+        return backend(name).labels
+    return ()
+
+
 def by_importance(name: str, results: Iterable[str]) -> list[str]:
     """Results in the order in which their backend lists them, if it is installed."""
     first: Sequence[str] = ()

@@ -30,6 +30,7 @@ class Sae(Settings):
     """A sparse autoencoder on the residual stream of a trained ViT."""
 
     reports: ClassVar[tuple[str, ...]] = RESULTS
+    labels = ("most_common_feature",)
 
     def train(self, run: Run) -> None:
         from labbook_sae.activations import Activations, training_vectors

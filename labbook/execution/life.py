@@ -76,9 +76,7 @@ def missing_measures(run: BookRun, task: Task) -> dict[str, str]:
     with run.book.read() as db:
         done = stages.completed(db, run.id)
     keys = {
-        name: task.peers.of(run.book, run.record).key(run.record)
-        if each.peers and task.peers
-        else ""
+        name: task.peers.of(run.book, run.record).key if each.peers and task.peers else ""
         for name, each in wanted.items()
     }
     return {name: key for name, key in keys.items() if done.get(name) != key}

@@ -9,7 +9,7 @@ from labbook import plugins
 from labbook.execution.settings import defaults
 from labbook.registry import queries, stages
 from labbook.registry.book import Book
-from labbook.registry.records import RunRecord, canonical, digest_json
+from labbook.registry.records import RunRecord, canonical, digest
 
 
 class Peers:
@@ -32,23 +32,10 @@ class Circle:
 
     def __init__(self, backend: str, runs: list[RunRecord]) -> None:
         self._defaults = defaults(plugins.backend(backend))
-        self._repeats: dict[str, list[RunRecord]] = defaultdict(list)
-        for run in runs:
-            self._repeats[run.identity].append(run)
-        self._newest = [repeats[-1] for repeats in self._repeats.values()]
-        self._quoted_ids = "".join(sorted(f'"{run.id}",' for run in runs))
-        self._keys: dict[str, str] = {}
+        self._newest = list({run.identity: run for run in runs}.values())
         self._groups: dict[frozenset[str], dict[str, list[RunRecord]]] = {}
-
-    def key(self, run: RunRecord) -> str:
-        """The digest of the sorted ids of the run's peers, which changes when they do."""
-        if run.identity not in self._keys:
-            # Cut from one text, since a list for each run takes most of a large sweep's rerun.
-            peers = self._quoted_ids
-            for own in self._repeats.get(run.identity, []):
-                peers = peers.replace(f'"{own.id}",', "", 1)
-            self._keys[run.identity] = digest_json(f"[{peers[:-1]}]")
-        return self._keys[run.identity]
+        self.key = digest(sorted(run.id for run in runs))
+        """Stored with a comparison, which is computed again once this changes."""
 
     def around(self, run: RunRecord, differing: Collection[str] | None) -> list[RunRecord]:
         """The run's peers, or those whose settings differ from its own only in `differing`."""

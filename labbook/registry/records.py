@@ -111,11 +111,7 @@ def identity(
 
 
 def digest(value: object) -> str:
-    return digest_json(canonical(value))
-
-
-def digest_json(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]
 
 
 def canonical(value: object) -> str:

@@ -8,7 +8,7 @@ from labbook.analysis import subjects
 from labbook.analysis.columns import LAYER, Column, Row
 from labbook.analysis.snapshot import Node
 from labbook.analysis.units import Options, populations, run_ids, split, varies
-from labbook.plugins import by_importance
+from labbook.plugins import by_importance, labels
 from labbook.report.source import Source
 
 MAX_PLACES = 16
@@ -33,7 +33,7 @@ class Experiment:
         for row in self.rows:
             for result in row.node.results:
                 self.places.setdefault(result.name, {})[id(result.at)] = result.at
-        self.metrics = by_importance(self.backend, self.places)
+        self.metrics = by_importance(self.backend, self.places.keys() - labels(self.backend))
 
     def name(self, result: str) -> str:
         """A result's name in commands: with the backend, if another has such a column too."""

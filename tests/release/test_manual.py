@@ -71,7 +71,8 @@ def test_the_tutorial(cli, home_folder, folder):
     assert "dead by wd" in follow(page, cli, home_folder)
     assert "\\toprule" in (folder / "dead.tex").read_text()
     assert (folder / "dead.pdf").read_bytes().startswith(b"%PDF")
-    assert "wd-saes" in (folder / "report.html").read_text()
+    report = (folder / "report.html").read_text()
+    assert "l0 by wd" in report and "most_common_feature by wd" not in report
     names = {}
     exec("".join(blocks(page, "python")), names)
     assert (len(names["saes"]), names["sae"].spec.layer) == (20, 1)
