@@ -1,6 +1,7 @@
 """Pictures of features. The lab book holds only image indices; pixels come from the data set."""
 
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from labbook.style import COLORS, new_figure
 from labbook_sae.evaluation import EXTREMES, TOP_IMAGES, top_images
 from labbook_sae.probe import Probe, open_probe
 from labbook_sae.spec import POSITIONS
+from labbook_vit.trained import load_images
 
 GAP = 0.06
 """Between pictures, as a share of one."""
@@ -29,7 +31,11 @@ def extreme_features(run: StoredRun) -> Figure:
         f"feature {feature}, score {scores[feature]:.2f}"
         for place, feature in enumerate(features)
     ]
-    return _gallery(open_probe(run, CPU), features, top["top/images"].tolist(), titles)
+    try:
+        probe = open_probe(run, CPU)
+    except Unavailable:  # a shared lab book often comes without its checkpoints
+        probe = None
+    return _gallery(run, probe, features, top["top/images"].tolist(), titles)
 
 
 def active_features(run: StoredRun) -> Figure:
@@ -40,7 +46,7 @@ def active_features(run: StoredRun) -> Figure:
     if not features:
         raise Unavailable(f"No feature of run {run.id} fires on the holdout.")
     note = f"The most active features; `labbook eval {run.id}` ranks them by monosemanticity."
-    figure = _chosen(probe, features)
+    figure = _chosen(run, probe, features)
     figure.suptitle(note, fontsize=9)
     return figure
 
@@ -55,7 +61,7 @@ def one_feature(run: StoredRun, feature: int) -> Figure:
         raise UsageError(
             f"Feature {feature} of run {run.id} fires on no holdout image. Choose another."
         )
-    return _chosen(probe, [feature])
+    return _chosen(run, probe, [feature])
 
 
 def score_histogram(run: StoredRun) -> Figure:
@@ -79,50 +85,58 @@ def heat_maps(probe: Probe, feature: int, images: list[int]) -> Tensor:
     return codes[..., feature].view(-1, grid, grid)
 
 
-def _chosen(probe: Probe, features: list[int]) -> Figure:
+def _chosen(run: StoredRun, probe: Probe, features: list[int]) -> Figure:
     codes = probe.holdout.codes
     titles = [
         f"Feature {each}: fires on {codes[:, each].count_nonzero():,} of {len(codes):,} images"
         for each in features
     ]
-    return _gallery(probe, features, top_images(probe, torch.tensor(features)).tolist(), titles)
+    images = top_images(probe, torch.tensor(features)).tolist()
+    return _gallery(run, probe, features, images, titles)
 
 
 def _gallery(
-    probe: Probe, features: list[int], images: list[list[int]], titles: list[str]
+    run: StoredRun,
+    probe: Probe | None,
+    features: list[int],
+    images: list[list[int]],
+    titles: list[str],
 ) -> Figure:
     """A panel for each feature, down the left column and then the right."""
+    pixels = load_images(run.parent).images
     rows, columns = (len(features) + 1) // 2, min(2, len(features))
-    figure, axes = new_figure(rows, columns, (3 + 4 * columns, 0.6 + 1.65 * rows))
+    size = 3 + 4 * columns, 0.6 + (1.65 if probe else 1) * rows
+    figure, axes = new_figure(rows, columns, size)
     for panel in axes.flat:
         panel.set_axis_off()
     for panel, feature, indices, title in zip(axes.T.flat, features, images, titles, strict=False):
-        _draw_feature(panel, probe, feature, [index for index in indices if index >= 0])
+        shown = [index for index in indices if index >= 0]
+        _draw_row(panel, pixels[shown].transpose(0, 2, 3, 1), 1 + GAP, "gray", 255)
+        if probe:
+            heat = heat_maps(probe, feature, shown).numpy()
+            _draw_row(panel, heat, 0, "magma", heat.max() or 1)
+        panel.set(xlim=(0, TOP_IMAGES * (1 + GAP) - GAP), ylim=(0 if probe else 1 + GAP, 2 + GAP))
         panel.set_title(title, fontsize=10)
-    figure.supxlabel(_caption(probe), fontsize=7)
+    synthetic = run.data is not None and run.data.synthetic
+    figure.supxlabel(_caption(probe) + " Synthetic data." * synthetic, fontsize=7)
     return figure
 
 
-def _draw_feature(panel: Axes, probe: Probe, feature: int, images: list[int]) -> None:
-    """A row of images, and under it a row of heat maps on one scale."""
-    heat = heat_maps(probe, feature, images).numpy()
-    for place, index in enumerate(images):
-        pixels = probe.source.images.images[index].transpose(1, 2, 0)
+def _draw_row(
+    panel: Axes, pictures: np.typing.NDArray[Any], bottom: float, colours: str, most: float
+) -> None:
+    for place, picture in enumerate(pictures):
         left = place * (1 + GAP)
-        panel.imshow(pixels, "gray", vmin=0, vmax=255, extent=(left, left + 1, 1 + GAP, 2 + GAP))
-        panel.imshow(
-            heat[place], "magma", vmin=0, vmax=heat.max() or 1, extent=(left, left + 1, 0, 1)
-        )
-    panel.set(xlim=(0, TOP_IMAGES * (1 + GAP) - GAP), ylim=(0, 2 + GAP))
+        extent = left, left + 1, bottom, bottom + 1
+        panel.imshow(picture, colours, vmin=0, vmax=most, extent=extent)
 
 
-def _caption(probe: Probe) -> str:
-    parts = ["Under each image, the feature on its patches (black: silent)."]
-    if probe.sae.spec.tokens == "cls":
-        parts.append("Patches are out of distribution for a CLS autoencoder.")
-    if probe.source.vit.data is not None and probe.source.vit.data.synthetic:
-        parts.append("Synthetic data.")
-    return " ".join(parts)
+def _caption(probe: Probe | None) -> str:
+    if probe is None:
+        return "Heat maps are left out, since the checkpoints are not at hand."
+    warning = " Patches are out of distribution for a CLS autoencoder."
+    words = "Under each image, the feature on its patches (black: silent)."
+    return words + warning * (probe.sae.spec.tokens == "cls")
 
 
 def _scores(run: StoredRun) -> np.typing.NDArray[np.float32]:

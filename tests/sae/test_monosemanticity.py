@@ -103,6 +103,15 @@ def test_figures_are_drawn(cli, train_sae, pixels_for_clip, folder):
         (folder / "figure.png").unlink()
 
 
+def test_top_images_need_only_the_data(train_sae, pixels_for_clip):
+    run = train_sae()
+    pixels = open_probe(run, CPU).source.images.images[run.arrays()["top/images"][0]]
+    assert len(run.config.top_images(run).axes[0].images) == 16
+    run.book.files.checkpoint(run.checkpoints()["final"]).unlink()
+    drawn = [each.get_array() for each in run.config.top_images(run).axes[0].images]
+    np.testing.assert_array_equal(drawn, pixels.transpose(0, 2, 3, 1))
+
+
 def test_a_heat_map_is_the_features_patch_codes_in_place(train_sae):
     probe = open_probe(train_sae("--tokens", "patches"), CPU)
     feature = probe.holdout.codes[0].argmax().item()

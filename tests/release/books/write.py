@@ -60,4 +60,5 @@ if __name__ == "__main__":
         os.environ |= {"XDG_CACHE_HOME": home, "XDG_CONFIG_HOME": home, "LABBOOK_DB": "labbook.db"}
         os.chdir(folder)
         fill()
+        labbook("gc")
         shutil.make_archive(str(archive), "zip", folder)
