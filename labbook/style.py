@@ -16,6 +16,8 @@ COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#00
 """Okabe and Ito's colour-blind safe palette, with grey for its yellow, which is faint on white."""
 DIVERGING = "RdBu_r"
 """The colormap for signed values: blue below zero, red above."""
+GRADED = "viridis"
+"""The colormap for the levels of a number."""
 PANEL = (4.6, 3.2)
 """Inches. One panel fits a column of a paper."""
 

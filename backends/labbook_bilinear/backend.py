@@ -90,7 +90,7 @@ class Bilinear(BilinearConfig):
 
     @figure
     def eigenvectors(self, run: StoredRun, classes: str = "", top: int = 1) -> Figure:
-        """The `top` positive and negative eigenvectors of `classes` (names, numbers or "all")."""
+        """Each class's most positive and most negative eigenvectors, as patterns of pixels."""
         from labbook_bilinear.pictures import eigenvectors
 
         return eigenvectors(run, classes, top)

@@ -79,6 +79,8 @@ class Chart:
     notes: list[str] = field(default_factory=list)
     """What a caption must say: what the bands mean, n, and what was left out."""
     runs: list[str] = field(default_factory=list)
+    graded: bool = False
+    """Whether the labels are many numbers, whose colours should run in their order."""
 
     def record(self) -> dict[str, Any]:
         """The numbers that are drawn, for `--json`."""
@@ -156,7 +158,7 @@ def _draw_panel(axes: Axes, chart: Chart, panel: Panel, look: Look) -> dict[str,
     handles: dict[str, Artist] = {}
     for position, series in enumerate(map(_drawable, panel.series)):
         x = np.array([places[each] for each in series.x], dtype=float)
-        pen = _pen(chart.labels.index(series.label))
+        pen = _pen(chart, chart.labels.index(series.label))
         if chart.kind == "scatter":
             pen |= {"ls": "", "alpha": 0.75}
             handles[series.label] = axes.plot(x, series.y, **pen)[0]
@@ -174,11 +176,14 @@ def _draw_panel(axes: Axes, chart: Chart, panel: Panel, look: Look) -> dict[str,
     return handles
 
 
-def _pen(index: int) -> dict[str, Any]:
+def _pen(chart: Chart, index: int) -> dict[str, Any]:
     """Shape goes with colour, so that groups can be told apart in grey too."""
     round_, color = divmod(index, len(style.COLORS))
     marker = MARKERS[(color + round_) % len(MARKERS)]
-    return {"color": style.COLORS[color], "marker": marker, "ms": 4.5, "ls": DASHES[round_]}
+    pen = {"color": style.COLORS[color], "marker": marker, "ms": 4.5, "ls": DASHES[round_]}
+    if chart.graded:  # the map's last tenth is faint on white
+        pen["color"] = matplotlib.colormaps[style.GRADED](0.9 * index / (len(chart.labels) - 1))
+    return pen
 
 
 def _draw_bars(axes: Axes, x: Any, series: Series, pen: dict[str, Any], joined: bool) -> Artist:

@@ -29,6 +29,7 @@ from labbook.report.charts import Chart, Kind, Panel, Series
 
 NEVER_COLOURS = ("data", "backend")
 """Splits that get panels, since their results are seldom on one scale."""
+FEW_COLOURS = 4
 
 
 @dataclass
@@ -75,7 +76,10 @@ def arrange(
     title = _title(shared, traces, "data" not in apart) if len(cells) > 1 else ""
     runs = list(dict.fromkeys(run for trace in traces for run in trace.runs))
     legend = ", ".join(colours)
-    return Chart(kind, panels, list(dict.fromkeys(labels)), legend, title, apart, runs=runs)
+    labels = list(dict.fromkeys(labels))
+    numbers = len(colours) == 1 and all(type(t.at.get(legend)) in (int, float) for t in traces)
+    graded = numbers and len(labels) > FEW_COLOURS
+    return Chart(kind, panels, labels, legend, title, apart, runs=runs, graded=graded)
 
 
 def _title(at: Mapping[str, Any], traces: Sequence[Trace], names_data: bool) -> str:

@@ -26,7 +26,7 @@ from labbook.report.source import Source, data_labels
 from labbook.report.sweeps import sweep_anchor
 
 NEWEST = 6
-MAX_HIGHLIGHTS = 6
+MAX_HIGHLIGHTS = 10
 HAS_TIME = "WHERE wall_seconds IS NOT NULL"
 
 
@@ -60,6 +60,7 @@ def overview(source: Source, highlights: Sequence[Link]) -> Section:
 
 
 def _newest(source: Source) -> Numbers:
+    nodes = sorted(source.nodes, key=lambda node: node.run.status == Status.QUEUED)[:NEWEST]
     rows = [
         [
             run_link(node.run.id),
@@ -70,10 +71,10 @@ def _newest(source: Source) -> Numbers:
             node.data_label,
             _created(node),
         ]
-        for node in source.nodes[:NEWEST]
+        for node in nodes
     ]
     columns = ["run", "backend", "status", "results", "settings", "data", "started (UTC)"]
-    return Numbers(Table(columns, rows), source.command("show", source.nodes[0].run.id))
+    return Numbers(Table(columns, rows), source.command("show", nodes[0].run.id))
 
 
 def _created(node: Node) -> str:

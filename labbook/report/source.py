@@ -38,7 +38,12 @@ class Source:
         if self.book.path.name != FILE_NAME:
             flags["db"] = self.book.path.name
         given = [word for name, value in flags.items() if value for word in (f"--{name}", value)]
-        return shlex.join(["labbook", *words, *given])
+        return " ".join(map(_quoted, ["labbook", *words, *given]))
+
+
+def _quoted(word: str) -> str:
+    """For a shell. SQL's single quotes read better inside double ones, where that is safe."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
 
 
 def joined(names: Iterable[str]) -> str:

@@ -154,7 +154,9 @@ def _known(kind: str, name: str, known: list[str]) -> None:
 
 
 def built_in() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(PAPERS.glob("*.toml"))}
+    """In the order of the papers."""
+    names = ["weight-decay", "collapse", "task-complexity", "bilinear", "adversarial", "cifar"]
+    return {name: PAPERS / f"{name}.toml" for name in names}
 
 
 def find(name_or_path: str) -> Path:

@@ -9,8 +9,10 @@ import pytest
 from scipy import stats
 
 from labbook import style
+from labbook.analysis.snapshot import Snapshot
+from labbook.analysis.units import Options
 from labbook.execution.stored import open_run
-from labbook.report import charts, pictures
+from labbook.report import charts, pictures, plots
 from notebooks import AWKWARD, Pages, decay_study, install_painter
 
 
@@ -110,6 +112,18 @@ def test_curves_that_share_no_step_are_refused(cli, book):
     pages.points.append((pages.add("net", {"seed": 1}).id, "loss", 7, 1.0))
     pages.write()
     assert f"Run {early.id}'s curve ends" in cli("plot", "--curve", "loss", code=2).stderr
+
+
+def test_many_levels_of_a_number_get_lighter_in_order(book):
+    pages = Pages(book)
+    for wd in (10, 0, 0.5, 2, 0.01):
+        pages.add("net", {"wd": wd}, [("rank", {"layer": layer}, 1.0) for layer in range(12)])
+    pages.write()
+    chart = plots.means_chart(Snapshot(book), "layer", "rank", "wd", Options())
+    handles = charts.draw(chart, charts.Look()).legends[0].legend_handles
+    greens = [matplotlib.colors.to_rgb(each.get_color())[1] for each in handles]
+    assert chart.labels == ["0", "0.01", "0.5", "2", "10"]
+    assert (np.diff(greens) > 0).all()
 
 
 def test_values_that_cannot_be_drawn_are_counted(plot, book):

@@ -127,6 +127,22 @@ def test_the_design_chooses_the_test(book):
     }
 
 
+def test_queued_runs_do_not_hide_the_one_just_trained(page, book):
+    pages = Pages(book)
+    trained = pages.add("net", {"seed": 0}, {"a": 1.0})
+    for seed in range(1, 9):
+        pages.add("net", {"seed": seed}, status="queued")
+    pages.write()
+    assert f"labbook show {trained.id}" in page()
+
+
+@pytest.mark.parametrize("word", ["a 'b'", "it's $HOME", "'`id`'", "'\\", "\"'", "a b", "'!'"])
+def test_a_command_s_words_survive_a_shell(book, word):
+    Pages(book).write()
+    command = Source(book).command(word).replace("labbook", "printf %s", 1)
+    assert subprocess.run(command, shell=True, capture_output=True, text=True).stdout == word
+
+
 def test_too_few_runs_are_called_so(page, book):
     decay_study(book, seeds=2).write()
     assert "Nothing can be tested yet" in page("--sweep", "decay")
