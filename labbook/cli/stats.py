@@ -117,7 +117,9 @@ def _print(findings: Findings, form: Format, full: bool) -> None:
     elif form == Format.CSV:
         output.print_table(output.records_table(findings.flat_records()), form)
     else:
-        ending = [Table([], [], notes=closing)] if closing else []
-        output.print_tables(present.tables(findings, full) + ending, form)
+        tables = present.tables(findings, full)
+        lines = [table.title for table in tables if not table.rows]
+        endings = [Table([], [], notes=each) for each in (lines, closing) if each]
+        output.print_tables([table for table in tables if table.rows] + endings, form)
     for line in closing if form in output.FOR_PROGRAMS else ():
         output.say(line)

@@ -65,7 +65,8 @@ def _lines(weighed: Sequence[Weighed]) -> list[str]:
     if len(weighed) > FEW:
         sized = [each for each in weighed if not math.isnan(each.size)] or weighed
         low, high = (end(sized, key=lambda each: each.size) for end in (min, max))
-        lines = [f"Lowest, {low.words}", f"Highest, {high.words}"]
+        ends = [f"Lowest, {low.words}", f"Highest, {high.words}"]
+        lines = [f"All alike, as {low.words}"] if low is high else ends
     if len(weighed) > 1:
         lines.append(f"Of {len(weighed)}: {tally([each.verdict for each in weighed])}.")
     return lines
