@@ -30,6 +30,7 @@ def study_sections(source: Source, trials: Sequence[Trial], pictures: bool) -> l
         blocks: list[Block] = [
             Paragraph(trial.study.title),
             Paragraph(_runs(source, trial), "faint"),
+            _scale(trial),
         ]
         for exhibit in trial.study.exhibit:
             blocks += exhibit_blocks(source, trial, exhibit, pictures)
@@ -53,7 +54,7 @@ def _claims(
         details += [
             Heading(f"{trial.prefix}: {trial.study.title}", anchor),
             Paragraph(f"{trial.study.source} {_runs(source, trial)}".strip()),
-            Paragraph(f"Scale {trial.scale}. {trial.study.scale.differs}", "warning"),
+            _scale(trial),
             *judgements,
         ]
     rule = [Paragraph(line) for line in verdicts.RULE]
@@ -64,6 +65,10 @@ def _claims(
         *details,
     ]
     return section
+
+
+def _scale(trial: Trial) -> Paragraph:
+    return Paragraph(f"Scale {trial.scale}. {trial.study.scale.differs}", "warning")
 
 
 def _not_started(source: Source, trials: Sequence[Trial]) -> list[Block]:
