@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,12 @@ def pytest_runtest_makereport():
     if strict and report.skipped and not re.search("CUDA|GPU|MPS", str(report.longrepr)):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c():
+    """A shell's background jobs ignore SIGINT, and labbook leaves an ignored signal alone."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -51,7 +51,7 @@ def start():
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
-            preexec_fn=preexec_fn or (lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)),
+            preexec_fn=preexec_fn,
         )
         started.append(process)
         return process

@@ -170,4 +170,4 @@ def test_claims_need_only_the_database_and_no_torch(book):
     assert "diversity of features at layer 10 (normalized bias). (disagrees)" in text
     assert "(raw bias). (not run)" in text
     assert "wd is 25 times the paper's" in text
-    assert "Not run in this lab book: adversarial" in text
+    assert "Not run in this lab book: weight-decay" in text
