@@ -26,12 +26,10 @@ def run(*command, cwd=None):
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    """A copy without ignored files, so that no leftover of an earlier build can help."""
-    copy = tmp_path_factory.mktemp("source")
-    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
-    for name in filter(lambda name: (ROOT / name).is_file(), listed.split("\0")):
-        (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, copy / name)
+    """A copy without the leftovers of earlier builds, which could hide a missing file."""
+    copy = tmp_path_factory.mktemp("source") / "labbook"
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "*.db.files")
+    shutil.copytree(ROOT, copy, ignore=ignored)
     return copy
 
 
