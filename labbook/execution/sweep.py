@@ -13,6 +13,7 @@ from labbook.execution.local import Local
 from labbook.execution.peers import Peers
 from labbook.execution.stored import BookRun
 from labbook.execution.watch import Watcher
+from labbook.formats import counted
 from labbook.registry import queries
 from labbook.registry.book import Book
 from labbook.registry.records import SETTLED, RunRecord, Status
@@ -71,7 +72,7 @@ def _execute(
     absent = parents.without_files(book, [run for run in runs if run.status not in SETTLED])
     twins = {parent.id: parents.stand_in(book, parent.record) for parent in absent}
     if twins:
-        watcher.say("", f"The checkpoints of {len(twins)} parents are absent. Retraining them.")
+        watcher.say("", f"Retraining {counted(len(twins), 'parent')}, for lack of checkpoints.")
         slurm.collect(book, [twin.id for twin in twins.values()], watcher)
         untrained = _read(book, [twin.id for twin in twins.values()])
         untrained = [twin for twin in untrained if twin.status not in SETTLED]
