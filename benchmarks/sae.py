@@ -15,7 +15,7 @@ from labbook.execution.stored import open_run
 from labbook.registry.book import Book
 from labbook_sae import cache
 from labbook_sae.measures import monosemanticity
-from labbook_vit.trained import load_images, preprocess
+from labbook_vit.trained import load_images, load_model
 
 WIDTH, FEATURES, BATCH, K = 192, 3840, 256, 32
 LAYERS = (3, 5, 7, 8, 9, 10, 11)
@@ -74,6 +74,7 @@ def plain_sae_seconds(run, layer):
     vit = timm.create_model("vit_tiny_patch16_224", num_classes=len(images.class_names), **sizes)
     vit.load_state_dict(run.weights())
     vit.eval().requires_grad_(False)
+    preprocess = load_model(run).preprocess
     encoder, decoder = (
         nn.Sequential(nn.Linear(WIDTH, FEATURES), nn.ReLU()),
         nn.Linear(FEATURES, WIDTH),
@@ -83,7 +84,7 @@ def plain_sae_seconds(run, layer):
 
     def residuals(split):
         for chosen in torch.from_numpy(images.split(split)).split(BATCH):
-            inputs = preprocess(run, torch.from_numpy(images.images[chosen.numpy()]))
+            inputs = preprocess(torch.from_numpy(images.images[chosen.numpy()]))
             x = vit.forward_intermediates(
                 inputs, [layer], True, stop_early=True, output_fmt="NLC", intermediates_only=True
             )[0]

@@ -12,8 +12,7 @@ from labbook_sae import cache
 from labbook_sae.spec import POSITIONS, Tokens
 from labbook_vit import Vit
 from labbook_vit.inputs import augmented
-from labbook_vit.model import VisionTransformer
-from labbook_vit.trained import load_images, load_model, preprocess
+from labbook_vit.trained import TrainedVit, load_images, load_model
 
 Progress = Callable[[int], Iterable[int]]
 """Counts up to a total, as `range` and `Run.steps` do."""
@@ -34,7 +33,7 @@ class Activations:
         self.sha256 = vit.checkpoints()["final"]
 
     @cached_property
-    def model(self) -> VisionTransformer:
+    def model(self) -> TrainedVit:
         """The ViT, which a full cache often makes needless."""
         return load_model(self.vit).to(self.device)
 
@@ -47,7 +46,7 @@ class Activations:
         """Some images, as the model takes them."""
         pixels = torch.from_numpy(self.images.images[list(indices)]).to(self.device)
         if views is None:
-            return preprocess(self.vit, pixels)
+            return self.model.preprocess(pixels)
         # Without any augmentation, every view of an image would be the same.
         at_least = {"augment": "light"} if self.config.augment == "none" else {}
         return augmented(self.config.model_copy(update=at_least), pixels, views)

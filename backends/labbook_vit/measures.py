@@ -10,7 +10,7 @@ from labbook.backend import Run
 from labbook_vision.classifier import accuracy_and_loss
 from labbook_vision.hardware import pick_device
 from labbook_vit.gradients import part_size
-from labbook_vit.trained import load_images, load_model, preprocess, split_tensors
+from labbook_vit.trained import load_images, load_model, split_tensors
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def holdout_pass(run: Run) -> Holdout:
         model = load_model(run).to(device)
         pixels, labels = split_tensors(load_images(run), "holdout", device)
         parts = pixels.split(part_size(model.shape, device))
-        cls = torch.cat([model.cls_by_layer(preprocess(run, each)) for each in parts], 1)
+        cls = torch.cat([model.cls_by_layer(model.preprocess(each)) for each in parts], 1)
         logits = model.logits_from(cls[-1, :, None], model.shape.depth - 1)
         _latest[key] = Holdout(cls.cpu(), logits.cpu(), labels.cpu())
     return _latest[key]

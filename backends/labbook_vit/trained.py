@@ -55,10 +55,5 @@ def split_tensors(images: ImageSet, split: str, device: torch.device) -> tuple[T
     return torch.from_numpy(pixels).to(device), torch.from_numpy(labels).to(device)
 
 
-def preprocess(run: StoredRun, pixels: Tensor) -> Tensor:
-    """Turn uint8 [batch, channels, size, size] into the model's float32 input."""
-    return normalized(_config(run), pixels / 255)
-
-
 def _config(run: StoredRun) -> Vit:
     return cast(Vit, run.config)

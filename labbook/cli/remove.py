@@ -44,9 +44,8 @@ def rm(
             "what you named. Add --children to remove them too."
         )
     ids += below
-    what = _counted([runs[each] for each in ids]) + f" and {counted(len(sweeps), 'sweep')}" * bool(
-        sweeps
-    )
+    what = _counted([runs[each] for each in ids])
+    what += f" and {counted(len(sweeps), 'sweep')}" * bool(sweeps)
     what += f" ({', '.join(ids[:5])}{', ...' * (len(ids) > 5)})" * bool(ids)
     if not yes and not sys.stdin.isatty():
         raise UsageError(f"This would remove {what}. Add --yes to confirm.")

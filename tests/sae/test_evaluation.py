@@ -9,7 +9,7 @@ from labbook_sae import Sae, ablation, measures
 from labbook_sae.activations import Activations
 from labbook_sae.architectures import Relu
 from labbook_sae.probe import open_probe
-from labbook_vit.trained import load_images, load_model, preprocess
+from labbook_vit.trained import load_images, load_model
 
 CPU = torch.device("cpu")
 TOKENS = {"cls": [0], "patches": [1, 2, 3, 4], "all": [0, 1, 2, 3, 4]}
@@ -25,7 +25,7 @@ class Hooked:
         images = load_images(vit)
         holdout = images.split("holdout")
         self.model, self.layer = load_model(vit), layer
-        self.inputs = preprocess(vit, torch.from_numpy(images.images[holdout]))
+        self.inputs = self.model.preprocess(torch.from_numpy(images.images[holdout]))
         self.labels = torch.from_numpy(images.labels[holdout])
         self.residual = list(self.model.residuals(self.inputs))[layer]
 
