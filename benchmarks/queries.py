@@ -13,7 +13,7 @@ from pathlib import Path
 import labbook
 from benchmarks.timing import LABBOOK, Row, in_turn, ours, peer_python, process, theirs, timed
 from labbook.registry import recording, tables
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook.registry.records import ResultRecord, RunRecord, identity, new_id
 
 LAYERS = (3, 5, 7, 8, 9, 10, 11)
@@ -56,7 +56,7 @@ def points(runs):
 
 
 def fill_labbook(path, runs, results):
-    with Book(path).write() as session:
+    with Database(path).write() as session:
         recording.add_runs(session, runs)
         recording.add_results(session, results)
         recording.put(session, tables.Point, points(runs))

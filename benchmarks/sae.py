@@ -12,7 +12,7 @@ from torch import nn
 
 from benchmarks.timing import Row, in_turn, labbook, ours, skipping, theirs, timed
 from labbook.execution.stored import open_run
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook_sae import cache
 from labbook_sae.measures import monosemanticity
 from labbook_vit.trained import load_images, load_model
@@ -52,7 +52,7 @@ def saelens_step(arch, autocast=False, dtype="float32"):
 
 def labbook_seven(vit):
     """With dead features and both kinds of cross-entropy recovery, from an empty cache."""
-    images = len(load_images(open_run(Book(Path(DB[1])), vit)).split("sae_train"))
+    images = len(load_images(open_run(Database(Path(DB[1])), vit)).split("sae_train"))
     kept = skipping("sae", "reconstruction", "recovery", "recovery_all_tokens")
     run = ("run", "sae", *DB, "--again", "--steps", EPOCHS * -(-images // BATCH), *kept)
     with tempfile.TemporaryDirectory(dir=".") as empty:
@@ -62,7 +62,7 @@ def labbook_seven(vit):
 
 def plain_seven(vit):
     """One epoch is timed for each layer, and counted EPOCHS times."""
-    run = open_run(Book(Path(DB[1])), vit)
+    run = open_run(Database(Path(DB[1])), vit)
     parts = [plain_sae_seconds(run, layer) for layer in LAYERS]
     return sum(EPOCHS * epoch + rest for epoch, rest in parts)
 

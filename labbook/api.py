@@ -8,14 +8,14 @@ from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 
-from labbook.analysis import frame, selection, sql
-from labbook.analysis.columns import Names, listed
-from labbook.analysis.findings import Findings, for_each
-from labbook.analysis.snapshot import Snapshot
-from labbook.analysis.units import Options
 from labbook.errors import unknown
-from labbook.registry import queries
-from labbook.registry.book import Book
+from labbook.query import frame, selection
+from labbook.query.columns import Names, listed
+from labbook.query.snapshot import Snapshot
+from labbook.registry import queries, user_sql
+from labbook.registry.database import Database
+from labbook.stats.findings import Findings, for_each
+from labbook.stats.units import Options
 
 
 class Grouping(TypedDict, total=False):
@@ -36,7 +36,7 @@ class LabBook:
     """Runs, tests and tables as DataFrames, and trained models. Mistakes raise `LabbookError`."""
 
     def __init__(self, path: str | Path | None = None) -> None:
-        self._book = Book.find(path)
+        self._book = Database.find(path)
         with self._book.read():  # fail now, not at the first query
             self.path = self._book.path
 
@@ -84,14 +84,14 @@ class LabBook:
 
     def sql(self, query: str, *, timeout: float = 30) -> pd.DataFrame:
         """The answer to one read-only query, which is stopped after `timeout` seconds."""
-        table = sql.query(self._book, query, timeout)
+        table = user_sql.query(self._book, query, timeout)
         return pd.DataFrame(list(table.rows), columns=list(table.columns))
 
     def table(
         self, metric: Names, by: Names = None, *, median: bool = False, **grouping: Unpack[Grouping]
     ) -> pd.DataFrame:
         """One row for each group: `n`, `mean` or `median`, and the 95% bounds `low` and `high`."""
-        from labbook.analysis.summary import summarize
+        from labbook.stats.summary import summarize
 
         snapshot, options = Snapshot(self._book), Options(**grouping)
         summary = summarize(snapshot, metric, by, options, "median" if median else "mean")
@@ -125,7 +125,7 @@ class LabBook:
         **grouping: Unpack[Grouping],
     ) -> pd.DataFrame:
         """Kendall's tau, also `within` each level of a factor; one row for each test."""
-        from labbook.analysis.correlation import correlate
+        from labbook.stats.correlation import correlate
 
         snapshot, options = Snapshot(self._book), Options(**grouping)
         return _tests(for_each(y, lambda each: correlate(snapshot, x, each, within, options, pool)))
@@ -133,7 +133,7 @@ class LabBook:
     def _compare(
         self, test: str, metric: Names, by: Names, pool: bool, grouping: Grouping
     ) -> Findings:
-        from labbook.analysis.comparisons import compare
+        from labbook.stats.comparisons import compare
 
         snapshot, options = Snapshot(self._book), Options(**grouping)
         return for_each(metric, lambda each: compare(snapshot, test, each, by, options, pool))

@@ -22,7 +22,7 @@ class Format(StrEnum):
     LATEX = "latex"
 
 
-class Figures(str):
+class NumericText(str):
     """Numbers already spelt out, such as "-0.5 [-0.8, 0.1]". They align to the right."""
 
     __slots__ = ()
@@ -44,7 +44,7 @@ class Table:
 
     def numeric(self) -> list[bool]:
         """For each column, whether it holds only numbers."""
-        numbers = {int, float, Figures, type(None)}
+        numbers = {int, float, NumericText, type(None)}
         by_column = zip(*self.rows, strict=True) if self.rows else ([""] for _ in self.columns)
         return [
             all(kind in numbers or issubclass(kind, float) for kind in set(map(type, cells)))
@@ -79,7 +79,7 @@ def exact(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def setting(value: Any) -> str:
+def format_param(value: Any) -> str:
     """A parameter's value in a label: all its digits, without a trailing ".0"."""
     if isinstance(value, float):
         return number(value) if not math.isfinite(value) else repr(value).removesuffix(".0")
@@ -88,7 +88,7 @@ def setting(value: Any) -> str:
 
 def unrounded(value: Any) -> Any:
     """A cell that keeps its digits, as a parameter must, or two levels could merge."""
-    return Figures(setting(value)) if isinstance(value, float) else value
+    return NumericText(format_param(value)) if isinstance(value, float) else value
 
 
 def p_value(p: float) -> str:
@@ -98,7 +98,7 @@ def p_value(p: float) -> str:
     return number(p, 8 if p < 0.05 <= float(number(p, 3)) else 3)
 
 
-def series(items: Sequence[str], most: int = 4) -> str:
+def join_words(items: Sequence[str], most: int = 4) -> str:
     """The items as in a sentence, or the first few and a count."""
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
@@ -205,7 +205,7 @@ def _to_csv(table: Table) -> str:
 
 def _to_markdown(table: Table) -> str:
     def line(row: Iterable[Any]) -> str:
-        cells = (v if isinstance(v, Figures) else escape_markdown(text(v)) for v in row)
+        cells = (v if isinstance(v, NumericText) else escape_markdown(text(v)) for v in row)
         return "| " + " | ".join(cells) + " |"
 
     rule = "|" + "|".join("--:" if right else ":--" for right in table.numeric()) + "|"
@@ -233,7 +233,7 @@ def _to_latex(table: Table) -> str:
 
 def _latex_cell(value: Any) -> str:
     words = escape_latex(text(value))
-    return _MINUS.sub("$-$", words) if isinstance(value, int | float | Figures) else words
+    return _MINUS.sub("$-$", words) if isinstance(value, int | float | NumericText) else words
 
 
 GAP = "  "

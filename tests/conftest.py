@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from labbook.cli.main import main
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 ROOT = Path(__file__).parents[1]
 
@@ -53,7 +53,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def book(folder):
-    return Book(folder / "labbook.db")
+    return Database(folder / "labbook.db")
 
 
 def _refuse(constant):

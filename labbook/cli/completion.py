@@ -28,11 +28,11 @@ def columns(ctx: typer.Context, incomplete: str) -> list[str]:
 
 def _offer(ctx: typer.Context, incomplete: str, query: str) -> list[str]:
     """The names that complete the last item of a comma-separated list."""
-    from labbook.registry.book import Book
+    from labbook.registry.database import Database
 
     before, comma, start = incomplete.rpartition(",")
     try:
-        with Book.find(ctx.params.get("db")).read() as db:
+        with Database.find(ctx.params.get("db")).read() as db:
             names = [name for (name,) in db.execute(query)]
     except LabbookError:
         return []

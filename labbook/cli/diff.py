@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from labbook.analysis import listing
-from labbook.analysis.snapshot import Snapshot
 from labbook.cli import completion, options, output
+from labbook.display import listing
 from labbook.formats import Format, Table, counted, unrounded
+from labbook.query.snapshot import Snapshot
 from labbook.registry import queries
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 Run = Annotated[
     str, typer.Argument(help="A run's id, or the start of it.", autocompletion=completion.runs)
@@ -29,7 +29,7 @@ def diff(
 ) -> None:
     """Show how two runs differ: parameters, inherited ones too, then results and costs."""
     form = Format.JSON if as_json else form
-    book = Book.find(db)
+    book = Database.find(db)
     with book.read() as connection:
         ids = [queries.find_run(connection, prefix) for prefix in (a, b)]
     nodes = Snapshot(book).nodes

@@ -13,7 +13,7 @@ from labbook.cli.output import print_json, print_table, say
 from labbook.errors import UsageError, unknown
 from labbook.formats import Table
 from labbook.registry import queries, stages
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook.registry.records import RunRecord, Status
 
 
@@ -34,12 +34,12 @@ def evaluate(
 
     This may download what a measure needs, such as CLIP for monosemanticity.
     """
-    from labbook.execution.life import Task, missing_measures
+    from labbook.execution.lifecycle import Task, missing_measures
     from labbook.execution.local import Local
     from labbook.execution.peers import Peers
     from labbook.execution.stored import BookRun
 
-    book = Book.find(db)
+    book = Database.find(db)
     runs = [BookRun(book, record) for record in _finished(book, targets)]
     known = {name for run in runs for name in run.config.measures()}
     for name in [*options.names(measures), *options.names(skip)]:
@@ -68,7 +68,7 @@ def evaluate(
         raise typer.Exit(1)
 
 
-def _finished(book: Book, targets: list[str]) -> list[RunRecord]:
+def _finished(book: Database, targets: list[str]) -> list[RunRecord]:
     with book.read() as db:
         ids = [run_id for target in targets for run_id in queries.find_runs(db, target)]
         runs = list(queries.runs(db, book.files, ids).values())
@@ -82,7 +82,9 @@ def _finished(book: Book, targets: list[str]) -> list[RunRecord]:
     return done
 
 
-def _outcomes(book: Book, tried: dict[str, list[str]]) -> list[tuple[str, str, str, str | None]]:
+def _outcomes(
+    book: Database, tried: dict[str, list[str]]
+) -> list[tuple[str, str, str, str | None]]:
     with book.read() as db:
         remarks = queries.remarks(db, tried)
         completed = {run_id: stages.completed(db, run_id) for run_id in tried}

@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 from labbook import formats
-from labbook.analysis.frame import as_table, frame
-from labbook.analysis.selection import select
-from labbook.analysis.snapshot import Snapshot
 from labbook.cli import completion, options, output
 from labbook.errors import UsageError
 from labbook.exchange.writing import new_folder, write_file
+from labbook.query.frame import as_table, frame
+from labbook.query.selection import select
+from labbook.query.snapshot import Snapshot
 from labbook.registry import queries
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 
 class Kind(StrEnum):
@@ -68,7 +68,7 @@ def export(
     Tables hold every parameter and result at full precision, with those of ancestors as
     `vit.wd`. `labbook import` reads them back.
     """
-    book = Book.find(db)
+    book = Database.find(db)
     if to is None and target is not None and Path(target).suffix.lower() in _BY_SUFFIX:
         to, target = Path(target), None
     kind = kind or (_BY_SUFFIX.get(to.suffix.lower()) if to else Kind.JSON if as_json else Kind.CSV)
@@ -99,7 +99,7 @@ def export(
 
 
 def _content(
-    book: Book,
+    book: Database,
     kind: Kind,
     target: str | None,
     where: str | None,
@@ -129,7 +129,7 @@ def _content(
     return f"{formats.render(table, kind)}\n".encode(), len(table.rows)
 
 
-def _export_model(book: Book, prefix: str, folder: Path, as_json: bool) -> None:
+def _export_model(book: Database, prefix: str, folder: Path, as_json: bool) -> None:
     from labbook.execution.stored import open_run
 
     with book.read() as db:

@@ -10,7 +10,7 @@ import typer
 from labbook.cli import options, output
 from labbook.errors import UsageError
 from labbook.formats import escape_terminal
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 
 class Decimal(StrEnum):
@@ -61,10 +61,10 @@ def import_(
     Reads plain tables, and the exports of MLflow, Weights & Biases, Optuna and labbook.
     Importing twice adds nothing, and one bad row stops the whole import.
     """
-    from labbook.exchange import lineage
+    from labbook.exchange import roundtrip
     from labbook.exchange.batch import store
+    from labbook.exchange.column_roles import Choices, lay_out
     from labbook.exchange.importing import to_batch
-    from labbook.exchange.layout import Choices, lay_out
     from labbook.exchange.reading import read_sheet
     from labbook.execution.spec import NAME_RULE, is_name
 
@@ -73,15 +73,15 @@ def import_(
     choices = Choices(*map(options.names, (metrics, at, unit, labels, ignore)))
     mark = {Decimal.POINT: ".", Decimal.COMMA: ",", None: None}[decimal]
     table = read_sheet(
-        file, lambda names: lineage.COLUMN in names or choices.is_header(names), encoding, sheet
+        file, lambda names: roundtrip.COLUMN in names or choices.is_header(names), encoding, sheet
     )
-    if lineage.COLUMN in table.header:
-        batch = lineage.restore(table, mark)
+    if roundtrip.COLUMN in table.header:
+        batch = roundtrip.restore(table, mark)
         if backend or any((metrics, at, unit, labels, ignore)):
             batch.notes.append("This is labbook's export: its runs keep their backends and roles.")
     else:
         batch = to_batch(table, lay_out(table, choices), backend, mark)
-    added = [] if dry_run else store(Book.find(db), batch, sweep)
+    added = [] if dry_run else store(Database.find(db), batch, sweep)
 
     for note in batch.notes:
         output.say(note)

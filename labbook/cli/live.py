@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from labbook.cli.output import say
+from labbook.execution.progress import Watcher
 from labbook.execution.signals import Stopped, stop
-from labbook.execution.watch import Watcher
 from labbook.registry.records import RunRecord, Status
 from labbook.registry.stages import TRAIN
 

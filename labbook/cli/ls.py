@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from labbook.analysis import frame, listing, overview, selection
-from labbook.analysis.snapshot import Node, Snapshot, collector_paused
 from labbook.cli import options, output
 from labbook.cli.grouping import column_option
+from labbook.display import listing, run_tables
 from labbook.formats import Format, Table
-from labbook.registry.book import Book
+from labbook.query import frame, selection
+from labbook.query.snapshot import Node, Snapshot, collector_paused
+from labbook.registry.database import Database
 from labbook.registry.records import as_object
 
 
@@ -39,7 +40,7 @@ def ls(
     """List runs, with the parameters that vary and the results."""
     form = Format.JSON if as_json else form
     with collector_paused():
-        snapshot = Snapshot(Book.find(db))
+        snapshot = Snapshot(Database.find(db))
         nodes = selection.sort(selection.select(snapshot, where, sweep), sort)
         if not nodes:
             output.say(selection.why_none(snapshot, where))
@@ -51,7 +52,7 @@ def ls(
             _print_runs(nodes[:limit], form, columns)
         elif nodes:
             width = output.terminal_width() if form == Format.TABLE else None
-            output.print_tables(overview.tables(nodes, sort, width, limit), form)
+            output.print_tables(run_tables.tables(nodes, sort, width, limit), form)
         gc.freeze()  # the process is about to end: spare it two scans of every row
 
 

@@ -11,7 +11,7 @@ from labbook.cli.output import print_json, say
 from labbook.errors import UsageError
 from labbook.formats import counted, escape_terminal
 from labbook.registry import merge as merging
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 
 def merge(
@@ -23,12 +23,12 @@ def merge(
 
     Nothing finished is overwritten, and merging twice equals merging once.
     """
-    books = [Book(path) for path in others]
+    books = [Database(path) for path in others]
     for other in books:
         if not other.exists():
             raise UsageError(f"There is no lab book at {other.path}. Nothing was merged.")
         other.verify()
-    book, outcomes = Book.find(db), []
+    book, outcomes = Database.find(db), []
     for path, other in zip(others, books, strict=True):
         merged = merging.merge(book, other)
         outcomes.append({"file": str(path), **asdict(merged)})

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from labbook.analysis.columns import listed
-from labbook.analysis.snapshot import Snapshot
-from labbook.analysis.units import Options
 from labbook.cli import completion, options, output
 from labbook.cli.grouping import Over, Unit, column_option
 from labbook.errors import LabbookError, UsageError
 from labbook.exchange.writing import write_file
 from labbook.formats import Table, escape_terminal
+from labbook.query.columns import listed
+from labbook.query.snapshot import Snapshot
 from labbook.registry import queries
-from labbook.registry.book import Book
+from labbook.registry.database import Database
+from labbook.stats.units import Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from labbook.analysis.summary import Centre
-    from labbook.report.charts import Chart, Look
+    from labbook.plotting.charts import Chart, Look
+    from labbook.stats.summary import Centre
 
 FORMS = ("png", "svg", "pdf")
 MAX_INCHES = 40
@@ -87,7 +87,7 @@ def plot(
         raise UsageError(f"End the name {out} in .png, .svg or .pdf.")
     if sum(map(bool, (y or x, curve, figure))) > 1 or (settings and not figure):
         raise UsageError("Give one of --y, --curve and --figure. --set goes with --figure.")
-    book = Book.find(db)
+    book = Database.find(db)
     run_id, sweep = _target(book, target, sweep)
     if not (y or curve or figure):
         _list_choices(book, run_id, as_json)
@@ -95,7 +95,7 @@ def plot(
     chosen = Options(where, sweep, per, over, unit)
     if run_id and not y and (by or median or chosen != Options()):
         raise UsageError("Options that choose or group runs don't go with one run's figure.")
-    from labbook.report import charts
+    from labbook.plotting import charts
 
     look = charts.Look(title, x_label, y_label, log_x, log_y, _inches(size))
     facts: dict[str, Any]
@@ -117,7 +117,7 @@ def plot(
             output.say(note)
 
 
-def _target(book: Book, target: str | None, sweep: str | None) -> tuple[str | None, str | None]:
+def _target(book: Database, target: str | None, sweep: str | None) -> tuple[str | None, str | None]:
     """The run, and the sweeps."""
     if target is None:
         return None, sweep
@@ -137,7 +137,7 @@ def _inches(size: str | None) -> tuple[float, float] | None:
 
 
 def _chart(
-    book: Book,
+    book: Database,
     run_id: str | None,
     x: str | None,
     y: str | None,
@@ -147,7 +147,7 @@ def _chart(
     chosen: Options,
     centre: Centre,
 ) -> Chart:
-    from labbook.report import curves, plots
+    from labbook.plotting import curves, results
 
     snapshot = Snapshot(book)
     if not y and run_id:
@@ -160,14 +160,16 @@ def _chart(
     if not (columns := [x, *listed(by)] if x else listed(by)):
         raise UsageError(f"Say what to draw {y} against, such as --x wd or --x layer.")
     x, *colours = columns
-    if scatter or plots.is_result(snapshot, x, y):
-        return plots.scatter_chart(snapshot, x, y, colours, chosen)
-    return plots.means_chart(snapshot, x, y, colours, chosen, centre)
+    if scatter or results.is_result(snapshot, x, y):
+        return results.scatter_chart(snapshot, x, y, colours, chosen)
+    return results.means_chart(snapshot, x, y, colours, chosen, centre)
 
 
-def _picture(book: Book, run_id: str | None, name: str, settings: list[str], look: Look) -> Figure:
+def _picture(
+    book: Database, run_id: str | None, name: str, settings: list[str], look: Look
+) -> Figure:
     from labbook.execution.stored import open_run
-    from labbook.report.pictures import picture
+    from labbook.plotting.backend_figures import picture
 
     if run_id is None:
         raise UsageError(f"A picture is of one run: labbook plot RUN --figure {name}")
@@ -185,9 +187,9 @@ def _picture(book: Book, run_id: str | None, name: str, settings: list[str], loo
     return drawn
 
 
-def _list_choices(book: Book, run_id: str | None, as_json: bool) -> None:
+def _list_choices(book: Database, run_id: str | None, as_json: bool) -> None:
     from labbook.execution.stored import open_run
-    from labbook.report import pictures
+    from labbook.plotting import backend_figures
 
     if run_id is None:
         raise UsageError(
@@ -196,7 +198,9 @@ def _list_choices(book: Book, run_id: str | None, as_json: bool) -> None:
     run, rows, notes = open_run(book, run_id), [], []
     try:
         for name in run.config.figures():
-            rows.append([name, pictures.defaults(run, name), pictures.caption(run, name)])
+            rows.append(
+                [name, backend_figures.defaults(run, name), backend_figures.caption(run, name)]
+            )
     except LabbookError as error:  # its curves need no backend
         notes.append(f"No pictures: {error}")
     if rows:

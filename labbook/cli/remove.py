@@ -11,10 +11,10 @@ from labbook.cli import completion, options
 from labbook.cli.output import print_json, say
 from labbook.errors import UsageError
 from labbook.execution import slurm
-from labbook.execution.watch import Watcher
+from labbook.execution.progress import Watcher
 from labbook.formats import counted
 from labbook.registry import queries, removal
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook.registry.records import RunRecord
 
 
@@ -30,7 +30,7 @@ def rm(
     as_json: options.Json = False,
 ) -> None:
     """Remove runs, or sweeps with the runs that no other sweep has. `gc` then frees the disk."""
-    book = Book.find(db)
+    book = Database.find(db)
     with book.read() as connection:
         runs, members = queries.runs(connection, book.files), queries.sweeps(connection)
         named = [queries.find_runs(connection, each)[0] for each in targets if each not in members]
@@ -65,7 +65,7 @@ def gc(
     as_json: options.Json = False,
 ) -> None:
     """Delete files that no run refers to, and shrink the database. Live runs are safe."""
-    book = Book.find(db)
+    book = Database.find(db)
     with book.read() as connection:
         ids = list(queries.runs(connection, book.files))
     if not dry_run and (left := slurm.collect(book, ids, Watcher())):

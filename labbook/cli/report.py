@@ -11,12 +11,12 @@ from labbook.cli import options, output
 from labbook.errors import UsageError
 from labbook.exchange.writing import write_file
 from labbook.formats import counted, escape_terminal
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 if TYPE_CHECKING:
     from labbook.report.build import Part
+    from labbook.report.context import ReportContext
     from labbook.report.document import Report
-    from labbook.report.source import Source
 
 
 class Pictures(StrEnum):
@@ -48,14 +48,14 @@ def report(
         raise UsageError(f"End the name {out} in .html, .md or .tex.")
     if study and sweep:
         raise UsageError("--sweep reports on sweeps without their claims. Leave it or --study out.")
-    book = Book.find(db)
+    book = Database.find(db)
     with book.read():  # a missing lab book is worth saying before the slow imports
         pass
     from labbook.report.build import build
-    from labbook.report.portraits import portraits
-    from labbook.report.source import Source
+    from labbook.report.context import ReportContext
+    from labbook.report.figures_section import portraits
 
-    source = Source(book, options.names(sweep))
+    source = ReportContext(book, options.names(sweep))
     sweeps = source.sweeps
     first = [] if sweep else _studies(source, study or [], pictures != Pictures.NONE)
     gallery = partial(portraits, most=None if pictures == Pictures.ALL else 1)
@@ -66,14 +66,14 @@ def report(
         print(escape_terminal(f"Wrote {out}, of {counted(len(source.nodes), 'run')}."))
 
 
-def _studies(source: "Source", own: list[str], pictures: bool) -> "list[Part]":
+def _studies(source: "ReportContext", own: list[str], pictures: bool) -> "list[Part]":
     """The studies' part of the report. Their sweeps then need no sections of their own."""
     from labbook.studies.definition import built_in, find, read
+    from labbook.studies.instance import instances_in
     from labbook.studies.sections import study_sections
-    from labbook.studies.trials import trials_in
 
     asked = {path.stem: path for path in map(find, own)}
-    trials = trials_in(source.sweeps, asked | built_in())
+    trials = instances_in(source.sweeps, asked | built_in())
     for name, path in asked.items():
         if not any(trial.name == name for trial in trials):
             read(path)  # a missing file is the likelier cause
@@ -85,7 +85,7 @@ def _studies(source: "Source", own: list[str], pictures: bool) -> "list[Part]":
 
 def _write(document: "Report", out: Path) -> None:
     from labbook.report.html import to_html
-    from labbook.report.printed import Latex, Markdown
+    from labbook.report.markdown_latex import Latex, Markdown
 
     if out.suffix.lower() in (".html", ".htm"):
         write_file(out, to_html(document).encode())

@@ -30,15 +30,15 @@ def run(
     from labbook.cli.live import watching
     from labbook.cli.show import print_run
     from labbook.errors import UsageError
-    from labbook.execution.cells import make_cells
-    from labbook.execution.life import Task
+    from labbook.execution.lifecycle import Task
     from labbook.execution.local import Local
+    from labbook.execution.planned_runs import make_cells
     from labbook.execution.spec import Spec
     from labbook.execution.sweep import carry_out
-    from labbook.registry.book import Book
+    from labbook.registry.database import Database
     from labbook.registry.records import Status
 
-    book = Book.find(db)
+    book = Database.find(db)
     spec = Spec(
         backend=backend,
         preset=preset,

@@ -19,7 +19,7 @@ from labbook.errors import UsageError
 from labbook.formats import Table, escape_terminal, exact, number, text
 from labbook.plugins import by_importance
 from labbook.registry import queries, stages
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook.registry.records import ResultRecord, RunRecord, as_object
 
 COST = ("wall_seconds", "cpu_seconds", "peak_memory", "energy_kwh", "co2e_kg", "energy_kind")
@@ -37,7 +37,7 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show one run: lineage, settings, results, curves, cost, and what went wrong."""
-    book = Book.find(db)
+    book = Database.find(db)
     with book.read() as connection:
         if run in queries.sweeps(connection):
             listing = shlex.join(["labbook", "ls", "--sweep", run])
@@ -47,7 +47,7 @@ def show(
 
 
 def print_run(
-    book: Book, run_id: str, as_json: bool, brief: bool = False, everything: bool = False
+    book: Database, run_id: str, as_json: bool, brief: bool = False, everything: bool = False
 ) -> None:
     with book.read() as db:
         chain = [queries.runs(db, book.files, [run_id])[run_id]]

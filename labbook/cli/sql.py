@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from labbook import formats
-from labbook.analysis.sql import query as answer
 from labbook.cli import options, output
-from labbook.registry.book import Book
+from labbook.registry.database import Database
+from labbook.registry.user_sql import query as answer
 
 
 def sql(
@@ -20,7 +20,7 @@ def sql(
     db: options.Db = None,
 ) -> None:
     """Run a read-only SQL query. The main tables are run, param, result, point and member."""
-    table = answer(Book.find(db), query, timeout)
+    table = answer(Database.find(db), query, timeout)
     if form == formats.Format.TABLE and not as_json:  # whoever writes SQL can write round()
         table.rows = [list(map(formats.unrounded, row)) for row in table.rows]
     output.print_table(table, form, as_json)

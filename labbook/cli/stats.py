@@ -6,15 +6,15 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from labbook.analysis import present
-from labbook.analysis.findings import Findings, for_each
-from labbook.analysis.snapshot import Snapshot, collector_paused
-from labbook.analysis.units import Options
 from labbook.cli import options, output
 from labbook.cli.grouping import Over, Per, Unit, column_option
+from labbook.display import finding_tables
 from labbook.errors import UsageError, unknown
 from labbook.formats import Format, Table
-from labbook.registry.book import Book
+from labbook.query.snapshot import Snapshot, collector_paused
+from labbook.registry.database import Database
+from labbook.stats.findings import Findings, for_each
+from labbook.stats.units import Options
 
 
 class Tests(TyperGroup):
@@ -66,8 +66,8 @@ def _comparison(test: str) -> Callable[..., None]:
         db: options.Db = None,
     ) -> None:
         with collector_paused():
-            snapshot = Snapshot(Book.find(db))
-            from labbook.analysis.comparisons import compare
+            snapshot = Snapshot(Database.find(db))
+            from labbook.stats.comparisons import compare
 
             chosen = Options(where, sweep, per, over, unit)
             findings = for_each(
@@ -102,8 +102,8 @@ def kendall(
 ) -> None:
     """Test whether two columns rise together."""
     with collector_paused():
-        snapshot = Snapshot(Book.find(db))
-        from labbook.analysis.correlation import correlate
+        snapshot = Snapshot(Database.find(db))
+        from labbook.stats.correlation import correlate
 
         chosen = Options(where, sweep, per, over, unit)
         findings = for_each(y, lambda each: correlate(snapshot, x, each, within, chosen, pool))
@@ -111,13 +111,13 @@ def kendall(
 
 
 def _print(findings: Findings, form: Format, full: bool) -> None:
-    closing = present.closing(findings)
+    closing = finding_tables.closing(findings)
     if form == Format.JSON:
         output.print_json(findings.records())
     elif form == Format.CSV:
         output.print_table(output.records_table(findings.flat_records()), form)
     else:
-        tables = present.tables(findings, full)
+        tables = finding_tables.tables(findings, full)
         lines = [table.title for table in tables if not table.rows]
         endings = [Table([], [], notes=each) for each in (lines, closing) if each]
         output.print_tables([table for table in tables if table.rows] + endings, form)

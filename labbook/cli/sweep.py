@@ -52,7 +52,7 @@ def execute(
     as_json: options.Json = False,
 ) -> None:
     from labbook.cli import sweeping
-    from labbook.registry.book import Book
+    from labbook.registry.database import Database
 
     for_slurm = {
         "partition": partition,
@@ -65,9 +65,9 @@ def execute(
     }
     chosen = _executor(executor, jobs, {k: v for k, v in for_slurm.items() if v is not None})
     if dry_run:
-        sweeping.rehearse(Book.find(db), specs, _shard(shard), jobs, device, as_json)
+        sweeping.rehearse(Database.find(db), specs, _shard(shard), jobs, device, as_json)
     else:
-        sweeping.train(Book.find(db), specs, _shard(shard), chosen, device, as_json)
+        sweeping.train(Database.find(db), specs, _shard(shard), chosen, device, as_json)
 
 
 def executes(command: Any) -> Any:

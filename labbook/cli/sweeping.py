@@ -11,14 +11,14 @@ import typer
 from labbook.cli.live import duration, watching
 from labbook.cli.output import print_json, print_table, say
 from labbook.execution import plan
-from labbook.execution.cells import make_cells
-from labbook.execution.life import Task, check_device
+from labbook.execution.lifecycle import Task, check_device
+from labbook.execution.planned_runs import make_cells
 from labbook.execution.spec import Spec
 from labbook.execution.stored import BookRun, all_runs
 from labbook.execution.sweep import Executor, carry_out, is_over
 from labbook.formats import Table, counted, escape_terminal, exact
 from labbook.registry import queries
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status
 
 MAX_LISTED = 40
@@ -29,7 +29,7 @@ _TROUBLES: dict[str, str] = {
 
 
 def train(
-    book: Book,
+    book: Database,
     specs: list[Spec],
     shard: plan.Shard | None,
     executor: Executor,
@@ -67,7 +67,12 @@ def train(
 
 
 def rehearse(
-    book: Book, specs: list[Spec], shard: plan.Shard | None, jobs: int, device: str, as_json: bool
+    book: Database,
+    specs: list[Spec],
+    shard: plan.Shard | None,
+    jobs: int,
+    device: str,
+    as_json: bool,
 ) -> None:
     check_device(device)
     known = all_runs(book)
@@ -152,7 +157,7 @@ def _print_plan(spec: Spec, runs: list[RunRecord], summary: dict[str, Any]) -> N
     print_table(Table(columns, rows[:MAX_LISTED], title, notes))
 
 
-def _tell_troubles(book: Book, runs: list[RunRecord], statuses: dict[str, str]) -> int:
+def _tell_troubles(book: Database, runs: list[RunRecord], statuses: dict[str, str]) -> int:
     """Name the runs that are not whole. Returns how many of them count as failures."""
     here = [run for run in runs if not book.files.job(run.id).exists()]
     bad = [run for run in here if statuses.get(run.id, run.status) != Status.DONE]

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from labbook.analysis.columns import listed
-from labbook.analysis.snapshot import Snapshot, collector_paused
-from labbook.analysis.units import Options
 from labbook.cli import options, output
 from labbook.cli.grouping import Over, Unit, column_option
 from labbook.formats import Format
-from labbook.registry.book import Book
+from labbook.query.columns import listed
+from labbook.query.snapshot import Snapshot, collector_paused
+from labbook.registry.database import Database
+from labbook.stats.units import Options
 
 
 def table(
@@ -36,13 +36,13 @@ def table(
     Data sets, layers, coordinates and children's settings that vary get rows of their own.
     JSON and CSV have one record for each cell, at full precision.
     """
-    from labbook.analysis.pivot import pivot
-    from labbook.analysis.summary import summarize
+    from labbook.display.pivot import pivot
+    from labbook.stats.summary import summarize
 
     form = Format.JSON if as_json else form
     with collector_paused():
         summary = summarize(
-            Snapshot(Book.find(db)),
+            Snapshot(Database.find(db)),
             metric,
             [*listed(rows), *listed(columns)],
             Options(where, sweep, over=over, unit=unit),

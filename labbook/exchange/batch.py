@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from sqlite3 import Connection
 from typing import Any
 
-from labbook.exchange.cells import whole
-from labbook.registry.book import Book, driver
+from labbook.exchange.parse_values import whole
+from labbook.registry.database import Database, driver
 from labbook.registry.records import ResultRecord, RunRecord, Status, digest, new_id
 
 IMPORTED = 0
@@ -69,7 +69,7 @@ def _settled(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: whole(value) for name, value in values.items()}
 
 
-def store(book: Book, batch: Batch, sweep: str | None) -> list[str]:
+def store(book: Database, batch: Batch, sweep: str | None) -> list[str]:
     """Add the runs that the lab book lacks, and return their ids."""
     from labbook.registry import recording
 

@@ -9,15 +9,15 @@ from dataclasses import asdict
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from labbook.analysis.columns import placed
-from labbook.analysis.frame import as_table, own_columns, wide
-from labbook.analysis.snapshot import Node
-from labbook.analysis.units import grouped
 from labbook.errors import LabbookError
-from labbook.exchange import lineage
+from labbook.exchange import roundtrip
 from labbook.formats import Table, escape_formula, exact
+from labbook.grouping import grouped
+from labbook.query.columns import placed
+from labbook.query.frame import as_table, own_columns, wide
+from labbook.query.snapshot import Node
 from labbook.registry import queries
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS = 1_048_576, 16_384, 32_767
 
@@ -34,10 +34,10 @@ def runs_table(nodes: Sequence[Node]) -> Table:
                 own = {placed(name, result.at) for result in node.records(name)}
                 for heading in set(by_name.get(name, ())) - own:
                     grid[heading][row] = None
-    return as_table(grid | {lineage.COLUMN: [lineage.describe(node) for node in nodes]})
+    return as_table(grid | {roundtrip.COLUMN: [roundtrip.describe(node) for node in nodes]})
 
 
-def curves_table(book: Book, nodes: Sequence[Node]) -> Table:
+def curves_table(book: Database, nodes: Sequence[Node]) -> Table:
     with book.read() as db:
         curves = queries.curves(db, [node.run.id for node in nodes])
     rows = [
@@ -49,7 +49,7 @@ def curves_table(book: Book, nodes: Sequence[Node]) -> Table:
     return Table(["id", "curve", "step", "value"], rows)
 
 
-def runs_json(book: Book, nodes: Sequence[Node]) -> list[dict[str, Any]]:
+def runs_json(book: Database, nodes: Sequence[Node]) -> list[dict[str, Any]]:
     """All that the lab book knows of each run, but for checkpoints and arrays."""
     ids = [node.run.id for node in nodes]
     with book.read() as db:

@@ -7,12 +7,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from labbook.analysis.columns import absent, loosely
 from labbook.errors import UsageError
 from labbook.exchange.batch import Batch
-from labbook.exchange.cells import MISSING, SUMMARIES, Reader, moment
-from labbook.exchange.layout import STATUSES, Layout
+from labbook.exchange.column_roles import STATUSES, Layout
+from labbook.exchange.parse_values import MISSING, SUMMARIES, Reader, moment
 from labbook.exchange.sheets import Sheet, lines
+from labbook.query.columns import absent, loosely
 from labbook.registry.records import ResultRecord, RunRecord, Status, canonical
 
 BACKEND_NAME = re.compile(r"[^\W\d][\w-]*")

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 from labbook.backend import Run, Scalar, State, Tensors
 from labbook.errors import Diverged, LabbookError
 from labbook.execution.peers import Peers
+from labbook.execution.progress import Watcher
 from labbook.execution.provenance import without_paths
 from labbook.execution.recorder import Recorder
 from labbook.execution.signals import stop
 from labbook.execution.stored import BookRun
-from labbook.execution.watch import Watcher
 from labbook.registry import stages, tables, tensors
-from labbook.registry.book import driver
+from labbook.registry.database import driver
 from labbook.registry.records import RunRecord, canonical
 
 if TYPE_CHECKING:

@@ -16,12 +16,12 @@ from typing import Any
 
 from labbook.errors import LabbookError, explain
 from labbook.execution import provenance
-from labbook.execution.life import Task, advance
+from labbook.execution.lifecycle import Task, advance
+from labbook.execution.progress import Watcher
 from labbook.execution.signals import Stopped, stop
 from labbook.execution.stored import read_run
-from labbook.execution.watch import Watcher
 from labbook.registry import recording
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -31,7 +31,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 class Local:
     jobs: int = 1
 
-    def __call__(self, book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+    def __call__(self, book: Database, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
         # A run that took its process down goes last, so that it can't block the rest again.
         runs = sorted(runs, key=lambda run: _was_cut_off(book, run))
         if self.jobs > 1 and len(runs) > 1:
@@ -48,7 +48,7 @@ class Local:
             watcher.ended(run.id, advance(book, run.id, task, watcher, wait=True))
 
 
-def _was_cut_off(book: Book, run: RunRecord) -> bool:
+def _was_cut_off(book: Database, run: RunRecord) -> bool:
     """Lost, or claimed and gone again before its first heartbeat."""
     return run.status in (Status.LOST, Status.QUEUED) and book.files.lock(run.id).exists()
 
@@ -68,7 +68,7 @@ def devices(asked: str, spread: bool = False) -> list[str]:
 class _Worker:
     """A process, and the run that it was last given."""
 
-    def __init__(self, book: Book, task: Task, threads: int) -> None:
+    def __init__(self, book: Database, task: Task, threads: int) -> None:
         self.arguments = (book, task, threads)
         self.run: RunRecord | None = None
         context = multiprocessing.get_context("spawn")  # CUDA and OpenMP don't survive a fork
@@ -90,7 +90,7 @@ class _Worker:
 
 
 def _in_workers(
-    book: Book, runs: list[RunRecord], task: Task, watcher: Watcher, jobs: int
+    book: Database, runs: list[RunRecord], task: Task, watcher: Watcher, jobs: int
 ) -> list[RunRecord]:
     """Returns the runs that some other process had claimed."""
     pending, elsewhere = list(runs), []
@@ -127,7 +127,7 @@ def _in_workers(
     return elsewhere
 
 
-def _hear(book: Book, worker: _Worker, run: RunRecord, watcher: Watcher) -> str | None:
+def _hear(book: Database, worker: _Worker, run: RunRecord, watcher: Watcher) -> str | None:
     """Pass on one message from the worker. Returns the run's status once it is over."""
     try:
         kind, *arguments = worker.pipe.recv()
@@ -142,7 +142,7 @@ def _hear(book: Book, worker: _Worker, run: RunRecord, watcher: Watcher) -> str 
     return None
 
 
-def _record_death(book: Book, run: RunRecord, code: int, watcher: Watcher) -> str:
+def _record_death(book: Database, run: RunRecord, code: int, watcher: Watcher) -> str:
     how = f"was killed by signal {-code}" if code < 0 else f"ended with code {code}"
     error = f"Its process {how}. If memory ran out, use fewer --jobs."
     with book.files.hold(run.id) as ours:
@@ -208,7 +208,7 @@ def _serve(pipe: Connection, path: Path, task: Task, threads: int) -> None:
         os.environ[name] = str(threads)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes Ctrl-C on, as SIGTERM
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    book, watcher = Book(path), _PipeWatcher(pipe)
+    book, watcher = Database(path), _PipeWatcher(pipe)
     text: Any = _PipeText(watcher) if sys.stderr.isatty() else sys.stderr
     with suppress(Stopped, EOFError, ConnectionError), stop.listening(), redirect_stderr(text):
         try:

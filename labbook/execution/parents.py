@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from labbook import plugins
 from labbook.errors import LabbookError
+from labbook.execution.progress import Watcher
 from labbook.execution.stored import BookRun, open_run
-from labbook.execution.watch import Watcher
 from labbook.registry import queries, recording, removal, stages
-from labbook.registry.book import Book, driver
+from labbook.registry.database import Database, driver
 from labbook.registry.records import SETTLED, RunRecord, Status
 
 
-def without_files(book: Book, children: list[RunRecord]) -> list[BookRun]:
+def without_files(book: Database, children: list[RunRecord]) -> list[BookRun]:
     ids = dict.fromkeys(run.parent_id for run in children if run.parent_id is not None)
     return [run for run_id in ids if not (run := open_run(book, run_id)).has_its_files()]
 
 
-def stand_in(book: Book, parent: RunRecord) -> RunRecord:
+def stand_in(book: Database, parent: RunRecord) -> RunRecord:
     """A repeat of the parent that has its files or can still get them; queued if there is none."""
     if plugins.backend(parent.backend).version != parent.version:
         raise LabbookError(
@@ -37,7 +37,7 @@ def stand_in(book: Book, parent: RunRecord) -> RunRecord:
     return twin
 
 
-def settle(book: Book, parent: BookRun, twin_id: str, watcher: Watcher) -> bool:
+def settle(book: Database, parent: BookRun, twin_id: str, watcher: Watcher) -> bool:
     """Give the parent's unfinished children weights to build on. False if there are none yet.
 
     Identical weights have put the parent's own files back, so the repeat is dropped.

@@ -8,7 +8,7 @@ from collections.abc import Collection, Hashable
 from labbook import plugins
 from labbook.execution.settings import defaults
 from labbook.registry import queries, stages
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook.registry.records import RunRecord, canonical, digest
 
 
@@ -18,7 +18,7 @@ class Peers:
     def __init__(self) -> None:
         self._circles: dict[Hashable, Circle] = {}
 
-    def of(self, book: Book, run: RunRecord) -> Circle:
+    def of(self, book: Database, run: RunRecord) -> Circle:
         key = frozenset(run.sweeps), run.backend, run.version, run.data_fingerprint
         if key not in self._circles:
             with book.read() as db:

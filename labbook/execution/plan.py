@@ -11,12 +11,12 @@ from typing import Any
 
 from labbook import plugins
 from labbook.execution import settings
-from labbook.execution.cells import Cell, make_cells
+from labbook.execution.planned_runs import Cell, make_cells
+from labbook.execution.progress import Watcher
 from labbook.execution.spec import Spec
 from labbook.execution.stored import all_runs
-from labbook.execution.watch import Watcher
 from labbook.registry import queries, recording
-from labbook.registry.book import Book, driver
+from labbook.registry.database import Database, driver
 from labbook.registry.records import SETTLED, RunRecord, Status, identity, new_id
 
 Shard = tuple[int, int]
@@ -54,7 +54,7 @@ def match(runs: Mapping[str, RunRecord], cells: list[Cell], again: bool = False)
     return matched
 
 
-def rehearse(book: Book, specs: list[Spec], shard: Shard | None) -> list[list[RunRecord]]:
+def rehearse(book: Database, specs: list[Spec], shard: Shard | None) -> list[list[RunRecord]]:
     """Validate sweeps that may build on each other, and match their cells. Nothing is written."""
     runs, planned = all_runs(book), dict[str, list[RunRecord]]()
     matched = []
@@ -85,7 +85,7 @@ def share(
     return [cell for cell in cells if cell.identity in mine]
 
 
-def enqueue(book: Book, cells: list[Cell], sweep: str | None, again: bool) -> list[RunRecord]:
+def enqueue(book: Database, cells: list[Cell], sweep: str | None, again: bool) -> list[RunRecord]:
     """Match and queue in one transaction, so that two copies of a sweep agree on the runs."""
     with book.write() as session:
         runs = queries.runs(driver(session), book.files)

@@ -16,7 +16,7 @@ from sqlmodel import Session, SQLModel, col, delete
 from labbook.errors import LabbookError
 from labbook.execution.cost import Meter
 from labbook.registry import recording, stages, tables
-from labbook.registry.book import Book, driver
+from labbook.registry.database import Database, driver
 from labbook.registry.files import write_durably
 from labbook.registry.records import RunRecord
 
@@ -28,7 +28,7 @@ BEAT = 2.0
 class Recorder:
     """All writes for one run. Rows reach the database in the order in which they were added."""
 
-    def __init__(self, book: Book, record: RunRecord) -> None:
+    def __init__(self, book: Database, record: RunRecord) -> None:
         self.book = book
         self.run_id = record.id
         self.columns: dict[str, Any] = {}

@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from labbook.errors import LabbookError
-from labbook.execution.life import Task, advance, has_work
+from labbook.execution.lifecycle import Task, advance, has_work
+from labbook.execution.progress import Watcher
 from labbook.execution.signals import Stopped, stop
 from labbook.execution.stored import BookRun, all_runs, open_run, read_run
-from labbook.execution.watch import Watcher
 from labbook.registry import queries, recording
-from labbook.registry.book import FILE_NAME, Book
+from labbook.registry.database import FILE_NAME, Database
 from labbook.registry.merge import merge
 from labbook.registry.records import SETTLED, RunRecord, Status
 
@@ -51,7 +51,7 @@ class Slurm:
                 f"There is no {missing[0]} here. Submit from a cluster's login node."
             )
 
-    def __call__(self, book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+    def __call__(self, book: Database, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
         # One submitter at a time, or two copies of a sweep would each send every run.
         with book.files.hold("slurm", wait=True):
             fresh = [read_run(book, run.id) for run in runs if not _job_id(book, run.id)]
@@ -70,7 +70,7 @@ class Slurm:
                 watcher.ended(run_id, Status.FAILED if cut_short else run.record.status)
             waiting = left
 
-    def _submit(self, book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+    def _submit(self, book: Database, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
         import submitit
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
@@ -109,7 +109,7 @@ class Slurm:
         watcher.say("", f"Submitted {len(jobs)} as Slurm job {jobs[0].job_id.partition('_')[0]}.")
 
 
-def collect(book: Book, ids: Iterable[str], watcher: Watcher) -> set[str]:
+def collect(book: Database, ids: Iterable[str], watcher: Watcher) -> set[str]:
     """Bring home the runs whose jobs have left the queue. Returns those that are still in it."""
     ids = [run_id for run_id in ids if book.files.job(run_id).exists()]
     if not ids:
@@ -128,7 +128,7 @@ def collect(book: Book, ids: Iterable[str], watcher: Watcher) -> set[str]:
     return {run_id for run_id, job_id in jobs.items() if job_id in queue}
 
 
-def _bring_home(book: Book, run_id: str, job_id: str, watcher: Watcher) -> None:
+def _bring_home(book: Database, run_id: str, job_id: str, watcher: Watcher) -> None:
     before = read_run(book, run_id)
     merge(book, _job_book(book, run_id))
     run = read_run(book, run_id)
@@ -156,11 +156,11 @@ def _queue() -> dict[str, str]:
     return dict(line.split() for line in done.stdout.splitlines())
 
 
-def _job_book(book: Book, run_id: str) -> Book:
-    return Book(book.files.job(run_id) / FILE_NAME)
+def _job_book(book: Database, run_id: str) -> Database:
+    return Database(book.files.job(run_id) / FILE_NAME)
 
 
-def _job_id(book: Book, run_id: str) -> str | None:
+def _job_id(book: Database, run_id: str) -> str | None:
     path = book.files.job(run_id) / JOB_ID
     return path.read_text() if path.exists() else None
 
@@ -184,7 +184,7 @@ class _Job:
         requeue = signal.getsignal(signal.SIGUSR2)
         try:
             with stop.listening(signal.SIGUSR2):
-                advance(Book(self.path), self.run_id, self.task, _LogWatcher())
+                advance(Database(self.path), self.run_id, self.task, _LogWatcher())
         except Stopped:
             # Pre-emption may send SIGTERM first. `scancel` sends no USR2.
             if signal.SIGUSR2 in stop.heard and callable(requeue):

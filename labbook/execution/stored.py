@@ -13,18 +13,18 @@ from labbook.backend import Backend, Data, Scalar, StoredRun
 from labbook.errors import LabbookError, Unavailable
 from labbook.execution.peers import Peers
 from labbook.registry import queries, stages, tensors
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook.registry.records import RunRecord
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-def open_run(book: Book, run_id: str) -> BookRun:
+def open_run(book: Database, run_id: str) -> BookRun:
     return BookRun(book, read_run(book, run_id))
 
 
-def read_run(book: Book, run_id: str) -> RunRecord:
+def read_run(book: Database, run_id: str) -> RunRecord:
     with book.read() as db:
         found = queries.runs(db, book.files, [run_id])
     if not found:
@@ -32,7 +32,7 @@ def read_run(book: Book, run_id: str) -> RunRecord:
     return found[run_id]
 
 
-def all_runs(book: Book) -> dict[str, RunRecord]:
+def all_runs(book: Database) -> dict[str, RunRecord]:
     if not book.exists():
         return {}
     with book.read() as db:
@@ -40,7 +40,7 @@ def all_runs(book: Book) -> dict[str, RunRecord]:
 
 
 class BookRun(StoredRun):
-    def __init__(self, book: Book, record: RunRecord, peers: Peers | None = None) -> None:
+    def __init__(self, book: Database, record: RunRecord, peers: Peers | None = None) -> None:
         self.book = book
         self._peers = peers
         self.record = record

@@ -7,22 +7,22 @@ from dataclasses import replace
 
 from labbook import plugins
 from labbook.execution import parents, plan, slurm
-from labbook.execution.cells import Cell
-from labbook.execution.life import Task, has_work
+from labbook.execution.lifecycle import Task, has_work
 from labbook.execution.local import Local
 from labbook.execution.peers import Peers
+from labbook.execution.planned_runs import Cell
+from labbook.execution.progress import Watcher
 from labbook.execution.stored import BookRun
-from labbook.execution.watch import Watcher
 from labbook.formats import counted
 from labbook.registry import queries
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status
 
-Executor = Callable[[Book, list[RunRecord], Task, Watcher], None]
+Executor = Callable[[Database, list[RunRecord], Task, Watcher], None]
 
 
 def carry_out(
-    book: Book,
+    book: Database,
     cells: list[Cell],
     sweep: str | None,
     task: Task,
@@ -54,7 +54,7 @@ def is_over(runs: list[RunRecord]) -> bool:
     return all(run.status in (*SETTLED, Status.FAILED) for run in runs)
 
 
-def _compare_peers(book: Book, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+def _compare_peers(book: Database, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
     """Compute the measures that compare a run with its peers. They need all of them at hand."""
     measures = plugins.backend(runs[0].backend).measures() if runs else {}
     task = replace(
@@ -67,7 +67,7 @@ def _compare_peers(book: Book, runs: list[RunRecord], task: Task, watcher: Watch
 
 
 def _execute(
-    book: Book, runs: list[RunRecord], task: Task, executor: Executor, watcher: Watcher
+    book: Database, runs: list[RunRecord], task: Task, executor: Executor, watcher: Watcher
 ) -> None:
     absent = parents.without_files(book, [run for run in runs if run.status not in SETTLED])
     twins = {parent.id: parents.stand_in(book, parent.record) for parent in absent}
@@ -83,7 +83,7 @@ def _execute(
         executor(book, runs, task, watcher)
 
 
-def _read(book: Book, ids: list[str]) -> list[RunRecord]:
+def _read(book: Database, ids: list[str]) -> list[RunRecord]:
     with book.read() as db:
         found = queries.runs(db, book.files, ids)
     return [found[run_id] for run_id in dict.fromkeys(ids) if run_id in found]

@@ -13,7 +13,7 @@ from sqlmodel import Session
 
 from labbook.errors import LabbookError, UsageError
 from labbook.registry import queries, recording, stages, tables
-from labbook.registry.book import Book, driver
+from labbook.registry.database import Database, driver
 from labbook.registry.files import sha256_of, write_durably
 from labbook.registry.records import SETTLED, RunRecord, new_id
 
@@ -29,7 +29,7 @@ class Merged:
     """Checkpoints of these runs whose files neither book has."""
 
 
-def merge(book: Book, other: Book, ids: Collection[str] | None = None) -> Merged:
+def merge(book: Database, other: Database, ids: Collection[str] | None = None) -> Merged:
     """Bring in `other`'s runs, or those in `ids`, which must include their ancestors."""
     if book.path == other.path:
         raise UsageError(f"{other.path} is this lab book. Name another, or give --db.")
@@ -59,7 +59,9 @@ def _hashes(db: Connection, ids: Collection[str] | None) -> set[str]:
     return {sha256 for named in stages.checkpoints(db, ids).values() for sha256 in named.values()}
 
 
-def _stage_files(book: Book, other: Book, hashes: set[str], folder: Path) -> dict[str, Path]:
+def _stage_files(
+    book: Database, other: Database, hashes: set[str], folder: Path
+) -> dict[str, Path]:
     staged = {}
     for sha256 in hashes:
         source = other.files.checkpoint(sha256)
@@ -76,7 +78,7 @@ def _stage_files(book: Book, other: Book, hashes: set[str], folder: Path) -> dic
 
 
 def _merge_rows(
-    book: Book, session: Session, source: Connection, theirs: dict[str, RunRecord]
+    book: Database, session: Session, source: Connection, theirs: dict[str, RunRecord]
 ) -> Merged:
     target = driver(session)
     names = _local_ids(target, source, book, theirs)
@@ -95,7 +97,7 @@ def _merge_rows(
 
 
 def _local_ids(
-    target: Connection, source: Connection, book: Book, theirs: dict[str, RunRecord]
+    target: Connection, source: Connection, book: Database, theirs: dict[str, RunRecord]
 ) -> dict[str, str]:
     """Each incoming run's id here: its own, unless the two books each trained it separately.
 
@@ -120,7 +122,9 @@ def _local_ids(
     }
 
 
-def _sort(merged: Merged, book: Book, run_id: str, own: RunRecord | None, run: RunRecord) -> None:
+def _sort(
+    merged: Merged, book: Database, run_id: str, own: RunRecord | None, run: RunRecord
+) -> None:
     if own is None:
         merged.added.append(run_id)
     elif _is_further(run, own) and not book.files.is_held(run_id):

@@ -1,4 +1,4 @@
-"""Writes. Each function works inside the caller's transaction, from `Book.write`."""
+"""Writes. Each function works inside the caller's transaction, from `Database.write`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import Session, SQLModel, col, delete, update
 
 from labbook.registry import tables
-from labbook.registry.book import driver
+from labbook.registry.database import driver
 from labbook.registry.queries import RUN_COLUMNS
 from labbook.registry.records import ResultRecord, RunRecord, canonical, store_param
 

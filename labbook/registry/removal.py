@@ -12,7 +12,7 @@ from sqlmodel import Session, col, delete, select
 
 from labbook.errors import LabbookError
 from labbook.registry import queries, tables
-from labbook.registry.book import Book, driver
+from labbook.registry.database import Database, driver
 from labbook.registry.files import Files
 from labbook.registry.records import RunRecord
 
@@ -31,7 +31,7 @@ def descendants(runs: Mapping[str, RunRecord], ids: Collection[str]) -> list[str
 
 
 def remove(
-    book: Book, session: Session, ids: Collection[str], sweeps: Collection[str] = ()
+    book: Database, session: Session, ids: Collection[str], sweeps: Collection[str] = ()
 ) -> None:
     """Delete runs with all their rows, and sweeps that are named or left empty. Files stay."""
     if live := [run_id for run_id in ids if book.files.is_held(run_id)]:
@@ -52,7 +52,7 @@ def remove(
     )
 
 
-def collect_garbage(book: Book, dry_run: bool = False) -> tuple[int, int]:
+def collect_garbage(book: Database, dry_run: bool = False) -> tuple[int, int]:
     """Delete unreferenced files. Returns how many, and their bytes."""
     if dry_run:
         with book.read() as db:

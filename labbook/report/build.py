@@ -6,25 +6,25 @@ import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
-from labbook.analysis.snapshot import collector_paused
-from labbook.formats import series
+from labbook.formats import join_words
+from labbook.query.snapshot import collector_paused
 from labbook.report import sections
+from labbook.report.context import ReportContext
 from labbook.report.document import Report, Section
-from labbook.report.source import Source
 from labbook.report.sweeps import sweep_sections
 
-Part = Callable[[Source], list[Section]]
+Part = Callable[[ReportContext], list[Section]]
 """Writes some sections. Their highlights go into the overview."""
 
 
 def build(
-    source: Source, title: str, extra: Sequence[Part] = (), first: Sequence[Part] = ()
+    source: ReportContext, title: str, extra: Sequence[Part] = (), first: Sequence[Part] = ()
 ) -> Report:
     """The overview, the `first` parts, the sweeps, the `extra` parts, cost, and the run list."""
     parts = [*first, sweep_sections, *extra, sections.cost, sections.run_list]
     with collector_paused():
         body = [section for part in parts for section in part(source)]
         overview = sections.overview(source, [line for each in body for line in each.highlights])
-    subtitle = source.book.path.name + f", only {series(source.only)}" * bool(source.only)
+    subtitle = source.book.path.name + f", only {join_words(source.only)}" * bool(source.only)
     subtitle += f" · {time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime())}"
     return Report(title, f"{subtitle} · labbook {version('labbook')}", [overview, *body])

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from labbook.analysis import subjects
-from labbook.analysis.columns import LAYER, Column, Row
-from labbook.analysis.snapshot import Node
-from labbook.analysis.units import Options, populations, run_ids, split, varies
 from labbook.plugins import by_importance, labels
-from labbook.report.source import Source
+from labbook.query import metric_lookup
+from labbook.query.columns import LAYER, Column, Row
+from labbook.query.snapshot import Node
+from labbook.report.context import ReportContext
+from labbook.stats.units import Options, populations, run_ids, split, varies
 
 MAX_PLACES = 16
 """A result at more coordinates than this is drawn, not tested at each of them."""
@@ -18,7 +18,7 @@ MAX_PLACES = 16
 class Experiment:
     """`sweep` is None for the runs that are in none."""
 
-    def __init__(self, source: Source, sweep: str | None, nodes: Sequence[Node]) -> None:
+    def __init__(self, source: ReportContext, sweep: str | None, nodes: Sequence[Node]) -> None:
         self.source, self.sweep, self.nodes = source, sweep, nodes
         self.lineage = lineage = nodes[0].lineage
         self.backend = lineage.backend
@@ -62,5 +62,5 @@ class Experiment:
         """The factors, with the data and seeds if they vary too."""
         own = self.population.settings(range(self.lineage.depth + 1))
         seeds = [c for c in own if c.name == "seed" and varies(c, self.rows)]
-        data = subjects.data_set(self.lineage)
+        data = metric_lookup.data_set(self.lineage)
         return [*[data] * varies(data, self.rows), *self.factors, *seeds]

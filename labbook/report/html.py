@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from labbook import formats
-from labbook.report.charts import encode
+from labbook.plotting.charts import encode
 from labbook.report.document import Link, Picture, Report
 
 PIXELS_PER_INCH = 96

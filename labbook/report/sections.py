@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from labbook.analysis import frame, listing, sql
-from labbook.analysis.columns import FACTS, MAIN_FACTS, hashable
-from labbook.analysis.snapshot import Node
-from labbook.formats import Figures, Table, counted, number, series, setting, unrounded
+from labbook.display import listing
+from labbook.formats import NumericText, Table, counted, format_param, join_words, number, unrounded
 from labbook.plugins import by_importance
+from labbook.query import frame
+from labbook.query.columns import FACTS, MAIN_FACTS, hashable
+from labbook.query.snapshot import Node
+from labbook.registry import user_sql
 from labbook.registry.records import Status
+from labbook.report.context import ReportContext, data_labels
 from labbook.report.document import (
     Block,
     Bullets,
@@ -22,7 +25,6 @@ from labbook.report.document import (
     Section,
     run_link,
 )
-from labbook.report.source import Source, data_labels
 from labbook.report.sweeps import sweep_anchor
 
 NEWEST = 6
@@ -30,20 +32,22 @@ MAX_HIGHLIGHTS = 10
 HAS_TIME = "WHERE wall_seconds IS NOT NULL"
 
 
-def overview(source: Source, highlights: Sequence[Link]) -> Section:
+def overview(source: ReportContext, highlights: Sequence[Link]) -> Section:
     nodes = source.nodes
     if not nodes:
         words = "This lab book has no runs yet. Train one, or bring in results from elsewhere."
         commands = ["labbook run vit", "labbook import results.csv --backend NAME --metrics a,b"]
         return Section("overview", "Overview", [Paragraph(words, commands=commands)])
     kinds = Counter(node.run.backend for node in reversed(nodes))
-    words = series([counted(n, f"{backend} run") for backend, n in kinds.items()], 8)
+    words = join_words([counted(n, f"{backend} run") for backend, n in kinds.items()], 8)
     sweeps = len(source.only or source.snapshot.sweeps)
     words += f", with {counted(sweeps, 'sweep')}." if sweeps else "."
     if unfinished := Counter(n.run.status for n in nodes if n.run.status != Status.DONE):
-        words += f" Not done: {series([f'{n} {status}' for status, n in unfinished.items()], 7)}."
+        words += (
+            f" Not done: {join_words([f'{n} {status}' for status, n in unfinished.items()], 7)}."
+        )
     if data := data_labels(nodes):
-        words += f" Data: {series(data, 8)}."
+        words += f" Data: {join_words(data, 8)}."
     blocks: list[Block] = [Paragraph(words)]
     if synthetic := sum(node.run.synthetic for node in nodes):
         share = "Every run" if synthetic == len(nodes) else f"{synthetic} of the runs"
@@ -59,7 +63,7 @@ def overview(source: Source, highlights: Sequence[Link]) -> Section:
     return Section("overview", "Overview", blocks)
 
 
-def _newest(source: Source) -> Numbers:
+def _newest(source: ReportContext) -> Numbers:
     nodes = sorted(source.nodes, key=lambda node: node.run.status == Status.QUEUED)[:NEWEST]
     rows = [
         [
@@ -78,7 +82,7 @@ def _newest(source: Source) -> Numbers:
 
 
 def _created(node: Node) -> str:
-    return Figures(str(FACTS["created"](node))[:16].replace("T", " "))
+    return NumericText(str(FACTS["created"](node))[:16].replace("T", " "))
 
 
 def _main_results(node: Node) -> str:
@@ -102,11 +106,11 @@ def _unusual(node: Node) -> str:
 
 
 def _brief(value: object) -> str:
-    words = number(value) if isinstance(value, float) else setting(value)
+    words = number(value) if isinstance(value, float) else format_param(value)
     return words if len(words) <= 24 else f"{words[:23]}…"
 
 
-def _sweeps(source: Source) -> Numbers:
+def _sweeps(source: ReportContext) -> Numbers:
     rows, runs = [], []
     for name in source.sweeps:
         runs.append(source.snapshot.sweeps[name])
@@ -118,29 +122,29 @@ def _sweeps(source: Source) -> Numbers:
             [
                 Link(name, sweep_anchor(source, name)),
                 ", ".join(dict.fromkeys(node.run.backend for node in nodes)),
-                series(list(varied), 8),
-                series(data_labels(nodes)),
+                join_words(list(varied), 8),
+                join_words(data_labels(nodes)),
                 sum(node.run.status == Status.DONE for node in nodes),
             ]
         )
     return Numbers(Table(["sweep", "backend", "varied", "data", "done"], rows), runs=runs)
 
 
-def cost(source: Source) -> list[Section]:
+def cost(source: ReportContext) -> list[Section]:
     """Summed by the SQL that the report shows, over runs of any status."""
     if not (timed := _timed(source)):
         return []
     blocks: list[Block] = []
     if not source.only:
         query = f"SELECT backend, {_sums(timed)} FROM run {HAS_TIME} GROUP BY 1"
-        table = sql.query(source.book, query)
+        table = user_sql.query(source.book, query)
         table.title = "All runs, finished or not"
         runs = [[n.run.id for n in timed if n.run.backend == row[0]] for row in table.rows]
         blocks.append(Numbers(table, source.command("sql", query), runs))
     return [Section("cost", "Cost", blocks + cost_by_sweep(source, source.only))]
 
 
-def cost_by_sweep(source: Source, sweeps: Sequence[str]) -> list[Block]:
+def cost_by_sweep(source: ReportContext, sweeps: Sequence[str]) -> list[Block]:
     """Of these sweeps, or of all if none is named."""
     timed = _timed(source)
     if not any(node.run.sweeps for node in timed):
@@ -148,13 +152,13 @@ def cost_by_sweep(source: Source, sweeps: Sequence[str]) -> list[Block]:
     names = ", ".join("'" + name.replace("'", "''") + "'" for name in sweeps)
     query = f"SELECT sweep, {_sums(timed)} FROM run JOIN member ON id = run_id {HAS_TIME} "
     query += f"AND sweep IN ({names}) " * bool(names) + "GROUP BY 1"
-    table = sql.query(source.book, query)
+    table = user_sql.query(source.book, query)
     table.title, table.notes = "By sweep", ["A run that is in two sweeps counts in both."]
     runs = [[n.run.id for n in timed if row[0] in n.run.sweeps] for row in table.rows]
     return [Numbers(table, source.command("sql", query), runs)]
 
 
-def _timed(source: Source) -> list[Node]:
+def _timed(source: ReportContext) -> list[Node]:
     return [node for node in source.nodes if node.run.wall_seconds is not None]
 
 
@@ -167,7 +171,7 @@ def _sums(timed: Sequence[Node]) -> str:
     return sums
 
 
-def run_list(source: Source) -> list[Section]:
+def run_list(source: ReportContext) -> list[Section]:
     tables = [_runs_of_a_kind(nodes) for nodes in frame.by_lineage(source.nodes).values()]
     return [Section("runs", "All runs", [RunList(tables)])] if tables else []
 
@@ -190,7 +194,7 @@ def _runs_of_a_kind(nodes: Sequence[Node]) -> Table:
     ]
     names, cells = zip(*(c for c in columns if any(v is not None for v in c[1])), strict=True)
     shared = [
-        f"{name}={setting(values[0])}"
+        f"{name}={format_param(values[0])}"
         for name, values in frame.own_params(nodes).items()
         if len(set(map(hashable, values))) == 1
     ]

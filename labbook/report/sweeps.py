@@ -7,19 +7,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from labbook.analysis.columns import order
-from labbook.analysis.frame import by_lineage
-from labbook.analysis.pivot import pivot
-from labbook.analysis.snapshot import Node
-from labbook.analysis.summary import summarize
-from labbook.analysis.units import grouped, split, unit_of
+from labbook.display.pivot import pivot
 from labbook.errors import LabbookError
-from labbook.formats import Table, counted, series, setting, text
-from labbook.report import galleries, mattered
+from labbook.formats import Table, counted, format_param, join_words, text
+from labbook.grouping import grouped
+from labbook.query.columns import order
+from labbook.query.frame import by_lineage
+from labbook.query.snapshot import Node
+from labbook.report import effects_section, sweep_figures
+from labbook.report.context import ReportContext, data_labels, joined
 from labbook.report.document import Block, Folded, Heading, Numbers, Paragraph, Section
+from labbook.report.effect_screening import MAX_METRICS, screen
 from labbook.report.experiment import Experiment
-from labbook.report.screen import MAX_METRICS, screen
-from labbook.report.source import Source, data_labels, joined
+from labbook.stats.summary import summarize
+from labbook.stats.units import split, unit_of
 
 MAX_SWEEPS = 20
 MAX_ROWS = 64
@@ -27,7 +28,7 @@ FEW_ROWS = 10
 MAX_LEVELS = 12
 
 
-def sweep_sections(source: Source) -> list[Section]:
+def sweep_sections(source: ReportContext) -> list[Section]:
     """The newest sweeps, then the runs that are in none."""
     shown = source.only or source.sweeps[:MAX_SWEEPS]
     sections = [
@@ -43,7 +44,7 @@ def sweep_sections(source: Source) -> list[Section]:
     return sections
 
 
-def sweep_anchor(source: Source, name: str | None) -> str:
+def sweep_anchor(source: ReportContext, name: str | None) -> str:
     """By position, since a name can be any text."""
     if name is None:
         return "loose"
@@ -51,7 +52,7 @@ def sweep_anchor(source: Source, name: str | None) -> str:
     return f"sweep-{position + 1}" if source.only or position < MAX_SWEEPS else "older"
 
 
-def _section(source: Source, name: str | None, nodes: Sequence[Node]) -> Section:
+def _section(source: ReportContext, name: str | None, nodes: Sequence[Node]) -> Section:
     section = Section(sweep_anchor(source, name), name or "Runs outside sweeps")
     section.group = "Sweeps" if name else ""
     kinds = sorted(by_lineage(nodes).values(), key=lambda each: each[0].lineage.depth)
@@ -62,17 +63,17 @@ def _section(source: Source, name: str | None, nodes: Sequence[Node]) -> Section
             continue
         anchor = f"{section.anchor}-{number}"
         questions = screen(experiment)
-        factor = galleries.main_factor(experiment, questions)
+        factor = sweep_figures.main_factor(experiment, questions)
         parts = {
             "What varied": varied(experiment),
-            "What mattered": mattered.mattered(experiment, questions, anchor),
-            "Results": galleries.result_figures(experiment, questions) + _means(experiment),
-            "Curves": galleries.curve_figures(experiment, factor),
+            "What mattered": effects_section.mattered(experiment, questions, anchor),
+            "Results": sweep_figures.result_figures(experiment, questions) + _means(experiment),
+            "Curves": sweep_figures.curve_figures(experiment, factor),
         }
         for title, blocks in parts.items():
             heading = f"{experiment.backend}: {title.lower()}" if kinds[1:] else title
             section.blocks += [Heading(heading), *blocks] if blocks else []
-        section.highlights += mattered.highlights(experiment, questions, section.anchor)
+        section.highlights += effects_section.highlights(experiment, questions, section.anchor)
     return section
 
 
@@ -84,12 +85,12 @@ def describe(nodes: Sequence[Node]) -> str:
         parents = len({node.run.parent_id for node in nodes})
         words += f" on {counted(parents, f'{lineage.chain[-2].backend} run')}"
     if data := data_labels(nodes):
-        words += f", trained on {series(data)}"
+        words += f", trained on {join_words(data)}"
     words += ", imported" * all(node.run.imported for node in nodes)
     statuses = Counter(node.run.status for node in nodes)
     if set(statuses) == {"done"}:
         return f"{words}."
-    counts = series([f"{n} {status}" for status, n in statuses.most_common()], 7)
+    counts = join_words([f"{n} {status}" for status, n in statuses.most_common()], 7)
     return f"{words}: {counts}. Only those that are done count below."
 
 
@@ -100,7 +101,7 @@ def varied(experiment: Experiment) -> list[Block]:
         ordered = sorted(levels, key=order)
         sizes = {len({unit_of(row, column.depth) for row in each}) for each in levels.values()}
         size = f"{min(sizes)}" + f" to {max(sizes)}" * (len(sizes) > 1)
-        values = ", ".join(map(setting, ordered))
+        values = ", ".join(map(format_param, ordered))
         if len(ordered) > MAX_LEVELS:
             values = f"{len(ordered)} values, from {text(ordered[0])} to {text(ordered[-1])}"
         rows.append([column.label, values, f"{size} {experiment.population.backend(column.depth)}"])

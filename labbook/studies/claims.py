@@ -6,25 +6,25 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from labbook.analysis import wording
-from labbook.analysis.findings import EFFECTS, Test
-from labbook.analysis.summary import Group
 from labbook.errors import LabbookError
-from labbook.formats import counted, number, p_value, series, setting
+from labbook.formats import counted, format_param, join_words, number, p_value
 from labbook.registry.records import SETTLED, Status
+from labbook.report.context import ReportContext
 from labbook.report.document import Block, Judgement, Paragraph
-from labbook.report.source import Source
+from labbook.stats import wording
+from labbook.stats.findings import EFFECTS, Test
+from labbook.stats.summary import Group
 from labbook.studies import verdicts
 from labbook.studies.definition import Claim
 from labbook.studies.evidence import Evidence
-from labbook.studies.trials import Trial
-from labbook.studies.verdicts import Verdict, Weighed
+from labbook.studies.instance import StudyInstance
+from labbook.studies.verdicts import Assessment, Verdict
 
 FEW = 3
 """Up to this many tests or means are spelt out. Of more, the two extremes are."""
 
 
-def judge(source: Source, trial: Trial, claim: Claim) -> Judgement:
+def judge(source: ReportContext, trial: StudyInstance, claim: Claim) -> Judgement:
     try:
         evidence = Evidence(source, trial, claim)
         weighed, blocks = _weigh(evidence, claim)
@@ -42,25 +42,25 @@ def tally(found: Sequence[str]) -> str:
     """Such as "5 agree and 1 inconclusive"."""
     counts = Counter(found)
     words = [(counts[each], each.value) for each in Verdict if counts[each]]
-    return series([f"{n} {word.removesuffix('s' * (n > 1))}" for n, word in words])
+    return join_words([f"{n} {word.removesuffix('s' * (n > 1))}" for n, word in words])
 
 
-def _weigh(evidence: Evidence, claim: Claim) -> tuple[list[Weighed], list[Block]]:
+def _weigh(evidence: Evidence, claim: Claim) -> tuple[list[Assessment], list[Block]]:
     if claim.kind == "mean":
         summary, blocks = evidence.means()
         apart = [*summary.splits, *summary.by]
         return [
-            Weighed(verdicts.of_mean(group, claim), True, group.centre, _mean_line(group, apart))
+            Assessment(verdicts.of_mean(group, claim), True, group.centre, _mean_line(group, apart))
             for group in summary.groups
         ], blocks
     found, blocks = evidence.tests(claim.kind)
     return [
-        Weighed(verdicts.of_test(t, claim), t.significant, t.outcome.effect, _test_line(t))
+        Assessment(verdicts.of_test(t, claim), t.significant, t.outcome.effect, _test_line(t))
         for t in found.tests
     ], blocks
 
 
-def _lines(weighed: Sequence[Weighed]) -> list[str]:
+def _lines(weighed: Sequence[Assessment]) -> list[str]:
     lines = [each.words for each in weighed]
     if len(weighed) > FEW:
         sized = [each for each in weighed if not math.isnan(each.size)] or weighed
@@ -82,7 +82,7 @@ def _mean_line(group: Group, apart: Sequence[str]) -> str:
 def _test_line(test: Test) -> str:
     places = [wording.place(test.at)]
     if test.levels:
-        places.append(f"{test.by} {' v '.join(map(setting, test.levels))}")
+        places.append(f"{test.by} {' v '.join(map(format_param, test.levels))}")
     place = ", ".join(filter(None, places))
     effect = wording.with_interval(test.outcome.effect, test.outcome.interval, 2)
     size = " v ".join(map(str, test.n)) if isinstance(test.n, list) else test.n
@@ -95,7 +95,7 @@ def _test_line(test: Test) -> str:
     return f"{place}: " * bool(place) + f"{line}."
 
 
-def _obstacle(evidence: Evidence, trial: Trial, claim: Claim) -> str:
+def _obstacle(evidence: Evidence, trial: StudyInstance, claim: Claim) -> str:
     """Why no verdict can be given, whatever the numbers say."""
     runs = [node.run for node in evidence.nodes]
     settled = {run.identity for run in runs if run.status in SETTLED}

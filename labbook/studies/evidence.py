@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from labbook.analysis import present
-from labbook.analysis.columns import listed
-from labbook.analysis.comparisons import compare
-from labbook.analysis.correlation import correlate
-from labbook.analysis.findings import Findings
-from labbook.analysis.pivot import pivot
-from labbook.analysis.snapshot import Node
-from labbook.analysis.summary import Summary, summarize
-from labbook.analysis.units import Options, grouped
+from labbook.display import finding_tables
+from labbook.display.pivot import pivot
 from labbook.errors import Unavailable
+from labbook.grouping import grouped
+from labbook.query.columns import listed
+from labbook.query.snapshot import Node
+from labbook.report.context import ReportContext
 from labbook.report.document import Block, Numbers, Paragraph
-from labbook.report.source import Source
+from labbook.stats.comparisons import compare
+from labbook.stats.correlation import correlate
+from labbook.stats.findings import Findings
+from labbook.stats.summary import Summary, summarize
+from labbook.stats.units import Options
 from labbook.studies.definition import Query
-from labbook.studies.trials import Trial
+from labbook.studies.instance import StudyInstance
 
 
 class Evidence:
     """One query on one trial. A question that the rows can't answer raises a `LabbookError`."""
 
-    def __init__(self, source: Source, trial: Trial, query: Query) -> None:
+    def __init__(self, source: ReportContext, trial: StudyInstance, query: Query) -> None:
         self.source, self.query = source, query
         self.sweep = trial.sweep(query.sweep)
         if self.sweep not in source.snapshot.sweeps:
@@ -43,7 +44,7 @@ class Evidence:
         if not found.tests:
             raise self._nothing(found.notes)
         blocks: list[Block] = [
-            Numbers(present.table(family), runs=[test.runs for test in family.tests])
+            Numbers(finding_tables.table(family), runs=[test.runs for test in family.tests])
             for family in found.families
         ]
         command = self.source.command("stats", kind, "--full", options=self.options, **flags)

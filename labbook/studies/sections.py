@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from labbook.formats import Table, counted, series
+from labbook.formats import Table, counted, join_words
+from labbook.report.context import ReportContext, data_labels
 from labbook.report.document import (
     Block,
     Folded,
@@ -16,14 +17,15 @@ from labbook.report.document import (
     Paragraph,
     Section,
 )
-from labbook.report.source import Source, data_labels
 from labbook.studies import claims, verdicts
 from labbook.studies.definition import built_in
-from labbook.studies.exhibits import exhibit_blocks
-from labbook.studies.trials import Trial
+from labbook.studies.instance import StudyInstance
+from labbook.studies.tables_and_figures import exhibit_blocks
 
 
-def study_sections(source: Source, trials: Sequence[Trial], pictures: bool) -> list[Section]:
+def study_sections(
+    source: ReportContext, trials: Sequence[StudyInstance], pictures: bool
+) -> list[Section]:
     judged = [[claims.judge(source, t, claim) for claim in t.study.claim] for t in trials]
     sections = [_claims(source, trials, judged)] if any(judged) else []
     for number, trial in enumerate(trials, 1):
@@ -39,7 +41,7 @@ def study_sections(source: Source, trials: Sequence[Trial], pictures: bool) -> l
 
 
 def _claims(
-    source: Source, trials: Sequence[Trial], judged: Sequence[Sequence[Judgement]]
+    source: ReportContext, trials: Sequence[StudyInstance], judged: Sequence[Sequence[Judgement]]
 ) -> Section:
     section = Section("claims", "Claims")
     rows: list[list[object]] = []
@@ -67,26 +69,26 @@ def _claims(
     return section
 
 
-def _scale(trial: Trial) -> Paragraph:
+def _scale(trial: StudyInstance) -> Paragraph:
     return Paragraph(f"Scale {trial.scale}. {trial.study.scale.differs}", "warning")
 
 
-def _not_started(source: Source, trials: Sequence[Trial]) -> list[Block]:
+def _not_started(source: ReportContext, trials: Sequence[StudyInstance]) -> list[Block]:
     started = {trial.name for trial in trials}
     others = [name for name in built_in() if name not in started]
     if not others or not started & built_in().keys():
         return []
     command = source.command("study", others[0], "--scale", "small")
-    return [Paragraph(f"Not run in this lab book: {series(others, 8)}.", "faint", [command])]
+    return [Paragraph(f"Not run in this lab book: {join_words(others, 8)}.", "faint", [command])]
 
 
-def _runs(source: Source, trial: Trial) -> str:
+def _runs(source: ReportContext, trial: StudyInstance) -> str:
     started = [name for name in trial.sweeps if name in source.snapshot.sweeps]
     nodes = [source.snapshot.nodes[run_id] for run_id in sorted(source.snapshot.members(started))]
     statuses = Counter(node.run.status for node in nodes)
-    words = f"Runs: {series([f'{n} {status}' for status, n in statuses.most_common()], 7)}"
+    words = f"Runs: {join_words([f'{n} {status}' for status, n in statuses.most_common()], 7)}"
     if data := sorted(data_labels(nodes)):
-        words += f", on {series(data)}"
+        words += f", on {join_words(data)}"
     if waiting := len(trial.sweeps) - len(started):
         words += f"; {counted(waiting, 'sweep')} not started"
     return f"{words}."

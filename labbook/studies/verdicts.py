@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from labbook.analysis.findings import ALPHA, Test
-from labbook.analysis.summary import Group
 from labbook.formats import number
+from labbook.stats.findings import ALPHA, Test
+from labbook.stats.summary import Group
 from labbook.studies.definition import Claim
 
 MARGINS = {"mannwhitney": 0.33, "wilcoxon": 0.33, "kendall": 0.2}
@@ -38,7 +38,7 @@ class Verdict(StrEnum):
     NOT_RUN = "not run"
 
 
-class Weighed(NamedTuple):
+class Assessment(NamedTuple):
     """What one test or mean says of a claim."""
 
     verdict: Verdict
@@ -74,7 +74,7 @@ def of_mean(group: Group, claim: Claim) -> Verdict:
     return _either(least <= low and high <= most, high < least or most < low)
 
 
-def overall(weighed: Sequence[Weighed]) -> Verdict:
+def overall(weighed: Sequence[Assessment]) -> Verdict:
     found = {each.verdict for each in weighed}
     refuted = any(each.firm and each.verdict == Verdict.DISAGREES for each in weighed)
     return _either(found == {Verdict.AGREES}, refuted or found == {Verdict.DISAGREES})

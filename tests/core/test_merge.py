@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 
 @pytest.fixture
 def theirs(folder):
-    return Book(folder / "theirs" / "labbook.db")
+    return Database(folder / "theirs" / "labbook.db")
 
 
 def dump(book):
@@ -41,7 +41,7 @@ def test_shards_divide_a_sweep_and_merge_into_the_whole(cli, book, folder, conte
     cli(*sweep)
     assert len(traced()) == 8
     cli(*sweep, "--db", "whole.db")
-    assert contents(book) == contents(Book(folder / "whole.db"))
+    assert contents(book) == contents(Database(folder / "whole.db"))
 
 
 def test_the_side_that_came_further_wins_and_measures_add_up(

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from labbook.execution import slurm
-from labbook.execution.life import Task
-from labbook.registry.book import Book
+from labbook.execution.lifecycle import Task
+from labbook.registry.database import Database
 
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
 SLURM = ("--executor", "slurm", "--cpus", "1", "--time", "10")
@@ -108,7 +108,7 @@ def cluster():
 
 
 def job_progress(book, run):
-    own = Book(book.files.job(run.id) / "labbook.db")
+    own = Database(book.files.job(run.id) / "labbook.db")
     with own.read() as db:
         return db.execute("SELECT progress FROM run WHERE id = ?", [run.id]).fetchone()[0]
 
@@ -193,7 +193,7 @@ def test_a_preempted_job_is_requeued_and_resumes(
     assert "Resuming at step" in next(book.files.folder.glob(f"slurm/{job}_0_log.out")).read_text()
     monkeypatch.delenv("TOY_PAUSE")
     cli(*sweep, "--db", "local.db")
-    assert contents(book) == contents(Book(folder / "local.db"))
+    assert contents(book) == contents(Database(folder / "local.db"))
 
 
 @pytest.mark.slow
@@ -214,4 +214,4 @@ def test_vits_then_saes_with_a_cancelled_job_equal_the_local_executor(
     assert len(runs("done")) == 4
     for sweep in (vits, saes):
         assert start(*sweep, "--db", "local.db").wait() == 0
-    assert repr(contents(book)) == repr(contents(Book(folder / "local.db")))
+    assert repr(contents(book)) == repr(contents(Database(folder / "local.db")))

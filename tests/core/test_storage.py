@@ -13,7 +13,7 @@ from alembic.script import ScriptDirectory
 from sqlmodel import SQLModel
 
 from labbook.registry import schema
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 MIGRATION = """
 from alembic import op
@@ -35,11 +35,11 @@ def test_the_book_is_the_flag_then_the_variable_then_the_nearest(folder, monkeyp
     inner.mkdir(parents=True)
     monkeypatch.chdir(inner)
     monkeypatch.setenv("LABBOOK_DB", "variable.db")
-    assert Book.find("flag.db").path == inner / "flag.db"
-    assert Book.find().path == inner / "variable.db"
+    assert Database.find("flag.db").path == inner / "flag.db"
+    assert Database.find().path == inner / "variable.db"
     monkeypatch.delenv("LABBOOK_DB")
     (folder / "labbook.db").touch()
-    assert Book.find().path == Book.find(folder).path == folder / "labbook.db"
+    assert Database.find().path == Database.find(folder).path == folder / "labbook.db"
 
 
 def test_db_works_before_the_command_and_with_an_odd_name(cli, folder):
@@ -100,13 +100,13 @@ def test_a_query_undoes_what_a_killed_writer_left(cli, book, folder, contents):
         for suffix in ("", "-journal"):
             shutil.copy(f"{book.path}{suffix}", f"killed.db{suffix}")
     assert (folder / "killed.db").stat().st_size > book.path.stat().st_size
-    assert contents(Book(folder / "killed.db")) == contents(book)
+    assert contents(Database(folder / "killed.db")) == contents(book)
     assert not (folder / "killed.db-journal").exists()
 
 
 def test_a_query_waits_for_a_writer(cli, book, monkeypatch):
     cli("run", "walk")
-    monkeypatch.setattr("labbook.registry.book.ATTEMPT", 0.01)
+    monkeypatch.setattr("labbook.registry.database.ATTEMPT", 0.01)
     with closing(sqlite3.connect(book.path, check_same_thread=False)) as writer:
         writer.execute("BEGIN EXCLUSIVE")
         writer.execute("UPDATE run SET status = 'failed'")

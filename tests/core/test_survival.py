@@ -10,9 +10,9 @@ from contextlib import closing
 import psutil
 import pytest
 
-from labbook.registry import book as book_module
+from labbook.registry import database as book_module
 from labbook.registry import queries, stages
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 LONG_RUN = ("run", "walk", "--length", "400")
 
@@ -44,7 +44,7 @@ def test_a_stopped_run_saves_and_resumes_bit_for_bit(
     assert len(runs("interrupted")) == 1
     assert f"Resuming at step {points(book)}." in cli(*LONG_RUN).stderr
     cli(*LONG_RUN, "--db", "calm.db")
-    assert contents(book) == contents(Book(folder / "calm.db"))
+    assert contents(book) == contents(Database(folder / "calm.db"))
     assert len(list(book.files.folder.glob("checkpoints/*"))) == 1
 
 
@@ -112,7 +112,7 @@ def test_a_sweep_killed_at_random_ends_as_an_undisturbed_one(
         process.communicate()
     cli(*sweep)
     cli(*sweep, "--db", "calm.db")
-    assert contents(book) == contents(Book(folder / "calm.db"))
+    assert contents(book) == contents(Database(folder / "calm.db"))
     assert is_whole(book)
 
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from labbook.analysis.snapshot import Snapshot
-from labbook.registry.book import Book
+from labbook.query.snapshot import Snapshot
+from labbook.registry.database import Database
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def stored():
     def call(path="labbook.db"):
         return [
             node.run.params | {result.name: result.value for result in node.results}
-            for node in Snapshot(Book(Path(path))).nodes.values()
+            for node in Snapshot(Database(Path(path))).nodes.values()
         ]
 
     return call

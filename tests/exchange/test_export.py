@@ -10,8 +10,8 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from labbook.analysis.snapshot import Snapshot
-from labbook.registry.book import Book
+from labbook.query.snapshot import Snapshot
+from labbook.registry.database import Database
 from notebooks import AWKWARD, Pages, decay_study, install_painter
 
 SETTINGS = [*AWKWARD, "007", "3e563", "12", "true", "NaN", "1,234", "", "-x", "'=2", "end "]
@@ -25,7 +25,7 @@ def contents(path):
         run, results = node.run, sorted(map(repr, node.results))
         return run.backend, run.status, node.data, run.synthetic, run.sweeps, run.params, results
 
-    nodes = Snapshot(Book(Path(path))).nodes.values()
+    nodes = Snapshot(Database(Path(path))).nodes.values()
     return sorted(repr([own(each) for each in node.chain]) for node in nodes)
 
 

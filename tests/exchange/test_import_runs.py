@@ -2,7 +2,7 @@
 
 import pytest
 
-from labbook.analysis.snapshot import Snapshot
+from labbook.query.snapshot import Snapshot
 from labbook.registry import recording
 
 

@@ -9,10 +9,10 @@ import pytest
 from scipy import stats
 
 from labbook import style
-from labbook.analysis.snapshot import Snapshot
-from labbook.analysis.units import Options
 from labbook.execution.stored import open_run
-from labbook.report import charts, pictures, plots
+from labbook.plotting import backend_figures, charts, results
+from labbook.query.snapshot import Snapshot
+from labbook.stats.units import Options
 from notebooks import AWKWARD, Pages, decay_study, install_painter
 
 
@@ -119,7 +119,7 @@ def test_many_levels_of_a_number_get_lighter_in_order(book):
     for wd in (10, 0, 0.5, 2, 0.01):
         pages.add("net", {"wd": wd}, [("rank", {"layer": layer}, 1.0) for layer in range(12)])
     pages.write()
-    chart = plots.means_chart(Snapshot(book), "layer", "rank", "wd", Options())
+    chart = results.means_chart(Snapshot(book), "layer", "rank", "wd", Options())
     handles = charts.draw(chart, charts.Look()).legends[0].legend_handles
     greens = [matplotlib.colors.to_rgb(each.get_color())[1] for each in handles]
     assert chart.labels == ["0", "0.01", "0.5", "2", "10"]
@@ -200,7 +200,11 @@ def test_a_runs_pictures_and_curves_are_listed(cli, painted):
 
 def test_a_pictures_options_are_typed_by_its_signature(cli, book, painted):
     def title(**settings):
-        return pictures.picture(open_run(book, painted), "strokes", settings).axes[0].get_title()
+        return (
+            backend_figures.picture(open_run(book, painted), "strokes", settings)
+            .axes[0]
+            .get_title()
+        )
 
     assert title(count="5", width="3", only="1,2", bold="true") == "(5, 3, [1, 2], True)"
     assert title(only="none") == "(2, 1, None, False)"

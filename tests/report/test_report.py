@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 
 from labbook import formats
-from labbook.analysis.frame import by_lineage
+from labbook.query.frame import by_lineage
 from labbook.report import sweeps
 from labbook.report.build import build
+from labbook.report.context import ReportContext
 from labbook.report.document import Folded, Gallery, Link, Numbers, Paragraph, Section
+from labbook.report.effect_screening import screen
 from labbook.report.experiment import Experiment
-from labbook.report.screen import screen
-from labbook.report.source import Source
 from notebooks import AWKWARD, Pages, decay_study, install_painter
 
 
@@ -43,7 +43,7 @@ def every_block(blocks):
 
 
 def questions(book, sweep):
-    source = Source(book)
+    source = ReportContext(book)
     [nodes] = by_lineage([node for node in source.nodes if sweep in node.run.sweeps]).values()
     return {(q.metric, q.factor.label): q for q in screen(Experiment(source, sweep, nodes))}
 
@@ -75,7 +75,7 @@ def test_every_command_recomputes_what_stands_above_it(cli, book):
         checked.add(command.split()[1])
         return cli(*shlex.split(command)[1:], *flags)
 
-    for section in build(Source(book), "").sections[1:]:
+    for section in build(ReportContext(book), "").sections[1:]:
         for block in every_block(section.blocks):
             if isinstance(block, Gallery):
                 for picture in block.pictures:
@@ -139,7 +139,7 @@ def test_queued_runs_do_not_hide_the_one_just_trained(page, book):
 @pytest.mark.parametrize("word", ["a 'b'", "it's $HOME", "'`id`'", "'\\", "\"'", "a b", "'!'"])
 def test_a_command_s_words_survive_a_shell(book, word):
     Pages(book).write()
-    command = Source(book).command(word).replace("labbook", "printf %s", 1)
+    command = ReportContext(book).command(word).replace("labbook", "printf %s", 1)
     assert subprocess.run(command, shell=True, capture_output=True, text=True).stdout == word
 
 
@@ -199,7 +199,9 @@ def test_a_backends_picture_is_drawn_or_its_absence_told(page, book, monkeypatch
 def test_a_further_part_adds_its_sections_and_highlights(book):
     decay_study(book, seeds=1).write()
     claim = Link("The claim holds", "claims")
-    report = build(Source(book), "", [lambda _: [Section("claims", "", [Paragraph("")], [claim])]])
+    report = build(
+        ReportContext(book), "", [lambda _: [Section("claims", "", [Paragraph("")], [claim])]]
+    )
     assert "claims" in [section.anchor for section in report.sections]
     assert any(claim in getattr(block, "items", ()) for block in report.sections[0].blocks)
 

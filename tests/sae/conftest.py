@@ -7,7 +7,7 @@ import pytest
 
 from labbook.cli.main import main
 from labbook.execution.stored import all_runs, open_run
-from labbook.registry.book import Book
+from labbook.registry.database import Database
 
 
 def write_images(path, seed=0):
@@ -50,7 +50,7 @@ def vit(book_with_vit, folder, monkeypatch):
     shutil.copytree(book_with_vit, folder, dirs_exist_ok=True)
     monkeypatch.setattr("labbook_sae.cache.folder", lambda: folder / "activations")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
-    book = Book(folder / "labbook.db")
+    book = Database(folder / "labbook.db")
     return open_run(book, next(iter(all_runs(book))))
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from labbook.errors import UsageError
 from labbook.studies.definition import built_in, read
-from labbook.studies.trials import chosen_data
+from labbook.studies.instance import chosen_data
 from notebooks import Pages
 
 OWN = """

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from scipy import stats
 
-from labbook.report.source import Source
+from labbook.report.context import ReportContext
 from labbook.studies.claims import judge
 from labbook.studies.definition import read
-from labbook.studies.trials import Trial
+from labbook.studies.instance import StudyInstance
 from notebooks import Pages
 
 STUDY = """
@@ -35,7 +35,7 @@ def verdict(book):
     def of(claim, scale="small"):
         Path("mine.toml").write_text(STUDY + claim.replace("; ", "\n"))
         study = read(Path("mine.toml"))[scale]
-        return judge(Source(book), Trial("mine", scale, "", study), study.claim[0])
+        return judge(ReportContext(book), StudyInstance("mine", scale, "", study), study.claim[0])
 
     return of
 

@@ -1,1 +1,0 @@
-"""From rows to numbers: columns, samples and units, tests, summary tables."""

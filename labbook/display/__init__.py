@@ -1,0 +1,1 @@
+"""Runs, tests and means as tables for people."""

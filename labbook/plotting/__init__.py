@@ -1,0 +1,1 @@
+"""Results, curves and backends' own figures, drawn with matplotlib."""

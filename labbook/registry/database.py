@@ -1,0 +1,196 @@
+"""Finding a lab book, and the two ways into it: a read or a write transaction.
+
+Reads use sqlite3 directly, because importing SQLModel takes longer than most queries.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from json import JSONDecodeError
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from labbook.errors import BookError, UsageError
+from labbook.registry import schema
+from labbook.registry.files import Files
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+    from sqlmodel import Session
+
+FILE_NAME = "labbook.db"
+ATTEMPT = 1.0
+"""Seconds for which SQLite waits for a lock before we ask again. It is short because a waiting
+writer shuts out new readers, and because Python can't hear Ctrl-C meanwhile."""
+
+log = logging.getLogger("labbook")
+
+
+class Database:
+    """A lab book's database file and the folder of checkpoints beside it.
+
+    A folder stands for the labbook.db in it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self.path = path.expanduser().resolve()
+        except RuntimeError as error:  # an unknown ~user, or a loop of links
+            raise UsageError(f"Can't follow the path {path}: {error}") from None
+        if (self.path / FILE_NAME).is_file():
+            self.path = (self.path / FILE_NAME).resolve()
+        if self.path.exists() and not self.path.is_file():
+            raise UsageError(f"{path} is a folder or a device. Name a file, such as {FILE_NAME}.")
+        self.files = Files(self.path.with_name(self.path.name + ".files"))
+        self._verified = False
+
+    @classmethod
+    def find(cls, path: str | Path | None = None) -> Database:
+        """`path`, else $LABBOOK_DB, else the nearest labbook.db, else a new one in this folder."""
+        if given := path or os.environ.get("LABBOOK_DB"):
+            return cls(Path(given))
+        here = Path.cwd()
+        nearest = (folder / FILE_NAME for folder in (here, *here.parents))
+        return cls(next((each for each in nearest if each.is_file()), here / FILE_NAME))
+
+    def exists(self) -> bool:
+        """Whether there is a lab book to read. An empty file is one that is being created."""
+        return self._revision() is not None
+
+    def verify(self) -> None:
+        """Refuse a file that is damaged anywhere. This reads all of it."""
+        with self.read() as db:
+            schema.verify_rows(db, self.path)
+
+    @contextmanager
+    def read(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view, for the functions in `queries`. Keep it short: writers wait."""
+        if (revision := self._revision()) is None:
+            raise BookError(
+                f"There is no lab book at {self.path} yet. "
+                "Start one with `labbook run vit`, or name another with --db."
+            )
+        if revision != schema.CURRENT:
+            with self.write():
+                pass
+        with self._view() as db:
+            try:
+                yield db
+            except (AttributeError, LookupError, TypeError, ValueError):
+                # Rows that make no sense may be damage.
+                schema.verify_rows(db, self.path)
+                raise
+
+    @contextmanager
+    def write(self, wait: bool = True) -> Iterator[Session]:
+        """One transaction that commits whole or not at all; creates or migrates the file first."""
+        from sqlmodel import Session
+
+        with (
+            self._explained(),
+            self._engine.begin() as connection,
+            Session(connection, expire_on_commit=False) as session,
+        ):
+            # The whole lock at the start, so that the commit can't fail for a slow reader.
+            self._lock(driver(session), "BEGIN EXCLUSIVE", wait)
+            schema.bring_up_to_date(connection, driver(session), self.path)
+            if not self._verified:
+                # On a read-only file, SQLite grants BEGIN EXCLUSIVE without taking the lock.
+                driver(session).execute("DELETE FROM sweep WHERE 0")
+                # What is added to a damaged file would be lost when the file is restored.
+                schema.verify_pages(driver(session), self.path)
+                self._verified = True
+            yield session
+            session.commit()
+
+    def compact(self) -> None:
+        """Give the space of deleted rows back."""
+        with self._explained(), closing(self._connect("rw")) as db:
+            if self._lock(db, "PRAGMA freelist_count") != [(0,)]:
+                self._lock(db, "VACUUM")
+
+    def _revision(self) -> str | None:
+        if not self.path.exists():
+            return None
+        with self._view() as db:
+            return schema.revision(db, self.path)
+
+    @contextmanager
+    def _view(self) -> Iterator[sqlite3.Connection]:
+        # "rw" lets SQLite undo what a killed writer left; it also opens write-protected files.
+        with self._explained(), closing(self._connect("rw")) as db:
+            db.execute("PRAGMA query_only = ON")
+            db.execute("BEGIN")
+            self._lock(db, "SELECT count(*) FROM sqlite_master")  # the first read takes the lock
+            yield db
+
+    @cached_property
+    def _engine(self) -> Engine:
+        from sqlalchemy import NullPool, create_engine
+
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        return create_engine("sqlite://", creator=lambda: self._connect("rwc"), poolclass=NullPool)
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        uri = f"{self.path.as_uri()}?mode={mode}"
+        db = sqlite3.connect(uri, uri=True, timeout=ATTEMPT, isolation_level=None)
+        db.execute("PRAGMA foreign_keys = ON")
+        return db
+
+    def _lock(self, db: sqlite3.Connection, statement: str, wait: bool = True) -> list[object]:
+        """The rows of a statement that takes a lock, however long another program has it."""
+        tell_at = time.monotonic() + 10
+        while True:
+            try:
+                return db.execute(statement).fetchall()
+            except sqlite3.OperationalError as error:
+                if not wait or _code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+            if time.monotonic() > tell_at:
+                log.warning("Waiting for another program to let go of %s.", self.path)
+                tell_at += 300
+            time.sleep(0.05)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Turn SQLite's complaints about the file into messages. Faults in our SQL stay faults."""
+        try:
+            yield
+        except Exception as error:
+            if (code := _code(error)) not in _EXPLANATIONS:
+                raise
+            raise BookError(_EXPLANATIONS[code].format(self.path)) from None
+
+
+def driver(session: Session) -> sqlite3.Connection:
+    """The sqlite3 connection under a write, to run `queries` and bulk inserts inside it."""
+    db = session.connection().connection.driver_connection
+    assert isinstance(db, sqlite3.Connection)
+    return db
+
+
+def _code(error: Exception) -> int:
+    """SQLite's primary result code, or 0 for an error that is not about the file."""
+    error = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's error
+    # Pages have no checksums, so damage within a value first shows when Python decodes it.
+    bad_text = isinstance(error, sqlite3.Error) and str(error).startswith("Could not decode")
+    if bad_text or isinstance(error, UnicodeDecodeError | JSONDecodeError):
+        return sqlite3.SQLITE_CORRUPT
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+_EXPLANATIONS = {
+    sqlite3.SQLITE_BUSY: "Another program keeps {} locked. Close it and try again.",
+    sqlite3.SQLITE_CANTOPEN: "Can't open {} as a file. Check the path and its permissions.",
+    sqlite3.SQLITE_CORRUPT: schema.DAMAGED,
+    sqlite3.SQLITE_FULL: "The disk that holds {} is full. Free some space and try again.",
+    sqlite3.SQLITE_IOERR: "Can't read or write {}. Check that its disk has space and is mounted.",
+    sqlite3.SQLITE_NOTADB: "{} is not a lab book. Name another file.",
+    sqlite3.SQLITE_READONLY: "{} or its folder is read-only. Make both writable, or use --db.",
+}

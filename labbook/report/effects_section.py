@@ -1,0 +1,158 @@
+"""What mattered in an experiment: a grid of results by factors, and the tests behind each cell."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from labbook.display import finding_tables
+from labbook.formats import Table, counted, join_words, p_value
+from labbook.grouping import grouped
+from labbook.report.document import Block, Folded, Link, Numbers, Paragraph, Tone
+from labbook.report.effect_screening import MAX_FACTORS, MAX_METRICS, Question, could_hold
+from labbook.report.experiment import Experiment
+from labbook.stats.findings import ALPHA
+
+FIRST_ROWS = 8
+ARROWS = {1: "▲", -1: "▼", 0: "◆"}
+VERBS = {1: "rises with", -1: "falls with", 0: "differs by"}
+LEGEND = (
+    "▲ ▼ The result rises or falls with the setting. ◆ It differs by level. A cell stands for a "
+    "test at each layer, data set and so on, and leads to them; p is their smallest, adjusted "
+    "within its own table. “No evidence” does not mean no effect."
+)
+
+
+def mattered(experiment: Experiment, questions: Sequence[Question], anchor: str) -> list[Block]:
+    if not questions:
+        return []
+    anchors = {id(question): f"{anchor}-{index}" for index, question in enumerate(questions)}
+    blocks: list[Block] = [Paragraph(_verdict(questions))]
+    if any(question.tests for question in questions):
+        blocks += _grid(experiment, questions, anchors)
+    details = [_details(question, anchors[id(question)]) for question in questions]
+    return [*blocks, Folded("The tests, with their runs and commands", details)]
+
+
+def _grid(
+    experiment: Experiment, questions: Sequence[Question], anchors: Mapping[int, str]
+) -> list[Block]:
+    """Results and factors with evidence come first, and rows past a screenful are folded away."""
+    by_factor = grouped(questions, lambda question: question.factor.label)
+    factors = sorted(by_factor, key=lambda label: min(q.strength[0] for q in by_factor[label]))
+    by_metric = grouped((q for label in factors for q in by_factor[label]), lambda q: q.metric)
+    constant = [metric for metric, row in by_metric.items() if all(q.constant for q in row)]
+    rows = [
+        [row[0].metric, *(_cell(question, anchors[id(question)]) for question in row)]
+        for row in sorted(by_metric.values(), key=lambda row: min(q.strength[0] for q in row))
+        if row[0].metric not in constant
+    ]
+    columns = ["result", *factors]
+    blocks: list[Block] = [Numbers(Table(columns, rows[:FIRST_ROWS]))]
+    if rest := rows[FIRST_ROWS:]:
+        blocks.append(Folded(counted(len(rest), "more result"), [Numbers(Table(columns, rest))]))
+    notes = [LEGEND, *[f"Constant: {join_words(constant, 12)}."] * bool(constant)]
+    return [*blocks, Paragraph(" ".join([*notes, *_not_tested(experiment)]), "faint")]
+
+
+def highlights(experiment: Experiment, questions: Sequence[Question], anchor: str) -> list[Link]:
+    """A line for each factor with effects that hold, or if none could, with leads."""
+    only_leads = not could_hold([test for question in questions for test in question.tests])
+    place = f"{experiment.backend} runs "
+    place += f"of {experiment.sweep}" if experiment.sweep else "outside sweeps"
+    place += ", on synthetic data" * any(row.node.run.synthetic for row in experiment.rows)
+    place += ". Only a lead: too few runs to allow for all the tests" * only_leads
+    found = [q for q in questions if (q.leads if only_leads else q.holding)]
+    lines = []
+    for factor, each in grouped(found, lambda question: question.factor).items():
+        clauses = [
+            f"{join_words([q.metric for q in alike], 4)} {_verb(way, len(alike))} {factor.label}"
+            for way, alike in grouped(each, lambda question: question.direction).items()
+        ]
+        small = place + ". Confounded with another setting" * any(q.confounded for q in each)
+        small += ". Not at every layer or setting" * any(map(_is_partial, each))
+        lines.append(Link("; ".join(clauses), anchor, small=f"{small}."))
+    return lines
+
+
+def _is_partial(question: Question) -> bool:
+    return len(question.holding or question.leads) < len(question.findings.tests)
+
+
+def _verb(direction: int, subjects: int) -> str:
+    return VERBS[direction] if subjects == 1 else VERBS[direction].replace("s ", " ")
+
+
+def _verdict(questions: Sequence[Question]) -> str:
+    tests = [test for question in questions for test in question.tests]
+    if not tests:
+        return (
+            "Nothing can be tested yet: there are too few runs at each setting for any p below "
+            "0.05, or the results are constant. Two settings need at least four seeds each."
+        )
+    holding = sum(len(question.holding) for question in questions)
+    leads = sum(len(question.leads) for question in questions) - holding
+    if len(tests) == 1:
+        return f"One test was run, and it is {'' if holding else 'not '}significant at 0.05."
+    words = (
+        f"Each result below was tested against each setting, in {len(tests)} tests. "
+        f"{holding or 'None'} of them hold{'s' * (holding < 2)} after Holm's adjustment for all "
+        f"{len(tests)}."
+    )
+    if leads:
+        tables = sum(
+            not all(t.hopeless for t in f.tests) for q in questions for f in q.findings.families
+        )
+        words += (
+            f" {counted(leads, 'test')} {'is' if leads == 1 else 'are'} significant only within "
+            f"one table. Take {'it as a lead' if leads == 1 else 'them as leads'} to confirm with "
+            f"new seeds: with {tables} tables and no true effect, up to {ALPHA * tables:.2g} "
+            "would show one, on average."
+        )
+    if not could_hold(tests):
+        words += " With this few runs, not even complete separation could hold across so many."
+    return words
+
+
+def _cell(question: Question, anchor: str) -> Link:
+    tests = question.findings.tests
+    if not question.tests:
+        return Link(
+            "constant" if question.constant else "too few runs" if tests else "no test",
+            anchor,
+            "faint",
+        )
+    small = f"p = {p_value(question.p)}" + ", confounded" * question.confounded
+    if not question.leads:
+        return Link("too few runs" if question.powerless else "no evidence", anchor, "faint", small)
+    tone: Tone = "strong" if question.holding else "weak"
+    text = f"{ARROWS[question.direction]} {'holds' if question.holding else 'lead'}"
+    if len(tests) > 1:
+        text += f" in {len(question.holding or question.leads)} of {len(tests)}"
+    return Link(text, anchor, tone, small)
+
+
+def _details(question: Question, anchor: str) -> Folded:
+    found = question.findings
+    blocks: list[Block] = [
+        Numbers(table, runs=[test.runs for test in family.tests] if table.rows else ())
+        for family, table in zip(found.families, finding_tables.tables(found), strict=True)
+    ]
+    blocks.append(Paragraph(" ".join(found.notes), "faint", [question.command]))
+    return Folded(f"{question.metric} by {question.factor.label}", blocks, anchor)
+
+
+def _not_tested(experiment: Experiment) -> list[str]:
+    omitted = {
+        "since they have many coordinates": [
+            name for name in experiment.metrics if name not in experiment.testable
+        ],
+        f"past the first {MAX_METRICS} results": experiment.testable[MAX_METRICS:],
+        f"past the first {MAX_FACTORS} settings": [
+            factor.label for factor in experiment.questioned[MAX_FACTORS:]
+        ],
+    }
+    return [
+        f"Not tested here, {why}: {join_words(names, 12)}."
+        for why, names in omitted.items()
+        if names
+    ]

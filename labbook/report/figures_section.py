@@ -1,0 +1,63 @@
+"""The section of backends' own pictures: the only one that needs more than the database."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from labbook.errors import LabbookError
+from labbook.execution.stored import BookRun
+from labbook.formats import join_words
+from labbook.grouping import grouped
+from labbook.plotting import backend_figures
+from labbook.query.snapshot import Node
+from labbook.registry.records import Status
+from labbook.report.context import ReportContext
+from labbook.report.document import Block, Gallery, Heading, Paragraph, Picture, Section
+
+
+def portraits(source: ReportContext, most: int | None) -> list[Section]:
+    """Each backend's first `most` pictures of its newest finished run."""
+    trained = [n for n in source.nodes if n.run.status == Status.DONE and not n.run.imported]
+    newest = [nodes[0] for nodes in grouped(trained, lambda node: node.run.backend).values()]
+    blocks = [block for node in newest for block in _of_run(source, node, most)]
+    return [Section("pictures", "Pictures", blocks)] if blocks else []
+
+
+def _of_run(source: ReportContext, node: Node, most: int | None) -> list[Block]:
+    run, backend = BookRun(source.book, node.run), node.run.backend
+    try:
+        names = run.config.figures()
+    except LabbookError:
+        words = f"No pictures of {backend} runs: that backend is not installed, or has changed."
+        return [Paragraph(words, "faint")]
+    made = [portrait(source, node, name, {}) for name in names[:most]]
+    drawn = [each for each in made if isinstance(each, Picture)]
+    notes = [each for each in made if isinstance(each, Paragraph)]
+    if others := names[len(names[:most]) :]:
+        words = f"Other pictures: {join_words(others, 12)}."
+        notes.append(Paragraph(words, "faint", [source.command("plot", run.id)]))
+    title = " on ".join(filter(None, [f"The newest {backend} run", node.data_label]))
+    return [Heading(title), Gallery(drawn), *notes] if names else []
+
+
+def _reason(error: Exception) -> str:
+    """A report gets shared, so a message that may hold a path stays out of it."""
+    is_safe = isinstance(error, LabbookError) and not {"/", "\\"} & set(str(error))
+    return str(error) if is_safe else "This command says why:"
+
+
+def portrait(
+    source: ReportContext, node: Node, name: str, options: Mapping[str, str]
+) -> Picture | Paragraph:
+    """One picture of a run, or why there is none."""
+    run = BookRun(source.book, node.run)
+    settings = [word for pair in options.items() for word in ("--set", "=".join(pair))]
+    command = source.command("plot", run.id, *settings, figure=name)
+    try:
+        figure = backend_figures.picture(run, name, options)
+        return Picture(
+            lambda: figure, backend_figures.caption(run, name), command, [run.id], raster=True
+        )
+    except Exception as error:  # a plugin's fault must not cost the user the report
+        words = f"The picture {name} can't be drawn here. {_reason(error)}"
+        return Paragraph(words, "faint", [command])

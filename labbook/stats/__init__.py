@@ -1,0 +1,1 @@
+"""From runs to samples, and the tests, intervals and means over them."""

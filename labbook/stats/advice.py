@@ -1,0 +1,171 @@
+"""When there is nothing to test: why not, and the sweeps that would give a test."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, get_args
+
+from labbook import plugins
+from labbook.errors import LabbookError, unknown
+from labbook.formats import format_param, number
+from labbook.query.columns import order
+from labbook.query.metric_lookup import Unrecorded
+from labbook.query.snapshot import Lineage, Snapshot
+from labbook.registry.records import RunRecord, Status
+from labbook.stats.findings import Findings, Test
+
+if TYPE_CHECKING:
+    from labbook.backend import Backend
+
+    Backends = dict[str, type[Backend]]
+
+SEEDS = {"mannwhitney": 5, "kruskal": 5, "kendall": 6, "wilcoxon": 6}
+"""Enough for a p below 0.05 between two levels."""
+ENOUGH = {"mannwhitney": "4 v 4", "kruskal": "4 in each", "kendall": "5 or 6", "wilcoxon": "6"}
+
+
+def why_hopeless(test: Test) -> list[str]:
+    """A note if the values are constant, or too few for any p below 0.05."""
+    if not test.hopeless:
+        return []
+    if not test.outcome.constant:
+        sizes = " v ".join(map(str, test.n)) if isinstance(test.n, list) else test.n
+        equal = test.name == "wilcoxon" and any(a == b for a, b in zip(*test.samples, strict=True))
+        return [
+            f"n = {sizes}{', less the equal pairs,' * equal} is too small for any p below 0.05, "
+            f"which takes {ENOUGH[test.name]}."
+        ]
+    if len({value for sample in test.samples for value in sample}) > 1 and test.name == "wilcoxon":
+        return [f"{test.metric} is constant within every pair."]
+    name, sample = test.metric, test.samples[-1]
+    if len(set(sample)) > 1:
+        name, sample = test.by, test.samples[0]
+    return [f"{name} is constant at {number(sample[0])}."]
+
+
+def unrecorded(
+    snapshot: Snapshot, error: Unrecorded, metric: str, factor: str, test: str
+) -> Findings:
+    """No run has the metric. Say how to get it if a backend reports it; else it is misspelt."""
+    backends = _backends()
+    prefix, _, name = metric.rpartition(".")
+    owners = [b for b, kind in backends.items() if name in kind.reports and prefix in ("", b)]
+    reported = {each for kind in backends.values() for each in kind.reports}
+    if not owners:
+        near = get_close_matches(metric, reported) and "Did you mean" not in str(error)
+        raise unknown("result", metric, reported) if near else error
+    chains = [_chain(owner, backends) for owner in owners]
+    fitting = [chain for chain in chains if _owner(chain, factor, backends) is not None] or chains
+    present = {lineage.backend for lineage in snapshot.lineages}
+    chain = max(fitting, key=lambda names: len(present.intersection(names)))
+    fields = {field for each in chain for field in backends[each].model_fields}
+    if _field(factor) not in fields | reported and get_close_matches(factor, fields):
+        raise unknown("column", factor, fields)  # any other name may be a coordinate
+    notes = [f"Nothing to test yet: no {chain[-1]} run has {metric}."]
+    if any(run.backend == chain[-1] for run in _finished(snapshot)):
+        notes.append("`labbook eval RUN|SWEEP` computes measures that finished runs lack.")
+        return Findings([], notes, [])
+    return Findings([], notes, _commands(snapshot, chain, factor, test, backends))
+
+
+def completed(
+    findings: Findings, snapshot: Snapshot, lineages: Sequence[Lineage], factor: str, test: str
+) -> Findings:
+    """Add the commands, if no test has enough runs."""
+    if not findings.families and not findings.notes:
+        findings.notes = ["No run with that result matches. Check --where and --sweep with `ls`."]
+        return findings
+    if not findings.families:
+        findings.notes.insert(0, "Nothing to test yet.")
+    if all(each.hopeless and not each.outcome.constant for each in findings.tests):
+        chain = [level.backend for level in lineages[-1].chain]
+        trained = any(not node.run.imported for node in lineages[-1].nodes)
+        if trained and set(chain) <= plugins.installed().keys():
+            findings.commands = _commands(snapshot, chain, factor, test, _backends(chain))
+    return findings
+
+
+def _backends(names: Sequence[str] | None = None) -> Backends:
+    found = {}
+    for name in names or plugins.installed():
+        with suppress(LabbookError):  # a broken plugin harms only itself
+            found[name] = plugins.backend(name)
+    return found
+
+
+def _chain(name: str, backends: Backends) -> list[str]:
+    parent = backends[name].parent_backend
+    return [*_chain(parent, backends), name] if parent and parent in backends else [name]
+
+
+def _owner(chain: Sequence[str], factor: str, backends: Backends) -> str | None:
+    prefix, name = factor.rpartition(".")[0], _field(factor)
+    fitting = (b for b in chain if b in backends and prefix in ("", b))
+    return next((each for each in fitting if name in backends[each].model_fields), None)
+
+
+def _commands(
+    snapshot: Snapshot, chain: list[str], factor: str, test: str, backends: Backends
+) -> list[str]:
+    """A sweep of the factor's owner around its newest run, and sweeps of children on that."""
+    owner = _owner(chain, factor, backends)
+    done = [run for run in _finished(snapshot) if not run.imported]
+    own = [run for run in done if run.backend == (owner or chain[0])]
+    if owner is None:  # for a correlation, seeds alone make results vary
+        owner, field, flags = chain[0], "seeds", []
+        enough = test == "kendall"
+    else:
+        field = _field(factor)
+        used = [run.params.get(field) for run in reversed(own)]
+        levels = _levels(backends[owner], field, own[-1].params if own else {}, used)
+        flags = [f"--{field.replace('_', '-')}", ",".join(levels)]
+        enough = len(levels) == 2 and field != "seed"
+    if not enough:
+        return []
+    names = (field, *(f"{field}-{i}" for i in range(2, len(snapshot.sweeps) + 2)))
+    name = next(each for each in names if each not in snapshot.sweeps)
+    position, present = chain.index(owner), {run.backend for run in done}
+    commands = [["run", ancestor] for ancestor in chain[:position] if ancestor not in present]
+    commands.append(["sweep", owner, "--name", name, *(["--from", own[-1].id] if own else [])])
+    commands[-1] += [*flags, "--seeds", str(SEEDS[test])]
+    for child in chain[position + 1 :]:
+        like = [["--from", run.id] for run in done if run.backend == child] or [[]]
+        commands.append(["sweep", child, "--name", f"{name}-{child}", "--parent", name, *like[-1]])
+        name = f"{name}-{child}"
+    return [shlex.join(["labbook", *command]) for command in commands]
+
+
+def _finished(snapshot: Snapshot) -> list[RunRecord]:
+    return [node.run for node in snapshot.nodes.values() if node.run.status == Status.DONE]
+
+
+def _field(factor: str) -> str:
+    return factor.rpartition(".")[2].replace("-", "_")
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, int | float | str)
+
+
+def _levels(
+    backend: type[Backend], field: str, config: dict[str, Any], used: Sequence[Any]
+) -> list[str]:
+    """Two values that the backend accepts: those in use, else the default and a neighbour."""
+    info = backend.model_fields[field]
+    value = config.get(field, info.default)
+    candidates = [value, *used, *filter(_is_scalar, get_args(info.annotation))]
+    if isinstance(value, bool):
+        candidates += [not value]
+    elif isinstance(value, int):
+        candidates += [2 * value or 1, value // 2]
+    elif isinstance(value, float):
+        candidates += [0.0, float(f"{value / 10:.3g}") or 0.1]
+    accepted = []
+    for candidate in dict.fromkeys(filter(_is_scalar, candidates)):
+        with suppress(ValueError, LabbookError):
+            backend.model_validate({**config, field: candidate})
+            accepted.append(candidate)
+    return [format_param(each) for each in sorted(accepted[:2], key=order)]

@@ -1,0 +1,125 @@
+"""A study at one scale in a lab book: the names of its sweeps, and the sweeps to train."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from labbook.errors import UsageError, unknown
+from labbook.execution import plan
+from labbook.execution.spec import Spec
+from labbook.execution.stored import all_runs
+from labbook.formats import join_words
+from labbook.registry.database import Database
+from labbook.studies.definition import SCALES, WORD, Study, read
+
+_SWEEP_NAME = re.compile(rf"({WORD})/({'|'.join(SCALES)})(?:\+({WORD}))?/{WORD}")
+
+
+@dataclass(frozen=True)
+class StudyInstance:
+    """Its sweeps are called NAME/SCALE/SWEEP, or NAME/SCALE+LABEL/SWEEP."""
+
+    name: str
+    scale: str
+    label: str
+    study: Study
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.name}/{self.scale}" + f"+{self.label}" * bool(self.label)
+
+    def sweep(self, name: str) -> str:
+        return f"{self.prefix}/{name}"
+
+    @property
+    def sweeps(self) -> list[str]:
+        return [self.sweep(each.name) for each in self.study.sweep]
+
+
+def instances_in(sweeps: Iterable[str], files: Mapping[str, Path]) -> list[StudyInstance]:
+    """The trials that these sweeps belong to, in the order of `files` and then of size."""
+    found = {m.groups("") for name in sweeps if (m := _SWEEP_NAME.fullmatch(name))}
+    scales = cache(read)
+    return [
+        StudyInstance(name, scale, label, study)
+        for name, path in files.items()
+        if any(each[0] == name for each in found)
+        for scale, study in scales(path).items()
+        for label in sorted(each[2] for each in found if each[:2] == (name, scale))
+    ]
+
+
+def chosen_data(study: Study, given: Sequence[str]) -> dict[str, str]:
+    """What stands for each data set. Once one is given, the others are left out, not fetched."""
+    if not given:
+        return {name: study.scale.data or each.default for name, each in study.data.items()}
+    chosen = {}
+    for text in given:
+        name, _, value = text.partition("=")
+        if not (value and re.fullmatch(WORD, name)) or Path(text).exists():
+            name, value = _meant(list(study.data), text), text
+        if name not in study.data:
+            raise unknown("data set in this study called", name, study.data)
+        if name in chosen:
+            raise UsageError(f"--data gives {name} twice. Run the other one with a --label.")
+        chosen[name] = value
+    return chosen
+
+
+def _meant(names: list[str], text: str) -> str:
+    """The only data set, or the one whose name is in the file's: the longest, as for cifar100."""
+
+    def letters(words: str) -> str:
+        return re.sub(r"[\W_]", "", words.lower())
+
+    if not names:
+        raise UsageError("This study declares no data set. Leave out --data.")
+    alike = [name for name in names if len(names) == 1 or letters(name) in letters(Path(text).name)]
+    if not alike:
+        raise UsageError(
+            f"This study uses {join_words(names, 8)}. Say which one {text} stands for, as in "
+            f"--data {names[0]}={text}, and repeat --data for each that you want to run."
+        )
+    return max(alike, key=len)
+
+
+def specs(trial: StudyInstance, data: Mapping[str, str]) -> list[Spec]:
+    """The sweeps whose data was chosen, as `labbook sweep` takes them."""
+    made: list[Spec] = []
+    for sweep in trial.study.sweep:
+        if trial.study.data_of(sweep.name) not in (None, *data):
+            continue
+        grid = trial.study.scale.settings.get(sweep.backend, {}) | sweep.grid
+        grid |= {"data": [data[sweep.data]]} if sweep.data else {}
+        in_arms = {name for arm in sweep.arms for name in arm}
+        changes = {
+            "grid": {name: values for name, values in grid.items() if name not in in_arms},
+            "name": trial.sweep(sweep.name),
+            "parent": sweep.parent and trial.sweep(sweep.parent),
+            "base": sweep.base and trial.sweep(sweep.base),
+        }
+        made.append(sweep.model_copy(update=changes))
+    return made
+
+
+def check(book: Database, trial: StudyInstance, sweeps: list[Spec]) -> None:
+    """Validate every cell against its data, and refuse to mix data sets in one sweep."""
+    try:
+        planned = plan.rehearse(book, sweeps, None)
+    except UsageError as error:
+        raise UsageError(f"{error} {trial.study.scale.needs}".strip()) from None
+    wanted = {
+        spec.name: {run.data_fingerprint for run in runs}
+        for spec, runs in zip(sweeps, planned, strict=True)
+        if "data" in spec.grid
+    }
+    for run in all_runs(book).values():
+        if any(name in wanted and run.data_fingerprint not in wanted[name] for name in run.sweeps):
+            raise UsageError(
+                f'This lab book has {trial.prefix} on other data, "{run.data_name}". '
+                "Give that as --data to resume it, or keep the two apart with --label TEXT."
+            )
