@@ -17,6 +17,14 @@ class UsageError(LabbookError):
     exit_code = 2
 
 
+class UnknownName(UsageError):
+    """A name that is not among those known. `suggestions` are the known names close to it."""
+
+    def __init__(self, message: str, suggestions: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.suggestions = list(suggestions)
+
+
 class BookError(LabbookError):
     """The lab book or its folder can't be used, so no run can go on."""
 
@@ -52,11 +60,15 @@ def is_out_of_memory(error: BaseException) -> bool:
 def explain(error: OSError, subject: object = None) -> str:
     """The system's complaint about a file, with a next step."""
     subject = subject or error.filename
-    cause = f"{subject}: " * bool(subject) + f"{error.strerror or error}."
-    return f"{cause} {_NEXT_STEPS.get(error.errno or 0, 'Check the path.' * bool(subject))}".strip()
+    message = f"{error.strerror or error}."
+    if subject:
+        message = f"{subject}: {message}"
+    if error.errno in _NEXT_STEPS:
+        return f"{message} {_NEXT_STEPS[error.errno]}"
+    return f"{message} Check the path." if subject else message
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+def unknown(kind: str, name: str, known: Iterable[str]) -> UnknownName:
     """The error for a misspelt name: it offers the nearest names, or else lists some."""
     names = sorted(set(known))
     by_lower = {each.lower(): each for each in names}
@@ -68,4 +80,4 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
         hint = " Choose from: " + ", ".join(names[:30]) + (", ..." if names[30:] else ".")
     else:
         hint = ""
-    return UsageError(f'There is no {kind} "{name}".{hint}')
+    return UnknownName(f'There is no {kind} "{name}".{hint}', close)
