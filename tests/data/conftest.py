@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from labbook_vision.data import identify, load, places, sources
+from labbook_vision.data import identify, load, paths, sources
 
 
 @pytest.fixture(autouse=True)
@@ -11,7 +11,7 @@ def own_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("own-home")
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
-    places.say.cache_clear()
+    paths.say.cache_clear()
 
 
 @pytest.fixture

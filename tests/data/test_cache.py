@@ -9,8 +9,8 @@ import pytest
 
 from labbook.backend import Data
 from labbook.errors import LabbookError, Unavailable, UsageError
-from labbook_vision.data import cache, identify, load, places
-from labbook_vision.data.places import cache_folder, locations, locations_file
+from labbook_vision.data import cache, identify, load, paths
+from labbook_vision.data.paths import cache_folder, locations, locations_file
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def decoded(monkeypatch):
 
 
 def said(capsys):
-    places.say.cache_clear()
+    paths.say.cache_clear()
     return capsys.readouterr().err
 
 

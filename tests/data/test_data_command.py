@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from labbook_vision.data import identify
-from labbook_vision.data.places import cache_folder
+from labbook_vision.data.paths import cache_folder
 
 
 def test_bare_data_lists_without_drawing_or_downloading(cli, folder):

@@ -14,7 +14,7 @@ import pytest
 
 from labbook.errors import Unavailable
 from labbook_vision.data import download
-from labbook_vision.data.places import download_folder
+from labbook_vision.data.paths import download_folder
 
 
 class Handler(SimpleHTTPRequestHandler):

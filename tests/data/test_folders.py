@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from labbook.errors import LabbookError, UsageError
-from labbook_vision.data import cache, folders, pictures
+from labbook_vision.data import cache, decode, folders
 from labbook_vision.data.splits import SPLITS
 
 
@@ -36,7 +36,7 @@ def test_a_folder_as_people_have_it(folder, class_folders, picture, noise, fresh
     assert source.class_names == ["café au lait", "rare", "train"]
     assert np.bincount(images.labels).tolist() == [6, 3, 6]
     assert set(images.labels[images.split("vit_train")]) == {0, 1, 2}
-    assert "cover.png, empty." in capsys.readouterr().err
+    assert "cover.png and empty." in capsys.readouterr().err
 
 
 def test_grey_squares_keep_one_channel_and_their_size(folder, class_folders, fresh, read):
@@ -50,7 +50,7 @@ def test_exif_rotation_is_applied(noise):
     pixels, exif = noise(4, 6, 3), Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(pixels).save("turned.png", exif=exif)
-    assert np.array_equal(pictures.decode("turned.png", 3), np.rot90(pixels, -1))
+    assert np.array_equal(decode.decode("turned.png", 3), np.rot90(pixels, -1))
 
 
 @pytest.mark.parametrize(
@@ -63,18 +63,18 @@ def test_exif_rotation_is_applied(noise):
 def test_deep_grey_is_scaled_not_clipped(folder, picture, noise, name, form):
     grey = noise(6, 6)
     picture(folder / name, form(grey))
-    assert pictures.shared_shape([name]) == (1, 6)
-    assert np.array_equal(pictures.decode(name, 3), np.dstack([grey] * 3))
+    assert decode.shared_shape([name]) == (1, 6)
+    assert np.array_equal(decode.decode(name, 3), np.dstack([grey] * 3))
 
 
 def test_transparency_shows_white_and_other_modes_their_colour():
     Image.fromarray(np.uint8([[[200, 0, 0, 255], [0, 9, 0, 0]]])).save("a.png")
-    assert pictures.decode("a.png", 3).tolist() == [[[200, 0, 0], [255, 255, 255]]]
+    assert decode.decode("a.png", 3).tolist() == [[[200, 0, 0], [255, 255, 255]]]
     red = Image.new("RGB", (2, 2), "red")
     for name, mode in (("a.gif", "P"), ("a.tif", "CMYK")):
         red.convert(mode).save(name)
-        assert pictures.shared_shape([name]) == (3, 2)
-        assert np.array_equal(pictures.decode(name, 3), red)
+        assert decode.shared_shape([name]) == (3, 2)
+        assert np.array_equal(decode.decode(name, 3), red)
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:80], lambda b: b"", lambda b: b"%!PS-Adobe-3.0"])
@@ -151,8 +151,8 @@ def test_heic_files_are_counted_and_refused(folder, class_folders, fresh):
 @pytest.mark.parametrize(
     ("module", "limit"),
     [
-        (pictures, "MAX_PIXELS"),
-        (pictures, "MAX_IMAGES"),
+        (decode, "MAX_PIXELS"),
+        (decode, "MAX_IMAGES"),
         (folders, "MAX_CLASSES"),
         (cache, "MAX_CACHE_BYTES"),
     ],

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from labbook_vision.data.names import mirror_pairs
-from labbook_vision.data.sources import Source, identify, load
+from labbook_vision.data.sources import DatasetInfo, identify, load
 
 if TYPE_CHECKING:
     from labbook_vision.data.imageset import ImageSet
 
-__all__ = ["ImageSet", "Source", "identify", "load", "mirror_pairs"]
+__all__ = ["DatasetInfo", "ImageSet", "identify", "load", "mirror_pairs"]
 
 
 def __getattr__(name: str) -> object:

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
+from itertools import product
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -15,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labbook.errors import LabbookError, UsageError
-from labbook_vision.data.collection import TEST, TRAIN, VAL, Collection, Layout, Pixels, entries
 from labbook_vision.data.limits import MAX_ARRAY_BYTES, MAX_IMAGES, check_limit
 from labbook_vision.data.names import FASHION_CLASSES, FASHION_LABELS
+from labbook_vision.data.raw import TEST, TRAIN, VAL, Layout, Pixels, RawDataset, entries
 
 Array = NDArray[Any]
 IDX_NAME = re.compile(
@@ -46,12 +47,11 @@ def find_idx(path: Path) -> Layout | None:
     if path.is_file() and not given:
         return None
     folder = path.parent if path.is_file() else path
-    matches = [
-        match
-        for each in entries(folder)
-        if each.is_file() and (match := IDX_NAME.fullmatch(each.name))
-    ]
-    matches = [match for match in matches if not given or match["set"] == given["set"]]
+    matches = []
+    for each in entries(folder):
+        match = IDX_NAME.fullmatch(each.name)
+        if match and each.is_file() and (not given or match["set"] == given["set"]):
+            matches.append(match)
     if not matches:
         return None
     if len({match["set"] for match in matches}) > 1:
@@ -63,11 +63,11 @@ def find_idx(path: Path) -> Layout | None:
         part = TRAIN if match["part"].lower() == "train" else TEST
         files[part, match["kind"].lower()] = folder / match.string
     parts = sorted({TRAIN} | {part for part, _ in files})
-    for part, kind in ((part, kind) for part in parts for kind in ("images", "labels")):
+    for part, kind in product(parts, ("images", "labels")):
         if (part, kind) not in files:
             raise UsageError(f"{folder} lacks the IDX file of {PART_NAMES[part]} {kind}. Add it.")
 
-    def read() -> Collection:
+    def read() -> RawDataset:
         pairs = {p: (read_idx(files[p, "images"]), read_idx(files[p, "labels"])) for p in parts}
         fashion = sha256(pairs[TRAIN][1].tobytes()).hexdigest() == FASHION_LABELS
         return from_arrays(pairs, FASHION_CLASSES if fashion else None, folder)
@@ -97,7 +97,7 @@ def find_npz(path: Path) -> Layout | None:
     return Layout([path], lambda: read_npz(path))
 
 
-def read_npz(path: Path) -> Collection:
+def read_npz(path: Path) -> RawDataset:
     """Read an .npz file without unpickling anything."""
     with reading(path, "an .npz file of plain arrays"):
         with ZipFile(path) as archive:
@@ -124,7 +124,7 @@ def read_npz(path: Path) -> Collection:
 
 def from_arrays(
     pairs: Mapping[int, tuple[Array, Array]], names: Sequence[str] | None, where: Path
-) -> Collection:
+) -> RawDataset:
     """Join each part's images and labels. `names` is indexed by label."""
     check_limit(sum(y.shape[0] for _, y in pairs.values() if y.ndim), MAX_IMAGES, "images", where)
     images = {part: channels_last(x, where) for part, (x, _) in pairs.items()}
@@ -133,12 +133,12 @@ def from_arrays(
         raise UsageError(f"The training and test images of {where} differ in shape. Resize them.")
     values = np.unique(labels[TRAIN])
     joined = np.concatenate(list(labels.values()))
-    if len(strangers := np.setdiff1d(joined, values)):
+    if len(extra := np.setdiff1d(joined, values)):
         raise UsageError(
-            f"{where} has no training image with the label {strangers[0]}, which other images "
+            f"{where} has no training image with the label {extra[0]}, which other images "
             "have. Add some, or remove those."
         )
-    return Collection(
+    return RawDataset(
         np.concatenate([as_bytes(each, where) for each in images.values()]),
         np.searchsorted(values, joined).astype(np.int64),
         np.repeat(list(labels), [len(each) for each in labels.values()]),

@@ -13,7 +13,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from labbook.errors import UsageError
-from labbook_vision.data.collection import Collection, Indices, Layout, Pixels
+from labbook.formats import join_words
+from labbook_vision.data.decode import decode, resized, shared_shape
 from labbook_vision.data.limits import (
     MAX_CACHE_BYTES,
     MAX_CLASSES,
@@ -21,8 +22,8 @@ from labbook_vision.data.limits import (
     MAX_SIZE,
     check_limit,
 )
-from labbook_vision.data.pictures import decode, resized, shared_shape
-from labbook_vision.data.places import cache_folder, locked, replacing, say, some_of
+from labbook_vision.data.paths import cache_folder, locked, replacing, say
+from labbook_vision.data.raw import Indices, Layout, Pixels, RawDataset
 from labbook_vision.data.splits import SPLITS, assign_splits, shuffle_keys
 
 VERSION = b"1"
@@ -55,8 +56,10 @@ class Index:
         text = f"{len(self.labels):,} images of {len(self.class_names):,} classes ({sizes})."
         present = np.zeros((len(self.class_names), len(SPLITS)), dtype=bool)
         present[self.labels, self.splits] = True
-        scarce = [f'"{self.class_names[label]}"' for label in np.flatnonzero(~present.all(1))]
-        return f"{text} Some splits have no image of {some_of(scarce)}." if scarce else text
+        incomplete = [f'"{self.class_names[label]}"' for label in np.flatnonzero(~present.all(1))]
+        if incomplete:
+            text += f" Some splits have no image of {join_words(incomplete)}."
+        return text
 
 
 def read_index(fingerprint: str) -> Index | None:
@@ -105,35 +108,35 @@ def stamp_of(files: Sequence[str | Path]) -> str:
 
 
 def store(
-    collection: Collection,
+    raw: RawDataset,
     where: object,
     scratch: Path,
     size: int | None = None,
     fingerprint: str | None = None,
 ) -> Index:
-    """Decode, hash and cache a collection in one pass. The caller holds a lock on `scratch`."""
-    check_counts(collection, where)
-    channels, side = shape_of(collection.images)
+    """Decode, hash and cache a data set in one pass. The caller holds a lock on `scratch`."""
+    check_counts(raw, where)
+    channels, side = shape_of(raw.images)
     size = size or side or DEFAULT_SIZE
     digests: list[bytes] = []
 
     def converted() -> Iterator[Pixels]:
-        for digest, pixels in hashed_and_resized(collection.images, channels, size):
+        for digest, pixels in hashed_and_resized(raw.images, channels, size):
             digests.append(digest)
             yield pixels
 
     try:
-        write_images(scratch, (len(collection.labels), channels, size, size), converted())
+        write_images(scratch, (len(raw.labels), channels, size, size), converted())
         groups = digests
-        if collection.groups is not None:
-            groups = [sha256(os.fsencode(group)).digest() for group in collection.groups]
+        if raw.groups is not None:
+            groups = [sha256(os.fsencode(group)).digest() for group in raw.groups]
         index = Index(
-            fingerprint or fingerprint_of(collection, digests, groups),
-            list(collection.class_names),
+            fingerprint or fingerprint_of(raw, digests, groups),
+            list(raw.class_names),
             channels,
             side,
-            collection.labels,
-            checked_splits(collection, groups, where),
+            raw.labels,
+            checked_splits(raw, groups, where),
             shuffle_keys(groups),
         )
         publish(index, scratch, size)
@@ -142,17 +145,17 @@ def store(
     return index
 
 
-def check_counts(collection: Collection, where: object) -> None:
+def check_counts(raw: RawDataset, where: object) -> None:
     """Refuse too many images or classes, and a single class."""
-    check_limit(len(collection.labels), MAX_IMAGES, "images", where)
-    check_limit(len(collection.class_names), MAX_CLASSES, "classes", where)
-    if len(collection.class_names) < 2:
+    check_limit(len(raw.labels), MAX_IMAGES, "images", where)
+    check_limit(len(raw.class_names), MAX_CLASSES, "classes", where)
+    if len(raw.class_names) < 2:
         raise UsageError(f"{where} has only one class. A classifier needs at least two.")
 
 
-def checked_splits(collection: Collection, groups: list[bytes], where: object) -> Indices:
+def checked_splits(raw: RawDataset, groups: list[bytes], where: object) -> Indices:
     """Each image's split; no split may be empty."""
-    splits = assign_splits(collection.labels, collection.parts, groups)
+    splits = assign_splits(raw.labels, raw.parts, groups)
     if empty := [name for split, name in enumerate(SPLITS) if split not in splits]:
         raise UsageError(
             f"{where} has too few different images to fill five splits: none is left for "
@@ -168,7 +171,9 @@ def shape_of(images: Pixels | list[str]) -> tuple[int, int | None]:
     else:
         _, height, width, channels = images.shape
         side = height if height == width else None
-    return channels, side if side and side <= MAX_SIZE else None
+    if side is not None and side > MAX_SIZE:
+        side = None
+    return channels, side
 
 
 def hashed_and_resized(
@@ -196,10 +201,10 @@ def map_files(work: Callable[[str], Result], paths: list[str]) -> Iterator[Resul
             yield from pool.map(work, batch) if large else map(work, batch)
 
 
-def fingerprint_of(collection: Collection, digests: list[bytes], groups: list[bytes]) -> str:
+def fingerprint_of(raw: RawDataset, digests: list[bytes], groups: list[bytes]) -> str:
     """A hash of pixels, labels, parts and groups: not of paths, file formats or times."""
-    content = sha256(VERSION + json.dumps(list(collection.class_names)).encode())
-    content.update(np.stack([collection.labels, collection.parts]).astype("<i8").tobytes())
+    content = sha256(VERSION + json.dumps(list(raw.class_names)).encode())
+    content.update(np.stack([raw.labels, raw.parts]).astype("<i8").tobytes())
     content.update(b"".join(digests) + b"".join(groups))
     return content.hexdigest()
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from labbook.errors import UsageError
 from labbook_vision.data.arrays import Array, from_arrays, reading
-from labbook_vision.data.collection import TEST, TRAIN, Collection, Layout, files_at
 from labbook_vision.data.limits import MAX_ARRAY_BYTES, check_limit
+from labbook_vision.data.raw import TEST, TRAIN, Layout, RawDataset, files_at
 
 ARCHIVE = re.compile(r".*cifar.*\.(tar|tar\.gz|tgz)", re.I)
 BATCHES = [f"data_batch_{number}" for number in range(1, 6)]
@@ -36,7 +36,8 @@ def find_cifar(path: Path) -> Layout | None:
     """A CIFAR archive, a folder that holds one, or the folder that it unpacks to."""
     files = files_at(path)
     members = [file for file in files if file.name in MEMBERS]
-    if path.is_dir() and any(file.name == each[0] for file in members for each in EDITIONS):
+    first_batches = {edition[0] for edition in EDITIONS}
+    if path.is_dir() and any(file.name in first_batches for file in members):
         return Layout(members, lambda: read_cifar(read_files(members), path))
     archives = [file for file in files if ARCHIVE.fullmatch(file.name)]
     if len(archives) > 1:
@@ -68,7 +69,7 @@ def read_archive(path: Path) -> dict[str, bytes]:
     return contents
 
 
-def read_cifar(contents: Mapping[str, bytes], where: Path) -> Collection:
+def read_cifar(contents: Mapping[str, bytes], where: Path) -> RawDataset:
     """The images with their class names; for CIFAR-100, the 100 fine classes."""
     edition = max(EDITIONS, key=lambda names: len(contents.keys() & set(names)))
     if missing := [name for name in edition if name not in contents]:

@@ -8,7 +8,7 @@ import typer
 
 from labbook_vision.data import sources
 from labbook_vision.data.names import BUILT_IN, SIGNS
-from labbook_vision.data.places import (
+from labbook_vision.data.paths import (
     Location,
     cache_folder,
     explaining_file_errors,

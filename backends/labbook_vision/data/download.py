@@ -10,7 +10,7 @@ from threading import Thread
 
 from labbook.errors import Unavailable
 from labbook_vision.data.names import DOWNLOADS
-from labbook_vision.data.places import download_folder, locked, say
+from labbook_vision.data.paths import download_folder, locked, say
 
 SILENCE = 8.0
 """Seconds that a download may go without a new byte. torchvision itself would wait for ever."""

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from labbook.errors import LabbookError, UsageError
-from labbook_vision.data.collection import (
+from labbook_vision.data.decode import image_files
+from labbook_vision.data.gtsrb_labels import read_labels
+from labbook_vision.data.names import GTSRB_CLASSES
+from labbook_vision.data.raw import (
     TEST,
     TRAIN,
-    Collection,
     Layout,
+    RawDataset,
     entries,
     file_name,
     subfolders,
 )
-from labbook_vision.data.gtsrb_labels import read_labels
-from labbook_vision.data.names import GTSRB_CLASSES
-from labbook_vision.data.pictures import image_files
 
 TRAINING_FILE = re.compile(r"(?:\d{5}_)?(?P<track>\d{5})_(?P<frame>\d{5})\.(?:ppm|png)", re.I)
 """Track and frame; Kaggle puts the class in front."""
@@ -75,14 +75,13 @@ def layout_of(root: Path, train: Path, test: Path) -> Layout:
     return Layout([labels, *files], lambda: read_gtsrb(training, label_images(testing, labels)))
 
 
-def read_gtsrb(training: dict[int, list[str]], testing: dict[str, int]) -> Collection:
+def read_gtsrb(training: dict[int, list[str]], testing: dict[str, int]) -> RawDataset:
     """Training images by class, track and frame, then test images by number."""
     classes = sorted(number for number, files in training.items() if files)
-    rows = [
-        (file, number, TRAIN, f"{number}/{track_of(file)}")
-        for number in classes
-        for file in sorted(training[number])
-    ]
+    rows = []
+    for number in classes:
+        for file in sorted(training[number]):
+            rows.append((file, number, TRAIN, f"{number}/{track_of(file)}"))
     for position, (file, number) in enumerate(testing.items()):
         if number not in classes:
             raise UsageError(
@@ -92,7 +91,7 @@ def read_gtsrb(training: dict[int, list[str]], testing: dict[str, int]) -> Colle
         rows.append((file, number, TEST, f"test/{position}"))
     files, numbers, parts, groups = zip(*rows, strict=True)
     names = [GTSRB_CLASSES[number] for number in classes]
-    return Collection(
+    return RawDataset(
         list(files), np.searchsorted(classes, numbers), np.array(parts), names, groups
     )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labbook.errors import UsageError, unknown
-from labbook_vision.data.collection import Indices, Pixels
+from labbook_vision.data.raw import Indices, Pixels
 from labbook_vision.data.splits import HOLDOUT, SPLITS, VIT_TRAIN
 
 LEFT_OUT = -1

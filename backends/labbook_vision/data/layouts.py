@@ -5,9 +5,9 @@ from pathlib import Path
 from labbook.errors import UsageError
 from labbook_vision.data.arrays import find_idx, find_npz
 from labbook_vision.data.cifar import find_cifar
-from labbook_vision.data.collection import ARCHIVES, Layout, files_in, subfolders
 from labbook_vision.data.folders import find_class_folders
 from labbook_vision.data.gtsrb import find_gtsrb
+from labbook_vision.data.raw import ARCHIVES, Layout, files_in, subfolders
 
 # GTSRB's folders would also pass for class folders, so those come last.
 FINDERS = (find_npz, find_idx, find_cifar, find_gtsrb, find_class_folders)

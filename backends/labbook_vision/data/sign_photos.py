@@ -7,7 +7,7 @@ from numpy.random import RandomState  # unlike Generator's, its stream is frozen
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 
-from labbook_vision.data.collection import Pixels
+from labbook_vision.data.raw import Pixels
 
 Field = NDArray[np.float32]
 

@@ -5,9 +5,9 @@ from hashlib import sha256
 import numpy as np
 
 from labbook_vision.data import cache
-from labbook_vision.data.collection import TEST, TRAIN, Collection, Pixels
 from labbook_vision.data.names import SIGNS
-from labbook_vision.data.places import cache_folder, locked, say
+from labbook_vision.data.paths import cache_folder, locked, say
+from labbook_vision.data.raw import TEST, TRAIN, Pixels, RawDataset
 from labbook_vision.data.sign_faces import FACES, draw_face
 from labbook_vision.data.sign_photos import FACE, SIDE, Camera
 
@@ -27,21 +27,23 @@ def signs_index() -> cache.Index:
         index = cache.read_index(FINGERPRINT)
         if index is None or cache.read_images(FINGERPRINT, SIDE) is None:
             say("Drawing the synthetic signs, this once.")
-            index = cache.store(signs_collection(), SIGNS, scratch, fingerprint=FINGERPRINT)
+            index = cache.store(raw_signs(), SIGNS, scratch, fingerprint=FINGERPRINT)
     return index
 
 
-def signs_collection() -> Collection:
+def raw_signs() -> RawDataset:
     """Every sign, labelled. Groups are positions, so the splits don't depend on the pixels."""
     positions = np.arange(PER_CLASS * len(FACES))
     parts = np.where(positions // len(FACES) < PER_CLASS - HOLDOUT_PER_CLASS, TRAIN, TEST)
     groups = [str(position) for position in positions]
-    return Collection(draw(len(positions)), positions % len(FACES), parts, list(FACES), groups)
+    return RawDataset(draw(len(positions)), positions % len(FACES), parts, list(FACES), groups)
 
 
 def draw(count: int) -> Pixels:
     """The first `count` pictures, [count, SIDE, SIDE, 3]; they take the classes in turn."""
-    faces = [[draw_face(name, weight, FACE) for weight in STROKE_WEIGHTS] for name in FACES]
+    faces = []
+    for name in FACES:
+        faces.append([draw_face(name, weight, FACE) for weight in STROKE_WEIGHTS])
     camera = Camera(seed=0)
     pictures = np.empty((count, SIDE, SIDE, 3), dtype=np.uint8)
     for position in range(count):

@@ -16,7 +16,7 @@ from labbook.backend import Data
 from labbook.errors import LabbookError, Unavailable, UsageError, unknown
 from labbook_vision.data.limits import MAX_SIZE
 from labbook_vision.data.names import BUILT_IN, DOWNLOADS, SIGNS
-from labbook_vision.data.places import (
+from labbook_vision.data.paths import (
     Location,
     cache_folder,
     download_folder,
@@ -28,12 +28,12 @@ from labbook_vision.data.places import (
 
 if TYPE_CHECKING:
     from labbook_vision.data.cache import Index
-    from labbook_vision.data.collection import Pixels
     from labbook_vision.data.imageset import ImageSet
+    from labbook_vision.data.raw import Pixels
 
 
 @dataclass(frozen=True)
-class Source:
+class DatasetInfo:
     """A data set that has been found and checked."""
 
     data: Data
@@ -44,18 +44,18 @@ class Source:
 
 
 @explaining_file_errors()
-def identify(name_or_path: str) -> Source:
+def identify(name_or_path: str) -> DatasetInfo:
     """Find and check a data set, and remember a path so that the name works from then on."""
     local = absolute(name_or_path) if name_or_path else None
     if local and local.exists():
         if name_or_path not in BUILT_IN:
-            return source_at(local)
+            return identify_path(local)
         say(f'"{name_or_path}" is built in. For the folder here, use --data ./{name_or_path}.')
     if name_or_path == SIGNS:
         from labbook_vision.data.signs import signs_index
 
-        return source_of(SIGNS, signs_index())
-    return source_at(path_of(name_or_path), name_or_path)
+        return info_of(SIGNS, signs_index())
+    return identify_path(path_of(name_or_path), name_or_path)
 
 
 @explaining_file_errors()
@@ -68,7 +68,7 @@ def add(name: str, path: Path) -> Index:
         )
     path = absolute(str(path))
     index = read(path)
-    remember(path, index.fingerprint, name)
+    register_path(path, index.fingerprint, name)
     return index
 
 
@@ -79,16 +79,16 @@ def load(data: Data, size: int | None = None) -> ImageSet:
 
     if size is not None and not 1 <= size <= MAX_SIZE:
         raise UsageError(f"Images can't be {size} pixels a side. Use 1 to {MAX_SIZE}.")
-    index, images = cached(data, size) or decoded_again(data, size)
-    names = source_of(data.name, index).class_names
+    index, images = cached(data, size) or rebuild_cache(data, size)
+    names = info_of(data.name, index).class_names
     return ImageSet(images, index.labels, names, index.splits, index.shuffle_keys)
 
 
-def source_at(path: Path, name: str | None = None) -> Source:
+def identify_path(path: Path, name: str | None = None) -> DatasetInfo:
     """Read and remember a path. If the data there is new or has changed, say what it holds."""
     index = read_once(path, cache_folder())
     before = {each.fingerprint for each in locations().values() if each.path == str(path)}
-    name = remember(path, index.fingerprint, name)
+    name = register_path(path, index.fingerprint, name)
     if not before:
         say(f"Found {index.summary()} From now on, --data {name} names this data.")
     elif index.fingerprint not in before:
@@ -96,13 +96,15 @@ def source_at(path: Path, name: str | None = None) -> Source:
             f'"{name}" has changed, and now has {index.summary()} Earlier runs count as runs on '
             "other data. To measure them again, keep a copy of the data as it was."
         )
-    return source_of(name, index)
+    return info_of(name, index)
 
 
-def source_of(name: str, index: Index) -> Source:
+def info_of(name: str, index: Index) -> DatasetInfo:
     """Describe an index. Drawn signs stand for photographs of many sizes."""
     data = Data(name, index.fingerprint, synthetic=name == SIGNS)
-    return Source(data, index.class_names, index.channels, None if data.synthetic else index.side)
+    return DatasetInfo(
+        data, index.class_names, index.channels, None if data.synthetic else index.side
+    )
 
 
 def absolute(path: str) -> Path:
@@ -145,7 +147,7 @@ def read_once(path: Path, _cache: Path) -> Index:
     return read(path)
 
 
-def remember(path: Path, fingerprint: str, name: str | None = None) -> str:
+def register_path(path: Path, fingerprint: str, name: str | None = None) -> str:
     """Note where a data set lies, under `name` or else one of its own; return that name."""
     location = Location(path=str(path), fingerprint=fingerprint)
     known = locations()
@@ -184,11 +186,11 @@ def cached(data: Data, size: int | None) -> tuple[Index, Pixels] | None:
     index = read_index(data.fingerprint)
     if index is None:
         return None
-    images = images_at(index, size or source_of(data.name, index).native_size or DEFAULT_SIZE)
+    images = images_at(index, size or info_of(data.name, index).native_size or DEFAULT_SIZE)
     return None if images is None else (index, images)
 
 
-def decoded_again(data: Data, size: int | None) -> tuple[Index, Pixels]:
+def rebuild_cache(data: Data, size: int | None) -> tuple[Index, Pixels]:
     """Refill the cache from wherever data with this fingerprint lies."""
     from labbook_vision.data import signs
     from labbook_vision.data.cache import DEFAULT_SIZE

@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
+from itertools import chain
 
 import numpy as np
 
-from labbook_vision.data.collection import TEST, TRAIN, VAL, Indices
+from labbook_vision.data.raw import TEST, TRAIN, VAL, Indices
 
 SPLITS = ("vit_train", "holdout", "vit_val", "sae_train", "sae_val")
 """In the order in which a class with few images is dealt to them."""
@@ -39,31 +40,33 @@ def assign_splits(labels: Indices, parts: Indices, groups: Sequence[bytes]) -> I
         for image in np.flatnonzero(parts == part).tolist():
             members[groups[image]].append(image)
         shuffled = [members[group] for group in sorted(members)]
-        dealt = deal(shuffled, classes, shares)
-        fill_empty(dealt)
-        for split, its_groups in dealt.items():
-            splits[[image for group in its_groups for image in group]] = split
+        assigned = assign_groups(shuffled, classes, shares)
+        fill_empty(assigned)
+        for split, its_groups in assigned.items():
+            splits[list(chain.from_iterable(its_groups))] = split
     return splits
 
 
-def deal(
+def assign_groups(
     groups: list[list[int]], labels: list[int], shares: Mapping[int, float]
 ) -> dict[int, list[list[int]]]:
     """Give each group to the split that most lacks the group's rarest class."""
     totals = Counter(labels[image] for group in groups for image in group)
-    rarest = [min((totals[labels[image]], labels[image]) for image in group) for group in groups]
+    rarest = []  # for each group, (images in the class, class) of its rarest class
+    for group in groups:
+        rarest.append(min((totals[labels[image]], labels[image]) for image in group))
     held = {label: dict.fromkeys(sorted(shares), 0) for label in totals}
-    dealt: dict[int, list[list[int]]] = {split: [] for split in shares}
+    assigned: dict[int, list[list[int]]] = {split: [] for split in shares}
     # Rare classes go first: a scene that also shows a common class is then spent on the rare one.
     for position in sorted(range(len(groups)), key=rarest.__getitem__):
-        split = neediest(held[rarest[position][1]], shares)
-        dealt[split].append(groups[position])
+        split = furthest_below_share(held[rarest[position][1]], shares)
+        assigned[split].append(groups[position])
         for image in groups[position]:
             held[labels[image]][split] += 1
-    return dealt
+    return assigned
 
 
-def neediest(held: Mapping[int, int], shares: Mapping[int, float]) -> int:
+def furthest_below_share(held: Mapping[int, int], shares: Mapping[int, float]) -> int:
     """The first split that has none of a class, or else the one furthest below its share."""
     for split, count in held.items():
         if count == 0:
@@ -71,10 +74,10 @@ def neediest(held: Mapping[int, int], shares: Mapping[int, float]) -> int:
     return min(held, key=lambda split: (held[split] + 0.5) / shares[split])
 
 
-def fill_empty(dealt: dict[int, list[list[int]]]) -> None:
+def fill_empty(assigned: dict[int, list[list[int]]]) -> None:
     """In a tiny data set, move a group to each empty split, but never from `vit_train`."""
-    for groups in dealt.values():
-        donors = [each for split, each in dealt.items() if split != VIT_TRAIN and len(each) > 1]
+    for groups in assigned.values():
+        donors = [each for split, each in assigned.items() if split != VIT_TRAIN and len(each) > 1]
         if not groups and donors:
             groups.append(max(donors, key=len).pop())
 

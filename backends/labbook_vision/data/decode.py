@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from labbook.errors import LabbookError
-from labbook_vision.data.collection import Pixels, entries
 from labbook_vision.data.limits import MAX_IMAGES, MAX_PIXELS, check_limit
+from labbook_vision.data.raw import Pixels, entries
 
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".ppm", ".pgm", ".pbm", ".pnm"),
@@ -91,14 +91,14 @@ def decode(path: str, channels: int) -> Pixels:
     """An image as a viewer shows it: [height, width, channels]."""
     with opened(path) as file:
         ImageOps.exif_transpose(file, in_place=True)
-        image = eight_bit(file)
+        image = to_8_bit(file)
         if image.has_transparency_data:
             paper = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(paper, image.convert("RGBA"))
         return np.atleast_3d(np.asarray(image.convert("L" if channels == 1 else "RGB")))
 
 
-def eight_bit(image: Image.Image) -> Image.Image:
+def to_8_bit(image: Image.Image) -> Image.Image:
     """Scale 16-bit and floating-point grey to 8 bits, which Pillow's `convert` would clip."""
     if not image.mode.startswith(("I", "F")):
         return image

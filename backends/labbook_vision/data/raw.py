@@ -17,7 +17,7 @@ ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".r
 
 
 @dataclass(frozen=True)
-class Collection:
+class RawDataset:
     """Labelled images in the source's order."""
 
     images: Pixels | list[str]
@@ -35,7 +35,7 @@ class Layout:
 
     files: Sequence[str | Path]
     """All that `read` depends on: while these are unchanged, the cache is used."""
-    read: Callable[[], Collection]
+    read: Callable[[], RawDataset]
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:

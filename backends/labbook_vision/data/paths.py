@@ -1,4 +1,4 @@
-"""The user's side: their cache, the list of where their data sets lie, and notes to them."""
+"""Where the cache and the list of named data sets are, and writing to them safely."""
 
 import json
 import sys
@@ -26,11 +26,6 @@ class Location(BaseModel):
 def say(message: str) -> None:
     """Tell the user something on stderr, once however many runs a sweep has."""
     print(message, file=sys.stderr, flush=True)
-
-
-def some_of(names: list[str]) -> str:
-    """The first three names, and how many more there are."""
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
 
 
 def cache_folder() -> Path:
