@@ -125,7 +125,7 @@ def peer_decomposition():
 
 def labbook_decomposition():
     model = BilinearMLP((3, 32, 32), 100, WIDTH, 1, center=True)
-    return timed(lambda: model.decompose().end(10).patterns())
+    return timed(lambda: model.decompose().outermost(10).patterns())
 
 
 def rows():

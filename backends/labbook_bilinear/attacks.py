@@ -5,26 +5,28 @@ import math
 import torch
 from torch import Tensor
 
-from labbook_bilinear.network import Network
+from labbook_bilinear.backprop import Backprop
 
-REACH = 2.5
+TOTAL_STEP = 2.5
 """All steps together cover this many radii (Madry et al.), so a single one ends on the surface."""
-GRAIN = 128
+BATCH_MULTIPLE = 128
 """Fooled images leave a batch this many at a time, since every new shape needs new kernels."""
 
 
 def attack(
-    network: Network, pixels: Tensor, labels: Tensor, eps: float, steps: int, clip: bool = True
+    backprop: Backprop, pixels: Tensor, labels: Tensor, eps: float, steps: int, clip: bool = True
 ) -> Tensor:
     """Attacked copies of flat images: within `eps` of them, then clipped to [0, 1] if `clip`."""
     low, high = _bounds(pixels, eps, clip)
     attacked = pixels.clone()
     for _ in range(steps):
-        _step(network, attacked, labels, low, high, REACH * eps / steps)
+        _step(backprop, attacked, labels, low, high, TOTAL_STEP * eps / steps)
     return attacked
 
 
-def survivors(network: Network, pixels: Tensor, labels: Tensor, eps: float, steps: int) -> Tensor:
+def robust_images(
+    backprop: Backprop, pixels: Tensor, labels: Tensor, eps: float, steps: int
+) -> Tensor:
     """Which images are classified correctly before the attack and after each of its steps.
 
     An image that has been fooled once has an adversarial example, and is attacked no further.
@@ -34,10 +36,10 @@ def survivors(network: Network, pixels: Tensor, labels: Tensor, eps: float, step
     low, high = _bounds(pixels, eps, clip=True)
     attacked = pixels.clone()
     for _ in range(steps):
-        logits = _step(network, attacked, labels, low, high, REACH * eps / steps)
+        logits = _step(backprop, attacked, labels, low, high, TOTAL_STEP * eps / steps)
         standing = survives[rows] & (logits.argmax(1) == labels)
         survives[rows] = standing
-        count = math.ceil(int(standing.sum()) / GRAIN) * GRAIN
+        count = math.ceil(int(standing.sum()) / BATCH_MULTIPLE) * BATCH_MULTIPLE
         if count == 0:
             return survives
         if count < len(rows):
@@ -45,7 +47,7 @@ def survivors(network: Network, pixels: Tensor, labels: Tensor, eps: float, step
             rows, attacked, labels, low, high = (
                 each.index_select(0, kept) for each in (rows, attacked, labels, low, high)
             )
-    survives[rows] &= network.logits(attacked).argmax(1) == labels
+    survives[rows] &= backprop.logits(attacked).argmax(1) == labels
     return survives
 
 
@@ -56,9 +58,9 @@ def _bounds(pixels: Tensor, eps: float, clip: bool) -> tuple[Tensor, Tensor]:
 
 
 def _step(
-    network: Network, attacked: Tensor, labels: Tensor, low: Tensor, high: Tensor, size: float
+    backprop: Backprop, attacked: Tensor, labels: Tensor, low: Tensor, high: Tensor, size: float
 ) -> Tensor:
     """Move `attacked` one step uphill, in place. Returns its logits from before the step."""
-    logits, gradient = network.ascent(attacked, labels)
+    logits, gradient = backprop.input_gradient(attacked, labels)
     attacked.add_(gradient.float().sign_(), alpha=size).clamp_(low, high)
     return logits

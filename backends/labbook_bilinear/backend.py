@@ -91,48 +91,48 @@ class Bilinear(BilinearConfig):
     @figure
     def eigenvectors(self, run: StoredRun, classes: str = "", top: int = 1) -> Figure:
         """Each class's most positive and most negative eigenvectors, as patterns of pixels."""
-        from labbook_bilinear.pictures import eigenvectors
+        from labbook_bilinear.figures.eigenvectors import eigenvectors
 
         return eigenvectors(run, classes, top)
 
     @figure
     def spectra(self, run: StoredRun, classes: str = "", top: int = 40) -> Figure:
         """Each class's `top` eigenvalues, by magnitude."""
-        from labbook_bilinear.curves import spectra
+        from labbook_bilinear.figures.charts import spectra
 
         return spectra(run, classes, top)
 
     @figure
     def truncation(self, run: StoredRun) -> Figure:
         """Accuracy against the number of eigenvectors kept for each class."""
-        from labbook_bilinear.curves import truncation
+        from labbook_bilinear.figures.charts import truncation
 
         return truncation(run)
 
     @figure
     def similarity(self, run: StoredRun, sign: str = "positive") -> Figure:
         """Signed and absolute cosine by rank, across seeds and widths, with 90% intervals."""
-        from labbook_bilinear.curves import similarity
+        from labbook_bilinear.figures.charts import similarity
 
         return similarity(run, sign)
 
     @figure
     def mask_effect(self, run: StoredRun, pixels: str = "all") -> Figure:
         """Accuracy and targeted errors under masks on "all" or "rare" pixels, with controls."""
-        from labbook_bilinear.curves import mask_effect
+        from labbook_bilinear.figures.charts import mask_effect
 
         return mask_effect(run, pixels)
 
     @figure
     def explanation(self, run: StoredRun, image: int = -1) -> Figure:
         """A test image, clean against attacked by PGD; by default the first that PGD fools."""
-        from labbook_bilinear.explanations import explanation
+        from labbook_bilinear.figures.explanations import explanation
 
         return explanation(run, image)
 
     @figure
     def contributions(self, run: StoredRun, image: int = 0) -> Figure:
         """The eigenvectors that speak most for and against a test image's top three classes."""
-        from labbook_bilinear.explanations import contributions
+        from labbook_bilinear.figures.explanations import contributions
 
         return contributions(run, image)

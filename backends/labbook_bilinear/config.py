@@ -36,7 +36,9 @@ def paper(given: Mapping[str, Any]) -> dict[str, Any]:
         "clip_attack": attack != "fgsm",
     }
     # Every model was tested at the same two radii. An --eps of the user's own replaces both.
-    return values if "eps" in given else values | {"test_fgsm_eps": 0.25, "test_pgd_eps": 0.3}
+    if "eps" not in given:
+        values |= {"test_fgsm_eps": 0.25, "test_pgd_eps": 0.3}
+    return values
 
 
 class BilinearConfig(ClassifierBackend):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from labbook.errors import NotApplicable
-from labbook_vision.products import linear
+from labbook_vision.kernels import linear
 
 MAX_ENTRIES = 2**30
 """Limit on classes x width^2, the size of all eigenvectors together: 4 GB."""
@@ -18,7 +18,7 @@ MAX_ENTRIES = 2**30
 class Decomposition:
     """Each class's eigenpairs, from the most negative to the most positive.
 
-    A vector's sign is arbitrary. It is the solver's, until `facing` chooses one.
+    A vector's sign is arbitrary. It is the solver's, until `aligned_with` chooses one.
     """
 
     values: Tensor  # [classes, width]
@@ -29,7 +29,7 @@ class Decomposition:
         """The eigenpairs of some classes."""
         return replace(self, values=self.values[classes], vectors=self.vectors[classes])
 
-    def end(self, top: int, sign: int = 1) -> Self:
+    def outermost(self, top: int, sign: int = 1) -> Self:
         """The `top` eigenpairs at the positive or the negative end, from the outermost inward."""
         if sign > 0:
             values, vectors = self.values[:, -top:].flip(1), self.vectors[:, -top:].flip(1)
@@ -37,7 +37,7 @@ class Decomposition:
             values, vectors = self.values[:, :top], self.vectors[:, :top]
         return replace(self, values=values, vectors=vectors)
 
-    def facing(self, inputs: Tensor) -> Self:
+    def aligned_with(self, inputs: Tensor) -> Self:
         """Each vector with the sign that overlaps its class's row of `inputs` positively."""
         overlaps = self.vectors @ linear(inputs, self.embed)[:, :, None]
         return replace(self, vectors=torch.where(overlaps < 0, -self.vectors, self.vectors))

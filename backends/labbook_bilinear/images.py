@@ -15,32 +15,32 @@ from labbook_vision.data import ImageSet
 class Images:
     """Flat images and their labels."""
 
-    codes: Tensor  # [images, pixels], uint8
+    raw: Tensor  # [images, pixels], uint8
     labels: Tensor
 
     @classmethod
     def of(cls, data: ImageSet, split: str, device: torch.device) -> Self:
         """One split, in the source's order."""
         indices = data.split(split)
-        codes = torch.from_numpy(data.images[indices]).flatten(1)
-        return cls(codes.to(device), torch.from_numpy(data.labels[indices]).to(device))
+        raw = torch.from_numpy(data.images[indices]).flatten(1)
+        return cls(raw.to(device), torch.from_numpy(data.labels[indices]).to(device))
 
     def take(self, indices: Tensor) -> tuple[Tensor, Tensor]:
         """A fresh copy of some images' pixels, and their labels."""
-        return _pixels(self.codes.index_select(0, indices)), self.labels[indices]
+        return _pixels(self.raw.index_select(0, indices)), self.labels[indices]
 
     def batches(self, chunks: int = 1) -> Iterator[tuple[Tensor, Tensor]]:
         """All pixels and labels, in order."""
-        size = chunks * chunk_size(self.codes)
-        return zip(map(_pixels, self.codes.split(size)), self.labels.split(size), strict=True)
+        size = chunks * chunk_size(self.raw)
+        return zip(map(_pixels, self.raw.split(size)), self.labels.split(size), strict=True)
 
     def mean(self) -> Tensor:
         """The mean image."""
-        return torch.stack([pixels.sum(0) for pixels, _ in self.batches()]).sum(0) / len(self.codes)
+        return torch.stack([pixels.sum(0) for pixels, _ in self.batches()]).sum(0) / len(self.raw)
 
     def class_sums(self, classes: int, center: bool) -> Tensor:
         """The sum of the model's inputs for each class, [classes, pixels]."""
-        sums = torch.zeros(classes, self.codes.shape[1], device=self.codes.device)
+        sums = torch.zeros(classes, self.raw.shape[1], device=self.raw.device)
         for pixels, labels in self.batches():
             sums.index_add_(0, labels, model_input(pixels, center))
         return sums
@@ -52,5 +52,5 @@ def chunk_size(images: Tensor) -> int:
     return max(256, pixels // images.shape[1] // 256 * 256)
 
 
-def _pixels(codes: Tensor) -> Tensor:
-    return codes.float().div_(255)
+def _pixels(raw: Tensor) -> Tensor:
+    return raw.float().div_(255)

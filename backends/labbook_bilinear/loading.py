@@ -12,7 +12,7 @@ from labbook.errors import NotApplicable
 from labbook_bilinear.config import config_of
 from labbook_bilinear.images import Images
 from labbook_bilinear.model import BilinearMLP
-from labbook_bilinear.summary import class_names
+from labbook_bilinear.stored_arrays import class_names
 from labbook_vision.data import ImageSet, load
 
 
@@ -39,6 +39,6 @@ def export_model(run: StoredRun, folder: Path) -> None:
     settings = run.config.model_dump() | {"class_names": class_names(run)}
     (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
     with suppress(NotApplicable):  # too deep or too large; the weights are still of use
-        found = model.decompose()
-        pairs = {"eigenvalues": found.values, "eigenvectors": found.vectors}
+        decomposition = model.decompose()
+        pairs = {"eigenvalues": decomposition.values, "eigenvectors": decomposition.vectors}
         save_file(pairs, folder / "decomposition.safetensors")

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 
 from labbook_bilinear.decomposition import Decomposition
-from labbook_vision.products import linear
+from labbook_vision.kernels import linear
 
 INVERTED = 10
 """Eigenvectors of each class that a mask is blind to, but for its own."""
 USED = 3
 
 
-def dual_patterns(found: Decomposition, space: str) -> Tensor:
+def dual_patterns(decomposition: Decomposition, space: str) -> Tensor:
     """The duals of each class's most positive eigenvectors, as images: [classes, top, pixels].
 
     A dual has overlap 1 with its own eigenvector and 0 with the rest. Inverting in "pixel" space
@@ -19,9 +19,9 @@ def dual_patterns(found: Decomposition, space: str) -> Tensor:
     inexact but leans on the embedding's strong directions.
     """
     # Duals need independent vectors, so a narrow model inverts fewer.
-    top = min(INVERTED, max(1, min(found.embed.shape) // len(found.values)))
-    end = found.end(top)
-    return _duals(end.patterns()) if space == "pixel" else _duals(end.vectors) @ found.embed
+    top = min(INVERTED, max(1, min(decomposition.embed.shape) // len(decomposition.values)))
+    end = decomposition.outermost(top)
+    return _duals(end.patterns()) if space == "pixel" else _duals(end.vectors) @ decomposition.embed
 
 
 def _duals(rows: Tensor) -> Tensor:
@@ -29,13 +29,15 @@ def _duals(rows: Tensor) -> Tensor:
     return duals.to(rows).reshape(rows.shape)
 
 
-def unit_masks(found: Decomposition, rival_sums: Tensor, allowed: Tensor, space: str) -> Tensor:
+def unit_masks(
+    decomposition: Decomposition, rival_sums: Tensor, allowed: Tensor, space: str
+) -> Tensor:
     """Masks [classes, top, pixels] on the `allowed` pixels, with a standard deviation of 1.
 
     `rival_sums` holds, for each class, the sum of the other classes' inputs. A mask takes the sign
     that adds to those inputs' overlap with its eigenvector, instead of cancelling it.
     """
-    masks = dual_patterns(found.facing(rival_sums), space)[:, :USED] * allowed
+    masks = dual_patterns(decomposition.aligned_with(rival_sums), space)[:, :USED] * allowed
     return masks / masks.std(dim=2, keepdim=True)
 
 
@@ -48,31 +50,33 @@ def permuted(masks: Tensor, allowed: Tensor, generator: torch.Generator) -> Tens
     return shuffled
 
 
-def logit_changes(found: Decomposition, hidden: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+def logit_changes(
+    decomposition: Decomposition, hidden: Tensor, mask: Tensor
+) -> tuple[Tensor, Tensor]:
     """Adding s times `mask` to inputs adds s * first + s^2 * second to their logits, exactly.
 
     `hidden` holds the embedded inputs. With m the embedded mask, first is 2 h Q_c m,
     [images, classes], and second is m Q_c m, [classes].
     """
-    embedded = found.embed @ mask
-    weights = found.values * (found.vectors @ embedded)
-    pulled = (weights[:, None, :] @ found.vectors)[:, 0]  # Q_c m: [classes, width]
+    embedded = decomposition.embed @ mask
+    weights = decomposition.values * (decomposition.vectors @ embedded)
+    pulled = (weights[:, None, :] @ decomposition.vectors)[:, 0]  # Q_c m: [classes, width]
     return linear(hidden, 2 * pulled), pulled @ embedded
 
 
 def mask_outcomes(
-    found: Decomposition, inputs: Tensor, labels: Tensor, masks: Tensor, scales: Tensor
+    decomposition: Decomposition, inputs: Tensor, labels: Tensor, masks: Tensor, scales: Tensor
 ) -> tuple[Tensor, Tensor]:
     """At each scale, averaged over masks: the accuracy, and how often an image of another class
     is taken for the mask's."""
-    hidden = linear(inputs, found.embed)
-    logits = found.truncated_logits(inputs, [len(found.embed)])[:, 0].contiguous()
+    hidden = linear(inputs, decomposition.embed)
+    logits = decomposition.truncated_logits(inputs, [len(decomposition.embed)])[:, 0].contiguous()
     steps = scales[:, None, None]
     accuracies, targeted = [], []
     for target, class_masks in enumerate(masks):
         rivals = labels != target
         for mask in class_masks:
-            first, second = logit_changes(found, hidden, mask)
+            first, second = logit_changes(decomposition, hidden, mask)
             guesses = (logits + steps * (first + steps * second)).argmax(2)  # [scales, images]
             accuracies.append((guesses == labels).float().mean(1))
             targeted.append((guesses[:, rivals] == target).float().mean(1))

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from labbook.backend import Run
-from labbook_bilinear.attacks import survivors
+from labbook_bilinear.attacks import robust_images
+from labbook_bilinear.backprop import Backprop
 from labbook_bilinear.config import config_of
 from labbook_bilinear.decomposition import (
     Decomposition,
@@ -19,8 +20,7 @@ from labbook_bilinear.images import Images
 from labbook_bilinear.loading import load_images, load_model
 from labbook_bilinear.masks import mask_outcomes, permuted, unit_masks
 from labbook_bilinear.model import BilinearMLP, model_input
-from labbook_bilinear.network import Network
-from labbook_bilinear.summary import MAX_K, keep_spectrum
+from labbook_bilinear.stored_arrays import MAX_K, keep_spectrum
 from labbook_vision.classifier import accuracy_and_loss
 from labbook_vision.hardware import pick_device
 
@@ -32,17 +32,17 @@ NO_RARE_PIXELS = f"no pixel has a mean below {RARE}"
 MASK_STDS = (0.025, 0.05, 0.1, 0.2, 0.3)
 
 
-def score(network: Network, images: Images) -> tuple[float, float]:
+def score(backprop: Backprop, images: Images) -> tuple[float, float]:
     """The accuracy and the mean cross-entropy."""
-    logits = torch.cat([network.logits(pixels) for pixels, _ in images.batches()])
+    logits = torch.cat([backprop.logits(pixels) for pixels, _ in images.batches()])
     return accuracy_and_loss(logits, images.labels)
 
 
 def accuracy(run: Run) -> None:
     """Record the accuracy on clean test and training images."""
-    network = Network.of(_model(run)).folded()
-    on_test, loss = score(network, _images(run, "holdout"))
-    on_train, _ = score(network, _images(run, "train"))
+    backprop = Backprop.of(_model(run)).folded()
+    on_test, loss = score(backprop, _images(run, "holdout"))
+    on_train, _ = score(backprop, _images(run, "train"))
     run.result(
         accuracy=on_test, test_loss=loss, train_accuracy=on_train, train_test_gap=on_train - on_test
     )
@@ -51,19 +51,19 @@ def accuracy(run: Run) -> None:
 def spectrum(run: Run) -> None:
     """Record what the eigendecomposition shows."""
     model = _model(run)
-    found = model.decompose()
-    _record_masses(run, found)
+    decomposition = model.decompose()
+    _record_masses(run, decomposition)
     test = _images(run, "holdout")
-    _record_truncation(run, found, test, model.center)
-    _record_sparsity(run, found)
-    sums = test.class_sums(len(found.values), model.center)
-    keep_spectrum(run, found, sums, model.image_shape.tolist())
+    _record_truncation(run, decomposition, test, model.center)
+    _record_sparsity(run, decomposition)
+    sums = test.class_sums(len(decomposition.values), model.center)
+    keep_spectrum(run, decomposition, sums, model.image_shape.tolist())
 
 
 def robustness(run: Run) -> None:
     """Record the share of test images that each attack never fools, and that neither does."""
     config = config_of(run)
-    network = Network.of(_model(run)).folded()
+    backprop = Backprop.of(_model(run)).folded()
     test = _images(run, "holdout")
     attacks = {
         "fgsm": (config.test_fgsm_eps or config.eps, 1),
@@ -71,7 +71,7 @@ def robustness(run: Run) -> None:
     }
     # Large batches, since they shrink as their images are fooled.
     robust = {
-        name: torch.cat([survivors(network, *batch, eps, steps) for batch in test.batches(4)])
+        name: torch.cat([robust_images(backprop, *batch, eps, steps) for batch in test.batches(4)])
         for name, (eps, steps) in attacks.items()
     }
     robust["worst"] = robust["fgsm"] & robust["pgd"]
@@ -82,18 +82,20 @@ def robustness(run: Run) -> None:
 def masks(run: Run) -> None:
     """Record what masks do, on all pixels and on rarely lit ones, beside their controls."""
     model = _model(run)
-    found = model.decompose()
+    decomposition = model.decompose()
     test, rare = _images(run, "holdout"), _rare_pixels(run)
     inputs = torch.cat([model_input(pixels, model.center) for pixels, _ in test.batches()])
-    sums = test.class_sums(len(found.values), model.center)
+    sums = test.class_sums(len(decomposition.values), model.center)
     # The standard deviations are in pixels, and centring doubles them.
     scales = inputs.new_tensor(MASK_STDS) * (2 if model.center else 1)
     generator = torch.Generator().manual_seed(run.config.seed)
-    regions = {"all": torch.ones_like(rare)} | ({"rare": rare} if rare.any() else {})
+    regions = {"all": torch.ones_like(rare)}
+    if rare.any():
+        regions["rare"] = rare
     for space, (region, allowed) in product(("pixel", "hidden"), regions.items()):
-        built = unit_masks(found, sums.sum(0) - sums, allowed, space)
+        built = unit_masks(decomposition, sums.sum(0) - sums, allowed, space)
         for kind, each in {"dual": built, "permuted": permuted(built, allowed, generator)}.items():
-            correct, targeted = mask_outcomes(found, inputs, test.labels, each, scales)
+            correct, targeted = mask_outcomes(decomposition, inputs, test.labels, each, scales)
             for std, right, fooled in zip(MASK_STDS, correct, targeted, strict=True):
                 run.result(
                     mask_accuracy=right.item(),
@@ -102,30 +104,34 @@ def masks(run: Run) -> None:
                 )
 
 
-def _record_masses(run: Run, found: Decomposition) -> None:
-    tops = {"positive": found.end(TOP).values, "magnitude": found.by_magnitude()[:, :TOP]}
+def _record_masses(run: Run, decomposition: Decomposition) -> None:
+    tops = {
+        "positive": decomposition.outermost(TOP).values,
+        "magnitude": decomposition.by_magnitude()[:, :TOP],
+    }
     for order, top_values in tops.items():
-        masses = spectral_mass(top_values.cpu(), found.values.cpu())
+        masses = spectral_mass(top_values.cpu(), decomposition.values.cpu())
         for label, mass in enumerate(masses.tolist()):
             run.result(spectral_mass=mass, at={"class": label, "order": order})
         run.result(mean_spectral_mass=masses.mean().item(), at={"order": order})
 
 
-def _record_truncation(run: Run, found: Decomposition, test: Images, center: bool) -> None:
-    width = len(found.embed)
+def _record_truncation(run: Run, decomposition: Decomposition, test: Images, center: bool) -> None:
+    width = len(decomposition.embed)
     ks = [*range(1, min(MAX_K + 1, width)), width]
     hits = [
-        found.truncated_logits(model_input(pixels, center), ks).max(2).indices == labels[:, None]
+        decomposition.truncated_logits(model_input(pixels, center), ks).max(2).indices
+        == labels[:, None]
         for pixels, labels in test.batches()
     ]
     for k, correct in zip(ks, torch.cat(hits).sum(0).tolist(), strict=True):
         run.result(truncated_accuracy=correct / len(test.labels), at={"k": k})
 
 
-def _record_sparsity(run: Run, found: Decomposition) -> None:
-    patterns, rare = found.end(TOP).patterns().cpu(), _rare_pixels(run).cpu()
+def _record_sparsity(run: Run, decomposition: Decomposition) -> None:
+    patterns, rare = decomposition.outermost(TOP).patterns().cpu(), _rare_pixels(run).cpu()
     run.result(
-        effective_eigenvalues=effective_count(found.values.cpu()).mean().item(),
+        effective_eigenvalues=effective_count(decomposition.values.cpu()).mean().item(),
         effective_pixels=effective_count(patterns).mean().item(),
     )
     if rare.any():

@@ -5,14 +5,14 @@ from collections import defaultdict
 from labbook.backend import StoredRun
 from labbook_bilinear.config import config_of
 
-FREE = {"seed", "hidden", "data", "test_fgsm_eps", "test_pgd_eps"}
+MAY_DIFFER = {"seed", "hidden", "data", "test_fgsm_eps", "test_pgd_eps"}
 """Peers share their data, whatever its name, and test radii don't touch the weights."""
 
 
 def comparable(run: StoredRun) -> dict[int, dict[int, StoredRun]]:
     """The run and the peers that were trained as it was, by width and seed: one of each."""
     groups: dict[int, dict[int, StoredRun]] = defaultdict(dict)
-    for each in [*run.peers(differing=FREE), run]:
+    for each in [*run.peers(differing=MAY_DIFFER), run]:
         groups[config_of(each).hidden][each.config.seed] = each
     return groups
 

@@ -15,7 +15,7 @@ from labbook_bilinear.config import config_of
 from labbook_bilinear.decomposition import Decomposition
 from labbook_bilinear.loading import load_model
 from labbook_bilinear.peers import comparable, no_peers
-from labbook_bilinear.summary import SIGNS
+from labbook_bilinear.stored_arrays import SIGNS
 
 RANKS = 20
 RESULT_RANKS = 3
@@ -23,7 +23,7 @@ RESULT_RANKS = 3
 LEVEL = 0.9
 CACHE_BYTES = 2**30
 
-Keyed = tuple[str, StoredRun]
+HashedRun = tuple[str, StoredRun]
 """A run with its checkpoint's hash. What all runs of a sweep ask for is kept under those."""
 _known_directions: dict[str, Tensor] = {}
 _known_cosines: dict[frozenset[str], NDArray[Any]] = {}
@@ -35,9 +35,9 @@ def stability(run: Run) -> None:
     groups = comparable(run)
     if not any(seed != config.seed for seeds in groups.values() for seed in seeds):
         raise NotApplicable(no_peers(run))
-    own = _keyed(groups[config.hidden])
+    own = _with_hashes(groups[config.hidden])
     for width, members in groups.items():
-        others = _keyed(members)
+        others = _with_hashes(members)
         # Runs of one seed share their batches, even at different widths.
         seeds = [pair for pair in product(own, others) if pair[0] != pair[1]]
         if not seeds:
@@ -50,12 +50,12 @@ def stability(run: Run) -> None:
             _record(run, width, _mean(mine), estimate[1, 1])
 
 
-def directions(found: Decomposition) -> Tensor:
+def directions(decomposition: Decomposition) -> Tensor:
     """Unit patterns [signs, ranks, classes, pixels]; NaN where a sign has no more eigenvalues."""
-    classes, pixels = len(found.values), found.embed.shape[1]
+    classes, pixels = len(decomposition.values), decomposition.embed.shape[1]
     units = torch.full((len(SIGNS), RANKS, classes, pixels), torch.nan)
     for index, sign in enumerate(SIGNS.values()):
-        end = found.end(RANKS, sign)
+        end = decomposition.outermost(RANKS, sign)
         patterns = end.patterns()
         patterns /= torch.linalg.vector_norm(patterns, dim=2, keepdim=True)
         patterns[end.values * sign <= 0] = torch.nan
@@ -84,11 +84,11 @@ def jackknife(values: NDArray[Any], seeds: NDArray[Any]) -> NDArray[Any]:
     return np.stack([mean, stdtrit(count - 1, (1 + LEVEL) / 2) * error])
 
 
-def _keyed(members: dict[int, StoredRun]) -> dict[int, Keyed]:
+def _with_hashes(members: dict[int, StoredRun]) -> dict[int, HashedRun]:
     return {seed: (run.checkpoints()["final"], run) for seed, run in members.items()}
 
 
-def _cosines(first: Keyed, second: Keyed) -> NDArray[Any]:
+def _cosines(first: HashedRun, second: HashedRun) -> NDArray[Any]:
     key = frozenset([first[0], second[0]])
     if key not in _known_cosines:
         _known_cosines[key] = mean_cosines(_directions(*first), _directions(*second))

@@ -9,14 +9,14 @@ from torch import Tensor
 from labbook.backend import Run
 from labbook.errors import Diverged
 from labbook_bilinear.attacks import attack
+from labbook_bilinear.backprop import Backprop
 from labbook_bilinear.config import BilinearConfig
 from labbook_bilinear.images import Images, chunk_size
 from labbook_bilinear.loading import load_images
 from labbook_bilinear.measures import score
 from labbook_bilinear.model import BilinearMLP
-from labbook_bilinear.network import Network
 from labbook_bilinear.noise import add_noise
-from labbook_bilinear.summary import keep_class_names
+from labbook_bilinear.stored_arrays import keep_class_names
 from labbook_vision.classifier import Epochs, fit, warmup_cosine
 from labbook_vision.hardware import training_hardware
 
@@ -43,7 +43,7 @@ def train(config: BilinearConfig, run: Run) -> None:
         order=lambda: loader_order(epochs.images, shuffling).to(device),
         rate=lambda step: config.lr * warmup_cosine(step // epochs.steps_each, epochs.count),
         gradient=partial(set_gradients, config, model, dtype, images, noise),
-        evaluate=lambda: {"test_accuracy": score(Network.of(model, dtype), test)[0]},
+        evaluate=lambda: {"test_accuracy": score(Backprop.of(model, dtype), test)[0]},
         generators={"shuffling": shuffling, "noise": noise},
     )
     if not all(weight.isfinite().all() for weight in model.parameters()):
@@ -73,24 +73,24 @@ def set_gradients(
         # Beside a CPU's bf16 products, a full draw of noise would take a third of the step.
         overlap = pixels.is_cpu and dtype == torch.bfloat16
         add_noise(pixels, config.noise, config.noise_kind, config.noise_prob, generator, overlap)
-    network = Network.of(model, dtype)
+    backprop = Backprop.of(model, dtype)
     if config.attack != "none":
         # The mean over both halves is half the clean loss plus half the adversarial one.
-        pixels = torch.cat([pixels, *_attacked(config, network.folded(), pixels, labels)])
+        pixels = torch.cat([pixels, *_attacked(config, backprop.folded(), pixels, labels)])
         labels = labels.repeat(2)
-    loss, gradients = network.weight_gradients(pixels, labels)
+    loss, gradients = backprop.weight_gradients(pixels, labels)
     for weight, gradient in zip(model.parameters(), gradients, strict=True):
         weight.grad = gradient.float()
     return loss
 
 
 def _attacked(
-    config: BilinearConfig, network: Network, pixels: Tensor, labels: Tensor
+    config: BilinearConfig, backprop: Backprop, pixels: Tensor, labels: Tensor
 ) -> list[Tensor]:
     steps = config.attack_steps if config.attack == "pgd" else 1
     size = chunk_size(pixels)
     return [
-        attack(network, some_pixels, some_labels, config.eps, steps, config.clip_attack)
+        attack(backprop, some_pixels, some_labels, config.eps, steps, config.clip_attack)
         for some_pixels, some_labels in zip(pixels.split(size), labels.split(size), strict=True)
     ]
 

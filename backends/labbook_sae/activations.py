@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import cast
 
 import torch
 from torch import Tensor
 
 from labbook.backend import StoredRun
 from labbook_sae import cache
-from labbook_sae.spec import POSITIONS, Tokens
-from labbook_vit import Vit
-from labbook_vit.inputs import augmented
-from labbook_vit.trained import TrainedVit, load_images, load_model
+from labbook_vision.backbone import Backbone, Tokens, backbone_config
 
 Progress = Callable[[int], Iterable[int]]
 """Counts up to a total, as `range` and `Run.steps` do."""
@@ -23,19 +19,19 @@ CPU_TOKENS, GPU_TOKENS = 2048, 16_384
 class Activations:
     """What a ViT run computes, in float32, in batches on `device`."""
 
-    def __init__(self, vit: StoredRun, device: torch.device, progress: Progress = range) -> None:
-        self.vit, self.device, self.progress = vit, device, progress
-        self.images = load_images(vit)
-        self.config = cast(Vit, vit.config)
-        shape = self.config.shape(self.images.images.shape[1], len(self.images.class_names))
-        self.width, self.depth, self.length = shape.width, shape.depth, shape.tokens
+    def __init__(self, parent: StoredRun, device: torch.device, progress: Progress = range) -> None:
+        self.parent, self.device, self.progress = parent, device, progress
+        self.config = backbone_config(parent)
+        self.images = self.config.images(parent)
+        self.shape = self.config.stream_shape()
+        self.width, self.depth, self.length = self.shape.width, self.shape.depth, self.shape.length
         self.batch = max(1, (CPU_TOKENS if device.type == "cpu" else GPU_TOKENS) // self.length)
-        self.sha256 = vit.checkpoints()["final"]
+        self.sha256 = parent.checkpoints()["final"]
 
     @cached_property
-    def model(self) -> TrainedVit:
+    def model(self) -> Backbone:
         """The ViT, which a full cache often makes needless."""
-        return load_model(self.vit).to(self.device)
+        return self.config.load(self.parent).to(self.device)
 
     @cached_property
     def labels(self) -> Tensor:
@@ -47,9 +43,7 @@ class Activations:
         pixels = torch.from_numpy(self.images.images[list(indices)]).to(self.device)
         if views is None:
             return self.model.preprocess(pixels)
-        # Without any augmentation, every view of an image would be the same.
-        at_least = {"augment": "light"} if self.config.augment == "none" else {}
-        return augmented(self.config.model_copy(update=at_least), pixels, views)
+        return self.model.augment(pixels, views)
 
     def residuals(self, split: str, layer: int, tokens: Tokens, view: int = 0) -> Iterator[Tensor]:
         """Batches [images, tokens, width]. View 0 is the plain images; the rest are augmented."""
@@ -57,7 +51,7 @@ class Activations:
         # Splicing needs every token of the holdout, so one pass keeps them whatever is asked first.
         whole = tokens != "cls" or split == "holdout"
         for batch in self._cached(split, name, lambda: self._pass(split, view, whole), view, whole):
-            yield batch[:, POSITIONS[tokens]]
+            yield batch[:, self.shape.positions(tokens)]
 
     def clean_logits(self) -> Tensor:
         """The ViT's own logits on the holdout."""
@@ -71,7 +65,7 @@ class Activations:
         # The head reads only CLS, so after the last block the patches make no difference.
         only_cls = layer == self.depth - 1 and tokens != "patches"
         logits = [
-            self.logits_with(x, layer, tokens, replace(x[:, POSITIONS[tokens]]))
+            self.logits_with(x, layer, tokens, replace(x[:, self.shape.positions(tokens)]))
             for x in self.residuals("holdout", layer, "cls" if only_cls else "all")
         ]
         return torch.cat(logits).cpu()
@@ -82,7 +76,7 @@ class Activations:
             zeros = torch.zeros(1, self.length, self.width, device=self.device)
             return self.model.logits_from(zeros, layer).cpu().expand(len(self.labels), -1)
 
-        def compute() -> Iterator[dict[str, cache.Rows]]:
+        def compute() -> Iterator[dict[str, cache.Array]]:
             yield {"zeroed": self.spliced_logits(layer, tokens, torch.zeros_like).numpy()}
 
         return torch.cat(list(self._cached("holdout", "zeroed", compute, layer, tokens))).cpu()
@@ -90,10 +84,10 @@ class Activations:
     def logits_with(self, residual: Tensor, layer: int, tokens: Tokens, new: Tensor) -> Tensor:
         """Go on to the logits from a layer's residual stream, with `new` in place of `tokens`."""
         spliced = residual.clone()
-        spliced[:, POSITIONS[tokens]] = new
+        spliced[:, self.shape.positions(tokens)] = new
         return self.model.logits_from(spliced, layer)
 
-    def _pass(self, split: str, view: int, whole: bool) -> Iterator[dict[str, cache.Rows]]:
+    def _pass(self, split: str, view: int, whole: bool) -> Iterator[dict[str, cache.Array]]:
         indices = self.images.split(split)
         # A view's draws don't depend on the SAE's seed, so that all SAEs on a ViT share them.
         views = torch.Generator().manual_seed(view) if view else None
@@ -106,17 +100,17 @@ class Activations:
                 outputs["logits"] = self.model.logits_from(every[-1], self.depth - 1)
             else:
                 every, outputs = list(self.model.cls_by_layer(inputs)[:, :, None]), {}
-            outputs |= {f"cls{layer}": x[:, POSITIONS["cls"]] for layer, x in enumerate(every)}
+            outputs |= {f"cls{layer}": x[:, :1] for layer, x in enumerate(every)}
             yield {name: value.cpu().numpy() for name, value in outputs.items()}
 
     def _cached(
         self, split: str, name: str, compute: cache.Pass, *variant: object
     ) -> Iterator[Tensor]:
         indices = self.images.split(split)
-        assert self.vit.data is not None
+        assert self.parent.data is not None
         key = cache.key_of(
             (self.sha256, self.config.version, self.config.model_dump()),
-            (self.vit.data.fingerprint, indices.tobytes(), variant),
+            (self.parent.data.fingerprint, indices.tobytes(), variant),
             (self.device.type, self.batch, str(torch.__version__)),
         )
         for rows in cache.batches(key, name, len(indices), self.batch, compute):
@@ -124,19 +118,19 @@ class Activations:
 
 
 def training_vectors(
-    source: Activations, layer: int, tokens: Tokens, views: int, most: int, seed: int
+    activations: Activations, layer: int, tokens: Tokens, views: int, most: int, seed: int
 ) -> tuple[Tensor, int]:
     """The training split's activations [count, width], and how many there are in all.
 
     Of more than `most`, every batch of images gives its share, drawn at random.
     """
-    per_image = len(range(source.length)[POSITIONS[tokens]])
-    total = len(source.images.split("sae_train")) * per_image * (1 + views)
-    vectors = torch.empty(min(total, most), source.width, device=source.device)
+    per_image = len(range(activations.length)[activations.shape.positions(tokens)])
+    total = len(activations.images.split("sae_train")) * per_image * (1 + views)
+    vectors = torch.empty(min(total, most), activations.width, device=activations.device)
     generator = torch.Generator().manual_seed(seed)
     seen = 0
     for view in range(1 + views):
-        for batch in source.residuals("sae_train", layer, tokens, view):
+        for batch in activations.residuals("sae_train", layer, tokens, view):
             rows = batch.flatten(0, 1)
             start, end = (count * len(vectors) // total for count in (seen, seen + len(rows)))
             vectors[start:end] = rows[torch.randperm(len(rows), generator=generator)[: end - start]]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from labbook_sae.autoencoder import Autoencoder, Batch, Fit
-from labbook_sae.entries import Projection, Sparse, largest, take
+from labbook_sae.sparse_ops import Projection, Sparse, largest, take
 from labbook_sae.spec import Arch, Spec
 
 AUXK_WEIGHT = 1 / 32

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from labbook_sae.entries import Projection
+from labbook_sae.sparse_ops import Projection
 from labbook_sae.spec import Spec
-from labbook_vision.products import linear
+from labbook_vision.kernels import linear
 
 NORM_EPS = 1e-5
 

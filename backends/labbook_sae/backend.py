@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from labbook.backend import Run, StoredRun, figure, measure
-from labbook_sae.settings import Settings
+from labbook_sae.config import SaeConfig
 from labbook_sae.spec import Spec
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ RESULTS = (  # the headline ones first
 )
 
 
-class Sae(Settings):
+class Sae(SaeConfig):
     """A sparse autoencoder on the residual stream of a trained ViT."""
 
     reports: ClassVar[tuple[str, ...]] = RESULTS
@@ -39,77 +39,83 @@ class Sae(Settings):
 
         assert self.layer is not None
         device, dtype = training_hardware(run, self.precision)
-        source = Activations(run.parent, device, run.steps)
-        most = self.buffer_mb * 2**20 // (4 * source.width)
+        activations = Activations(run.parent, device, run.steps)
+        most = self.buffer_mb * 2**20 // (4 * activations.width)
         vectors, total = training_vectors(
-            source, self.layer, self.tokens, self.views, most, self.seed
+            activations, self.layer, self.tokens, self.views, most, self.seed
         )
         if len(vectors) < total:
             run.say(
                 f"Training on {len(vectors):,} of {total:,} vectors; --buffer-mb sets how many."
             )
         run.note(training_vectors=len(vectors))
-        features = self.expansion * source.width
+        features = self.expansion * activations.width
         spec = Spec(
-            self.arch, source.width, features, self.k, self.layer, self.tokens, source.sha256
+            self.arch,
+            activations.width,
+            features,
+            self.k,
+            self.layer,
+            self.tokens,
+            activations.sha256,
         )
         train(self, spec, vectors, run, dtype)
 
     @measure()
     def reconstruction(self, run: Run) -> None:
         """L0, explained variance and dead features."""
-        from labbook_sae import evaluation, probe
+        from labbook_sae import eval_context, evaluation
 
-        evaluation.reconstruction(run, probe.probe_of(run))
+        evaluation.reconstruction(run, eval_context.context_of(run))
 
     @measure()
     def usage(self, run: Run) -> None:
         """Diversity of the images' top five features, and the most common one."""
-        from labbook_sae import evaluation, probe
+        from labbook_sae import eval_context, evaluation
 
-        evaluation.usage(run, probe.probe_of(run))
+        evaluation.usage(run, eval_context.context_of(run))
 
     @measure()
     def recovery(self, run: Run) -> None:
         """Cross-entropy recovery, with the tokens that the SAE was trained on replaced."""
-        from labbook_sae import evaluation, probe
+        from labbook_sae import eval_context, evaluation
 
-        evaluation.recovery(run, probe.probe_of(run), self.tokens, "")
+        evaluation.recovery(run, eval_context.context_of(run), self.tokens, "")
 
     @measure()
     def recovery_all_tokens(self, run: Run) -> None:
         """Cross-entropy recovery with every token replaced, as ViT-Prisma computes it."""
-        from labbook_sae import evaluation, probe
+        from labbook_sae import eval_context, evaluation
 
-        evaluation.recovery(run, probe.probe_of(run), "all", "_all_tokens")
+        evaluation.recovery(run, eval_context.context_of(run), "all", "_all_tokens")
 
     @measure()
     def gini(self, run: Run) -> None:
         """Gini coefficient over patches, and the fit to patch tokens."""
-        from labbook_sae import evaluation, probe
+        from labbook_sae import eval_context, evaluation
 
-        evaluation.patches(run, probe.probe_of(run))
+        evaluation.patches(run, eval_context.context_of(run))
 
     @measure()
     def monosemanticity(self, run: Run) -> None:
         """How alike each feature's images are to CLIP ViT-B/32."""
-        from labbook_sae import evaluation, probe
+        from labbook_sae import eval_context, evaluation
 
-        evaluation.monosemanticity(run, probe.probe_of(run))
+        evaluation.monosemanticity(run, eval_context.context_of(run))
 
     @measure(default=False)
     def ablation(self, run: Run) -> None:
         """Fall in each class's logit margin without its top features."""
-        from labbook_sae import ablation, probe
+        from labbook_sae import ablation, eval_context
 
-        ablation.ablation(run, probe.probe_of(run))
+        ablation.ablation(run, eval_context.context_of(run))
 
     @measure(default=False)
     def validation(self, run: Run) -> None:
         """L0 and explained variance on the SAE validation split, for choosing settings."""
-        from labbook_sae import evaluation, probe
+        from labbook_sae import eval_context, evaluation
 
-        evaluation.validation(run, probe.probe_of(run))
+        evaluation.validation(run, eval_context.context_of(run))
 
     @figure
     def top_images(self, run: StoredRun, feature: int | None = None) -> Figure:

@@ -21,8 +21,8 @@ from labbook.errors import UsageError
 LIMIT_VARIABLE = "LABBOOK_ACTIVATION_CACHE_GB"
 DEFAULT_LIMIT_GB = 5
 
-Rows = NDArray[np.float32]
-Pass = Callable[[], Iterator[dict[str, Rows]]]
+Array = NDArray[np.float32]
+Pass = Callable[[], Iterator[dict[str, Array]]]
 """Goes over the images in batches, and gives several named outputs for each batch."""
 
 
@@ -45,7 +45,7 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def batches(key: str, name: str, count: int, batch: int, compute: Pass) -> Iterator[Rows]:
+def batches(key: str, name: str, count: int, batch: int, compute: Pass) -> Iterator[Array]:
     """One output of a pass over `count` images, in the batches that `compute` gives.
 
     On a miss the pass runs once, and its other outputs are kept too, as far as they fit. Where
@@ -64,9 +64,9 @@ def _path(key: str, name: str) -> Path:
     return folder() / f"{key}-{name}.npy"
 
 
-def _read(key: str, name: str) -> Rows | None:
+def _read(key: str, name: str) -> Array | None:
     try:
-        stored: Rows = np.load(_path(key, name), mmap_mode="r")
+        stored: Array = np.load(_path(key, name), mmap_mode="r")
     except (OSError, ValueError, EOFError):  # missing, or cut short
         return None
     with contextlib.suppress(OSError):
@@ -75,7 +75,7 @@ def _read(key: str, name: str) -> Rows | None:
     return stored
 
 
-def _fill(key: str, name: str, count: int, compute: Pass) -> Rows | None:
+def _fill(key: str, name: str, count: int, compute: Pass) -> Array | None:
     folder().mkdir(parents=True, exist_ok=True)
     with FileLock(folder() / f"{key}.lock"):
         if (stored := _read(key, name)) is not None:  # another process has just made it
@@ -104,7 +104,7 @@ def _worth_keeping(name: str, sizes: dict[str, int]) -> dict[str, int]:
 
 
 def _write(
-    key: str, shapes: dict[str, tuple[int, ...]], outputs: Iterator[dict[str, Rows]]
+    key: str, shapes: dict[str, tuple[int, ...]], outputs: Iterator[dict[str, Array]]
 ) -> None:
     """Stream a pass into .npy files, each of which gets its name only once it is whole."""
     with contextlib.ExitStack() as stack:

@@ -1,5 +1,6 @@
 """CLIP ViT-B/32 embeddings of the holdout: the only reference that monosemanticity accepts."""
 
+import math
 from collections.abc import Iterator
 from functools import cache as once
 from typing import Any
@@ -22,22 +23,27 @@ REPOSITORY, WEIGHTS = "timm/vit_base_patch32_clip_224.openai", "open_clip_model.
 BATCH = 32
 
 
-def holdout_embeddings(run: Run, source: Activations) -> Tensor:
+def holdout_embeddings(run: Run, activations: Activations) -> Tensor:
     """[images, 512], embedded once for all the runs on this data."""
     assert run.data is not None
-    images, indices = source.images.images, source.images.split("holdout")
-    dtype = pick_dtype("auto", source.device)
+    images, indices = activations.images.images, activations.images.split("holdout")
+    dtype = pick_dtype("auto", activations.device)
 
-    def compute() -> Iterator[dict[str, cache.Rows]]:
-        tower, transform = _load(weights_path(run), source.device, dtype)
-        for number in run.steps(-(-len(indices) // BATCH)):
+    def compute() -> Iterator[dict[str, cache.Array]]:
+        tower, transform = _load(weights_path(run), activations.device, dtype)
+        for number in run.steps(math.ceil(len(indices) / BATCH)):
             pixels = images[indices[number * BATCH :][:BATCH]].transpose(0, 2, 3, 1)
             colour = np.broadcast_to(pixels, (*pixels.shape[:3], 3))
             inputs = torch.stack([transform(Image.fromarray(each)) for each in colour])
-            yield {"clip": tower(inputs.to(source.device, dtype)).float().cpu().numpy()}
+            yield {"clip": tower(inputs.to(activations.device, dtype)).float().cpu().numpy()}
 
     key = cache.key_of(
-        REPOSITORY, run.data.fingerprint, images.shape, indices.tobytes(), source.device.type, dtype
+        REPOSITORY,
+        run.data.fingerprint,
+        images.shape,
+        indices.tobytes(),
+        activations.device.type,
+        dtype,
     )
     rows = np.concatenate(list(cache.batches(key, "clip", len(indices), BATCH, compute)))
     run.note(clip_precision="bf16" if dtype == torch.bfloat16 else "fp32")

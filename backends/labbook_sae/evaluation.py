@@ -1,4 +1,4 @@
-"""Turn a probe into a run's results."""
+"""Compute each measure, and record its results with the run."""
 
 import math
 
@@ -8,8 +8,8 @@ from torch import Tensor
 
 from labbook.backend import Run
 from labbook_sae import clip, measures
-from labbook_sae.probe import Probe
-from labbook_sae.spec import Tokens
+from labbook_sae.eval_context import EvalContext
+from labbook_vision.backbone import Tokens
 
 TOP_IMAGES = 8
 EXTREMES = 3
@@ -24,9 +24,9 @@ def record(run: Run, reason: str, suffix: str = "", **values: float) -> None:
         run.result(at=None, reason=reason if math.isnan(value) else None, **{name + suffix: value})
 
 
-def reconstruction(run: Run, probe: Probe) -> None:
+def reconstruction(run: Run, context: EvalContext) -> None:
     """Sparsity, explained variance and the dead features."""
-    totals, codes = probe.holdout.totals, probe.holdout.codes
+    totals, codes = context.holdout.totals, context.holdout.codes
     record(
         run,
         CONSTANT,
@@ -37,25 +37,25 @@ def reconstruction(run: Run, probe: Probe) -> None:
         explained_variance=totals.explained_variance,
         input_norm=totals.norm / totals.count,
         # A normalized input always has the length √(width - 1).
-        bias_ratio=probe.sae.b_dec.norm().item() / math.sqrt(probe.sae.spec.width - 1),
+        bias_ratio=context.sae.b_dec.norm().item() / math.sqrt(context.sae.spec.width - 1),
     )
 
 
-def validation(run: Run, probe: Probe) -> None:
+def validation(run: Run, context: EvalContext) -> None:
     """Sparsity and explained variance on the split that is meant for choosing settings."""
-    totals = probe.survey("sae_val", probe.sae.spec.tokens).totals
+    totals = context.encode_split("sae_val", context.sae.spec.tokens).totals
     record(run, CONSTANT, val_l0=totals.l0, val_explained_variance=totals.explained_variance)
 
 
-def recovery(run: Run, probe: Probe, tokens: Tokens, suffix: str) -> None:
+def recovery(run: Run, context: EvalContext, tokens: Tokens, suffix: str) -> None:
     """What becomes of the ViT's predictions when the reconstruction replaces `tokens`."""
-    source, layer = probe.source, probe.sae.spec.layer
+    activations, layer = context.activations, context.sae.spec.layer
     logits = (
-        source.clean_logits(),
-        source.spliced_logits(layer, tokens, probe.sae),
-        source.zeroed_logits(layer, tokens),
+        activations.clean_logits(),
+        activations.spliced_logits(layer, tokens, context.sae),
+        activations.zeroed_logits(layer, tokens),
     )
-    clean, spliced, zero = (measures.cross_entropy(each, source.labels) for each in logits)
+    clean, spliced, zero = (measures.cross_entropy(each, activations.labels) for each in logits)
     record(
         run,
         f"zeroing these tokens costs under {measures.NEGLIGIBLE_CE} nats",
@@ -69,35 +69,38 @@ def recovery(run: Run, probe: Probe, tokens: Tokens, suffix: str) -> None:
     )
 
 
-def usage(run: Run, probe: Probe) -> None:
+def usage(run: Run, context: EvalContext) -> None:
     """How varied the images' top five features are."""
-    record(run, SILENT, **measures.usage(probe.holdout.codes)._asdict())
+    record(run, SILENT, **measures.usage(context.holdout.codes)._asdict())
 
 
-def patches(run: Run, probe: Probe) -> None:
+def patches(run: Run, context: EvalContext) -> None:
     """Where features fire among the patches, and how well the autoencoder fits patches at all."""
-    own = probe.sae.spec.tokens == "patches"
-    survey = probe.holdout if own else probe.survey("holdout", "patches")
+    own = context.sae.spec.tokens == "patches"
+    encoded = context.holdout if own else context.encode_split("holdout", "patches")
     record(
-        run, SILENT, gini=survey.gini.nanmean().item(), gini_skipped=int(survey.gini.isnan().sum())
+        run,
+        SILENT,
+        gini=encoded.gini.nanmean().item(),
+        gini_skipped=int(encoded.gini.isnan().sum()),
     )
-    used = measures.usage(survey.codes)
+    used = measures.usage(encoded.codes)
     record(
         run,
         CONSTANT,
         "_patches",
-        explained_variance=survey.totals.explained_variance,
-        l0=survey.totals.l0,
+        explained_variance=encoded.totals.explained_variance,
+        l0=encoded.totals.l0,
         diversity=used.diversity,
         max_frequency=used.max_frequency,
     )
-    run.note(patches_out_of_distribution=probe.sae.spec.tokens == "cls")
+    run.note(patches_out_of_distribution=context.sae.spec.tokens == "cls")
 
 
-def monosemanticity(run: Run, probe: Probe) -> None:
+def monosemanticity(run: Run, context: EvalContext) -> None:
     """Each feature's score, their mean, and the top images of the features at both ends."""
-    embeddings = clip.holdout_embeddings(run, probe.source)
-    codes = probe.holdout.codes
+    embeddings = clip.holdout_embeddings(run, context.activations)
+    codes = context.holdout.codes
     scores = measures.monosemanticity(codes, embeddings)
     live = scores[~scores.isnan()]
     record(
@@ -110,7 +113,7 @@ def monosemanticity(run: Run, probe: Probe) -> None:
     run.array("monosemanticity", scores.numpy().astype(np.float16))
     features = extremes(scores, codes)
     run.array("top/features", features.numpy().astype(np.int32))
-    run.array("top/images", top_images(probe, features).numpy().astype(np.int32))
+    run.array("top/images", top_images(context, features).numpy().astype(np.int32))
 
 
 def extremes(scores: Tensor, codes: Tensor) -> Tensor:
@@ -123,8 +126,8 @@ def extremes(scores: Tensor, codes: Tensor) -> Tensor:
     return torch.cat([ranked[:EXTREMES], ranked[EXTREMES:][-EXTREMES:]])
 
 
-def top_images(probe: Probe, features: Tensor) -> Tensor:
+def top_images(context: EvalContext, features: Tensor) -> Tensor:
     """[features, TOP_IMAGES] indices into the data set, strongest first; -1 once none fires."""
-    values, order = probe.holdout.codes[:, features].T.sort(descending=True, stable=True)
-    indices = torch.from_numpy(probe.source.images.split("holdout"))[order]
+    values, order = context.holdout.codes[:, features].T.sort(descending=True, stable=True)
+    indices = torch.from_numpy(context.activations.images.split("holdout"))[order]
     return indices.where(values > 0, -1)[:, :TOP_IMAGES]

@@ -12,10 +12,9 @@ from torch import Tensor
 from labbook.backend import StoredRun
 from labbook.errors import Unavailable, UsageError
 from labbook.style import COLORS, new_figure
+from labbook_sae.eval_context import EvalContext, open_context
 from labbook_sae.evaluation import EXTREMES, TOP_IMAGES, top_images
-from labbook_sae.probe import Probe, open_probe
-from labbook_sae.spec import POSITIONS
-from labbook_vit.trained import load_images
+from labbook_vision.backbone import backbone_config
 
 GAP = 0.06
 """Between pictures, as a share of one."""
@@ -26,42 +25,41 @@ def extreme_features(run: StoredRun) -> Figure:
     """The most monosemantic features on the left, and the least on the right."""
     scores, top = _scores(run), run.arrays("top/")
     features = top["top/features"].tolist()
-    titles = [
-        f"{'Most' if 2 * place < len(features) else 'Least'} monosemantic: "
-        f"feature {feature}, score {scores[feature]:.2f}"
-        for place, feature in enumerate(features)
-    ]
+    titles = []
+    for place, feature in enumerate(features):
+        end = "Most" if 2 * place < len(features) else "Least"
+        titles.append(f"{end} monosemantic: feature {feature}, score {scores[feature]:.2f}")
     try:
-        probe = open_probe(run, CPU)
+        context = open_context(run, CPU)
     except Unavailable:  # a shared lab book often comes without its checkpoints
-        probe = None
-    return _gallery(run, probe, features, top["top/images"].tolist(), titles)
+        context = None
+    return _gallery(run, context, features, top["top/images"].tolist(), titles)
 
 
 def active_features(run: StoredRun) -> Figure:
     """The features with the highest mean activation, for a run that has no scores."""
-    probe = open_probe(run, CPU)
-    means, order = probe.holdout.codes.mean(0).sort(descending=True, stable=True)
+    context = open_context(run, CPU)
+    means, order = context.holdout.codes.mean(0).sort(descending=True, stable=True)
     features = order[means > 0][: 2 * EXTREMES].tolist()
     if not features:
         raise Unavailable(f"No feature of run {run.id} fires on the holdout.")
     note = f"The most active features; `labbook eval {run.id}` ranks them by monosemanticity."
-    figure = _chosen(run, probe, features)
+    figure = _chosen(run, context, features)
     figure.suptitle(note, fontsize=9)
     return figure
 
 
 def one_feature(run: StoredRun, feature: int) -> Figure:
     """The images on which any one feature fires most."""
-    probe = open_probe(run, CPU)
-    count = probe.sae.spec.features
+    context = open_context(run, CPU)
+    count = context.sae.spec.features
     if not 0 <= feature < count:
         raise UsageError(f"Run {run.id} has no feature {feature}. Choose from 0 to {count - 1}.")
-    if not probe.holdout.codes[:, feature].any():
+    if not context.holdout.codes[:, feature].any():
         raise UsageError(
             f"Feature {feature} of run {run.id} fires on no holdout image. Choose another."
         )
-    return _chosen(run, probe, [feature])
+    return _chosen(run, context, [feature])
 
 
 def score_histogram(run: StoredRun) -> Figure:
@@ -76,49 +74,51 @@ def score_histogram(run: StoredRun) -> Figure:
     return figure
 
 
-def heat_maps(probe: Probe, feature: int, images: list[int]) -> Tensor:
+def heat_maps(context: EvalContext, feature: int, images: list[int]) -> Tensor:
     """A feature's activation on each patch, [images, rows, columns]."""
-    layers = probe.source.model.residuals(probe.source.inputs(images))
-    residual = next(islice(layers, probe.sae.spec.layer, None))
-    codes, _ = probe.sae.encode(residual[:, POSITIONS["patches"]])
-    grid = probe.source.model.shape.grid
+    layers = context.activations.model.residuals(context.activations.inputs(images))
+    residual = next(islice(layers, context.sae.spec.layer, None))
+    codes, _ = context.sae.encode(residual[:, context.activations.shape.positions("patches")])
+    grid = context.activations.shape.grid
     return codes[..., feature].view(-1, grid, grid)
 
 
-def _chosen(run: StoredRun, probe: Probe, features: list[int]) -> Figure:
-    codes = probe.holdout.codes
+def _chosen(run: StoredRun, context: EvalContext, features: list[int]) -> Figure:
+    codes = context.holdout.codes
     titles = [
         f"Feature {each}: fires on {codes[:, each].count_nonzero():,} of {len(codes):,} images"
         for each in features
     ]
-    images = top_images(probe, torch.tensor(features)).tolist()
-    return _gallery(run, probe, features, images, titles)
+    images = top_images(context, torch.tensor(features)).tolist()
+    return _gallery(run, context, features, images, titles)
 
 
 def _gallery(
     run: StoredRun,
-    probe: Probe | None,
+    context: EvalContext | None,
     features: list[int],
     images: list[list[int]],
     titles: list[str],
 ) -> Figure:
     """A panel for each feature, down the left column and then the right."""
-    pixels = load_images(run.parent).images
+    pixels = backbone_config(run.parent).images(run.parent).images
     rows, columns = (len(features) + 1) // 2, min(2, len(features))
-    size = 3 + 4 * columns, 0.6 + (1.65 if probe else 1) * rows
+    size = 3 + 4 * columns, 0.6 + (1.65 if context else 1) * rows
     figure, axes = new_figure(rows, columns, size)
     for panel in axes.flat:
         panel.set_axis_off()
     for panel, feature, indices, title in zip(axes.T.flat, features, images, titles, strict=False):
         shown = [index for index in indices if index >= 0]
         _draw_row(panel, pixels[shown].transpose(0, 2, 3, 1), 1 + GAP, "gray", 255)
-        if probe:
-            heat = heat_maps(probe, feature, shown).numpy()
+        if context:
+            heat = heat_maps(context, feature, shown).numpy()
             _draw_row(panel, heat, 0, "magma", heat.max() or 1)
-        panel.set(xlim=(0, TOP_IMAGES * (1 + GAP) - GAP), ylim=(0 if probe else 1 + GAP, 2 + GAP))
+        panel.set(xlim=(0, TOP_IMAGES * (1 + GAP) - GAP), ylim=(0 if context else 1 + GAP, 2 + GAP))
         panel.set_title(title, fontsize=10)
-    synthetic = run.data is not None and run.data.synthetic
-    figure.supxlabel(_caption(probe) + " Synthetic data." * synthetic, fontsize=7)
+    caption = _caption(context)
+    if run.data is not None and run.data.synthetic:
+        caption += " Synthetic data."
+    figure.supxlabel(caption, fontsize=7)
     return figure
 
 
@@ -131,12 +131,13 @@ def _draw_row(
         panel.imshow(picture, colours, vmin=0, vmax=most, extent=extent)
 
 
-def _caption(probe: Probe | None) -> str:
-    if probe is None:
+def _caption(context: EvalContext | None) -> str:
+    if context is None:
         return "Heat maps are left out, since the checkpoints are not at hand."
-    warning = " Patches are out of distribution for a CLS autoencoder."
     words = "Under each image, the feature on its patches (black: silent)."
-    return words + warning * (probe.sae.spec.tokens == "cls")
+    if context.sae.spec.tokens == "cls":
+        words += " Patches are out of distribution for a CLS autoencoder."
+    return words
 
 
 def _scores(run: StoredRun) -> np.typing.NDArray[np.float32]:

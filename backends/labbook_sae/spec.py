@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Arch = Literal["relu", "topk", "batchtopk", "jumprelu", "gated", "matryoshka"]
-Tokens = Literal["cls", "patches", "all"]
+from labbook_vision.backbone import Tokens
 
-POSITIONS: dict[Tokens, slice] = {"cls": slice(1), "patches": slice(1, None), "all": slice(None)}
-"""The one token selector: training, splicing and counting all index the token axis with it."""
+Arch = Literal["relu", "topk", "batchtopk", "jumprelu", "gated", "matryoshka"]
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,7 @@
 """The one training loop, for every architecture."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -14,13 +11,11 @@ from labbook.backend import Run
 from labbook_sae.architectures import ARCHITECTURES
 from labbook_sae.autoencoder import Autoencoder, Batch, Fit, Scale, normalize
 from labbook_sae.checkpoints import to_tensors
+from labbook_sae.config import SaeConfig
 from labbook_sae.spec import Spec
 from labbook_vision.classifier import warmup_cosine
 from labbook_vision.hardware import send
 from labbook_vision.state import TrainingState
-
-if TYPE_CHECKING:
-    from labbook_sae.settings import Settings
 
 CURVE_POINTS = 12
 MEDIAN_SAMPLE = 1000
@@ -31,7 +26,7 @@ PENALTY_WARMUP = 0.05
 
 
 def train(
-    config: Settings, spec: Spec, vectors: Tensor, run: Run, dtype: torch.dtype
+    config: SaeConfig, spec: Spec, vectors: Tensor, run: Run, dtype: torch.dtype
 ) -> Autoencoder:
     """Fit an autoencoder to raw activations [count, width], on their device, and save it."""
     generator = torch.Generator().manual_seed(config.seed)
@@ -84,7 +79,7 @@ def geometric_median(points: Tensor, iterations: int = 200) -> Tensor:
 
 
 def initial(
-    config: Settings, spec: Spec, sample: Tensor, unit: float, generator: torch.Generator
+    config: SaeConfig, spec: Spec, sample: Tensor, unit: float, generator: torch.Generator
 ) -> Autoencoder:
     """An untrained autoencoder for inputs u / unit, from a sample of raw activations."""
 
@@ -102,7 +97,7 @@ def initial(
     return sae
 
 
-def make_batch(config: Settings, x: Tensor, unit: float, step: int, dtype: torch.dtype) -> Batch:
+def make_batch(config: SaeConfig, x: Tensor, unit: float, step: int, dtype: torch.dtype) -> Batch:
     """Raw activations with the objective that applies to them at this step."""
     u, scale = normalize(x)
     penalty = config.l1 or 0.0

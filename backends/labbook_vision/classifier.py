@@ -28,7 +28,9 @@ class Epochs:
     def steps_each(self) -> int:
         """Steps in one epoch; at least one, even if the only batch is a partial one."""
         whole, rest = divmod(self.images, self.batch)
-        return max(1, whole + (rest > 0 and not self.drop_last))
+        if rest and not self.drop_last:
+            return whole + 1
+        return max(1, whole)
 
     @property
     def steps(self) -> int:
@@ -84,13 +86,13 @@ def fit(
             with torch.no_grad():
                 scores = evaluate()
             run.log(step + 1, **scores)
-            _remember(kept, scores, model, keep_best)
+            _record_epoch(kept, scores, model, keep_best)
     if best := under("best/", kept):
         model.load_state_dict(best)
     return {name: _as_floats(values) for name, values in under("history/", kept).items()}
 
 
-def _remember(
+def _record_epoch(
     kept: dict[str, Tensor], scores: Mapping[str, float], model: nn.Module, keep_best: str | None
 ) -> None:
     """Add an epoch's scores to the history, and copy the weights if they are the best so far."""

@@ -1,5 +1,5 @@
 """The `vit` backend: a Vision Transformer that classifies images."""
 
-from labbook_vit.config import Vit
+from labbook_vit.backend import Vit
 
 __all__ = ["Vit"]

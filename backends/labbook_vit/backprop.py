@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from labbook_vision.products import linear, softmax
+from labbook_vision.kernels import linear, softmax
 from labbook_vit.model import NORM_EPS, patches
 from labbook_vit.shape import Shape
 

@@ -1,20 +1,15 @@
-"""The ViT's settings, and the entry points that the lab book calls."""
-
-from __future__ import annotations
+"""The ViT's settings, and their checks. This module imports no torch."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from labbook.backend import Data, Preset, Run, StoredRun, measure
+from labbook.backend import Preset
 from labbook.errors import UsageError
-from labbook_vision.config import MAX_BATCH, ClassifierBackend
+from labbook_vision.backbone import BackboneBackend, StreamShape
+from labbook_vision.config import MAX_BATCH
 from labbook_vit.shape import Shape
-
-if TYPE_CHECKING:
-    from labbook_vit.trained import TrainedVit
 
 HEAD_WIDTH = 64
 MAX_GRID = 64
@@ -39,19 +34,10 @@ def paper_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-class Vit(ClassifierBackend):
-    """A Vision Transformer that classifies images; ViT-Tiny by default."""
+class VitConfig(BackboneBackend):
+    """Everything that decides which ViT is trained."""
 
     presets: ClassVar[Mapping[str, Preset]] = {"paper": paper_preset}
-    reports: ClassVar[tuple[str, ...]] = (
-        "accuracy",
-        "cross_entropy",
-        "val_accuracy",
-        "best_epoch",
-        "effective_rank",
-        "condition_number",
-        "residual_norm",
-    )
 
     wd: float = Field(0.0, ge=0, le=1000)
     """AdamW's weight decay. It shrinks weights by exp(-wd × the sum of learning rates)."""
@@ -103,21 +89,13 @@ class Vit(ClassifierBackend):
         heads = self.heads or max(1, self.width // HEAD_WIDTH)
         return Shape(self.image_size, self.patch, channels, classes, self.depth, self.width, heads)
 
-    def prepare(self, parent: StoredRun | None) -> tuple[Self, Data]:
-        from labbook_vision.data import identify, load
+    def stream_shape(self) -> StreamShape:
+        return StreamShape(self.width, self.depth, self.image_size // self.patch)
 
-        config = self
-        if self.pretrained is not None:
-            from labbook_vit.pretrained import inherited_settings
-
-            config = self.model_copy(update=inherited_settings(self))
-        config._check_sizes()
-        config._check_recipe()
-        data = identify(self.data).data
-        images = load(data, config.image_size).subset(self.classes, self.per_class)
-        for split in ("vit_train", "vit_val", "holdout"):
-            images.split(split)  # refuses a split that is empty
-        return config.model_copy(update={"data": data.name}), data
+    def check(self) -> None:
+        """Refuse settings that don't go together."""
+        self._check_sizes()
+        self._check_recipe()
 
     def _check_sizes(self) -> None:
         size, shape = self.image_size, self.shape(channels=3, classes=2)
@@ -156,32 +134,3 @@ class Vit(ClassifierBackend):
             )
         if self.normalize == "pretrained" and self.pretrained is None:
             raise UsageError("--normalize pretrained needs a model. Name one with --pretrained.")
-
-    def train(self, run: Run) -> None:
-        from labbook_vit.training import train
-
-        train(self, run)
-
-    @measure()
-    def accuracy(self, run: Run) -> None:
-        """Accuracy and cross-entropy on the holdout."""
-        from labbook_vit.measures import record_accuracy
-
-        record_accuracy(run)
-
-    @measure()
-    def geometry(self, run: Run) -> None:
-        """Effective rank, condition number and residual norm of the holdout's CLS, by layer."""
-        from labbook_vit.measures import record_geometry
-
-        record_geometry(run)
-
-    def load(self, run: StoredRun) -> TrainedVit:
-        from labbook_vit.trained import load_model
-
-        return load_model(run)
-
-    def export(self, run: StoredRun, folder: Path) -> None:
-        from labbook_vit.export import write_for_timm
-
-        write_for_timm(self, run, folder)

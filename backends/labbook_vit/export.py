@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 
 from labbook.backend import StoredRun
 from labbook.errors import Unavailable
-from labbook_vit.config import Vit
+from labbook_vit.config import VitConfig
 from labbook_vit.inputs import IMAGE_EPS, channel_statistics
 from labbook_vit.trained import load_images, load_model
 
@@ -38,7 +38,7 @@ BY_CHANNEL = (
 )
 
 
-def write_for_timm(config: Vit, run: StoredRun, folder: Path) -> None:
+def write_for_timm(config: VitConfig, run: StoredRun, folder: Path) -> None:
     """Write model.safetensors, config.json and a README that gives the preprocessing."""
     model = load_model(run)
     shape, by_image = model.shape, config.normalize == "image"

@@ -55,7 +55,7 @@ def dropout_masks(
     return kept.view(size).to(dtype).mul_(1 / (1 - rate))
 
 
-class Passes(ABC):
+class GradientPath(ABC):
     """A way to put batches through a model, forwards and backwards, in a given precision."""
 
     def __init__(self, model: VisionTransformer, dtype: torch.dtype, dropout: float) -> None:
@@ -77,7 +77,7 @@ class Passes(ABC):
         return list(zip(images.tensor_split(count), targets.tensor_split(count), strict=True))
 
 
-class Autograd(Passes):
+class Autograd(GradientPath):
     """The plain path, and the one for GPUs, where attention has a fast fused kernel."""
 
     def gradient(self, images: Tensor, targets: Tensor, seed: int, clip: float) -> Tensor:
@@ -99,7 +99,7 @@ class Autograd(Passes):
             return torch.cat([self.model(x) for x in images.split(self.part)]).float()
 
 
-class Threaded(Passes):
+class Threaded(GradientPath):
     """The CPU path. Each thread takes whole micro-batches, so cores seldom wait for each other."""
 
     def __init__(
@@ -161,7 +161,7 @@ class Threaded(Passes):
 @contextmanager
 def fastest_path(
     model: VisionTransformer, dtype: torch.dtype, dropout: float, batch: int
-) -> Iterator[Passes]:
+) -> Iterator[GradientPath]:
     """The way to compute gradients on the model's device."""
     if not model.cls_token.is_cpu:
         yield Autograd(model, dtype, dropout)

@@ -21,7 +21,8 @@ def initialize(weights: Weights, shape: Shape, scheme: str, generator: Generator
             each.fill_(1)
         else:
             each.normal_(0, 1e-6 if name == "cls_token" else 0.02, generator=generator)
-    {"timm": _timm, "prisma": _prisma, "lecun": _lecun}[scheme](weights, shape, generator)
+    schemes = {"timm": _timm, "prisma": _prisma, "lecun": _lecun}
+    schemes[scheme](weights, shape, generator)
 
 
 def _timm(weights: Weights, shape: Shape, generator: Generator) -> None:

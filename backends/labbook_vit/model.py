@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from labbook_vision.products import linear
+from labbook_vision.kernels import linear
 from labbook_vit.shape import MLP_RATIO, Shape
 
 NORM_EPS = 1e-6

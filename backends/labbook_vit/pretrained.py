@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from labbook.errors import UsageError, unknown
 from labbook_vision import hub
-from labbook_vit.config import Vit
+from labbook_vit.config import VitConfig
 from labbook_vit.model import NORM_EPS, VisionTransformer
 from labbook_vit.shape import Shape
 
@@ -21,7 +21,7 @@ WEIGHTS = "model.safetensors"
 FINE_TUNING_RATE = 1e-4
 
 
-def inherited_settings(config: Vit) -> dict[str, Any]:
+def inherited_settings(config: VitConfig) -> dict[str, Any]:
     """The settings that follow from `config.pretrained`. This downloads the weights."""
     assert config.pretrained is not None
     name = full_name(config.pretrained)
@@ -39,7 +39,7 @@ def inherited_settings(config: Vit) -> dict[str, Any]:
     }
     free = {field: value for field, value in defaults.items() if field not in given}
     # No scheme is used, so a choice of one must not make a different run.
-    return {"pretrained": name, "init": Vit.model_fields["init"].default, **fixed, **free}
+    return {"pretrained": name, "init": VitConfig.model_fields["init"].default, **fixed, **free}
 
 
 def full_name(name: str) -> str:

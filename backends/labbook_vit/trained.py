@@ -1,22 +1,20 @@
 """A finished ViT run as others use it: its model, its images and their preprocessing."""
 
-from typing import cast
-
 import torch
 from torch import Tensor
 
 from labbook.backend import StoredRun
 from labbook.errors import UsageError
 from labbook_vision.data import ImageSet, load
-from labbook_vit.config import Vit
-from labbook_vit.inputs import normalized
+from labbook_vit.config import VitConfig
+from labbook_vit.inputs import augmented, normalized
 from labbook_vit.model import VisionTransformer
 
 
 class TrainedVit(VisionTransformer):
     """A ViT with the preprocessing that it was trained with."""
 
-    def __init__(self, config: Vit, channels: int, classes: int) -> None:
+    def __init__(self, config: VitConfig, channels: int, classes: int) -> None:
         super().__init__(config.shape(channels, classes))
         self.config = config
 
@@ -29,6 +27,13 @@ class TrainedVit(VisionTransformer):
                 f"Give torch.uint8 of the shape [batch, {', '.join(map(str, sizes))}]."
             )
         return normalized(self.config, pixels / 255)
+
+    def augment(self, pixels: Tensor, generator: torch.Generator) -> Tensor:
+        """As `preprocess`, with the augmentation of training, or resized crops if it had none."""
+        config = self.config
+        if config.augment == "none":  # every view of an image would be the same
+            config = config.model_copy(update={"augment": "light"})
+        return augmented(config, pixels, generator)
 
 
 def load_model(run: StoredRun) -> TrainedVit:
@@ -55,5 +60,6 @@ def split_tensors(images: ImageSet, split: str, device: torch.device) -> tuple[T
     return torch.from_numpy(pixels).to(device), torch.from_numpy(labels).to(device)
 
 
-def _config(run: StoredRun) -> Vit:
-    return cast(Vit, run.config)
+def _config(run: StoredRun) -> VitConfig:
+    assert isinstance(run.config, VitConfig)
+    return run.config

@@ -11,8 +11,8 @@ from labbook_vision.augment import draw_seed, random_mix
 from labbook_vision.classifier import Epochs, accuracy_and_loss, fit, warmup_cosine
 from labbook_vision.data import mirror_pairs
 from labbook_vision.hardware import send, training_hardware
-from labbook_vit.config import Vit
-from labbook_vit.gradients import Passes, fastest_path
+from labbook_vit.config import VitConfig
+from labbook_vit.gradients import GradientPath, fastest_path
 from labbook_vit.init import initialize
 from labbook_vit.inputs import augmented, normalized
 from labbook_vit.model import VisionTransformer
@@ -20,7 +20,7 @@ from labbook_vit.shape import Shape
 from labbook_vit.trained import load_images, split_tensors
 
 
-def train(config: Vit, run: Run) -> None:
+def train(config: VitConfig, run: Run) -> None:
     """The whole of a run's training."""
     device, dtype = training_hardware(run, config.precision)
     images = load_images(run)
@@ -57,13 +57,14 @@ def train(config: Vit, run: Run) -> None:
             generators={"training": generator},
             keep_best="val_accuracy",
         )
-    best, epoch = max((score, at) for at, score in enumerate(history["val_accuracy"], 1))
+    scores = history["val_accuracy"]
+    best, epoch = max(zip(scores, range(1, len(scores) + 1), strict=True))  # the later on a tie
     run.save(model.state_dict())
     run.result(val_accuracy=best, best_epoch=epoch)
     run.note(train_images=len(labels), steps=epochs.steps, lr_sum=lr_sum, shrinkage=shrinkage)
 
 
-def new_model(config: Vit, shape: Shape, generator: Generator) -> VisionTransformer:
+def new_model(config: VitConfig, shape: Shape, generator: Generator) -> VisionTransformer:
     """A model with its initial weights, on the CPU."""
     with torch.random.fork_rng(devices=[]):
         model = VisionTransformer(shape)
@@ -76,7 +77,7 @@ def new_model(config: Vit, shape: Shape, generator: Generator) -> VisionTransfor
     return model
 
 
-def new_optimizer(config: Vit, model: VisionTransformer) -> torch.optim.AdamW:
+def new_optimizer(config: VitConfig, model: VisionTransformer) -> torch.optim.AdamW:
     """Fused AdamW, with decay on the parameters that the config names."""
     groups: dict[float, list[Tensor]] = {}
     for name, each in model.named_parameters():
@@ -87,7 +88,7 @@ def new_optimizer(config: Vit, model: VisionTransformer) -> torch.optim.AdamW:
 
 
 def batch_gradient(
-    config: Vit, path: Passes, pixels: Tensor, labels: Tensor, generator: Generator
+    config: VitConfig, path: GradientPath, pixels: Tensor, labels: Tensor, generator: Generator
 ) -> Tensor:
     """Augment a batch, set the model's gradient for it, and return its loss."""
     classes = path.model.shape.classes
@@ -98,7 +99,9 @@ def batch_gradient(
     return path.gradient(inputs, targets, draw_seed(generator), config.clip)
 
 
-def validate(config: Vit, path: Passes, pixels: Tensor, labels: Tensor) -> dict[str, float]:
+def validate(
+    config: VitConfig, path: GradientPath, pixels: Tensor, labels: Tensor
+) -> dict[str, float]:
     """Accuracy and plain cross-entropy, computed in the training precision."""
     logits = [path.logits(normalized(config, each / 255)) for each in pixels.split(32 * path.part)]
     accuracy, loss = accuracy_and_loss(torch.cat(logits), labels)

@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from labbook_bilinear.attacks import attack, survivors
+from labbook_bilinear.attacks import attack, robust_images
+from labbook_bilinear.backprop import Backprop
 from labbook_bilinear.masks import dual_patterns, mask_outcomes, permuted, unit_masks
-from labbook_bilinear.network import Network
 
 
 def plain_step(model, pixels, labels, size):
@@ -32,7 +32,7 @@ def share_equal(first, second):
 def test_one_step_is_fgsm(make_model, batch, clip):
     model = make_model().float()
     expected = plain_step(model, *batch, 0.25)
-    attacked = attack(Network.of(model), *batch, 0.25, 1, clip)
+    attacked = attack(Backprop.of(model), *batch, 0.25, 1, clip)
     torch.testing.assert_close(attacked, expected.clamp(0, 1) if clip else expected)
 
 
@@ -43,14 +43,14 @@ def test_one_step_is_fgsm(make_model, batch, clip):
 def test_pgd_matches_autograd(make_model, batch, hidden, layers, center, shift):
     model, pixels, labels = make_model(hidden, layers, center), batch[0] + shift, batch[1]
     expected = plain_pgd(model, pixels.double(), labels, 0.3, 40)[-1]
-    attacked = attack(Network.of(model).folded(), pixels, labels, 0.3, 40)
+    attacked = attack(Backprop.of(model).folded(), pixels, labels, 0.3, 40)
     assert share_equal(attacked, expected) > 0.99
 
 
 def test_pgd_in_bf16_raises_the_loss_as_far(make_model, batch):
     model, (pixels, labels) = make_model().float(), batch
     low, full = (
-        F.cross_entropy(model(attack(Network.of(model, dtype), *batch, 0.1, 40)), labels).item()
+        F.cross_entropy(model(attack(Backprop.of(model, dtype), *batch, 0.1, 40)), labels).item()
         for dtype in (torch.bfloat16, torch.float32)
     )
     assert low == pytest.approx(full, rel=0.01)
@@ -63,7 +63,7 @@ def test_pgd_in_bf16_raises_the_loss_as_far(make_model, batch):
 def test_attacks_stay_in_the_ball_and_in_the_unit_box(make_model, batch, dtype, eps, steps):
     pixels, labels = batch
     before = pixels.clone()
-    attacked = attack(Network.of(make_model(), dtype), pixels, labels, eps, steps)
+    attacked = attack(Backprop.of(make_model(), dtype), pixels, labels, eps, steps)
     assert (attacked - pixels).abs().max().item() == pytest.approx(eps, abs=1e-6)
     assert attacked.min() >= 0 and attacked.max() <= 1
     assert torch.equal(pixels, before)
@@ -71,13 +71,13 @@ def test_attacks_stay_in_the_ball_and_in_the_unit_box(make_model, batch, dtype, 
 
 @pytest.mark.parametrize("eps", [0.005, 0.02, 0.5])
 def test_survivors_are_right_at_every_iterate(make_model, batch, eps, monkeypatch):
-    monkeypatch.setattr("labbook_bilinear.attacks.GRAIN", 5)
+    monkeypatch.setattr("labbook_bilinear.attacks.BATCH_MULTIPLE", 5)
     model, pixels = make_model().float(), batch[0]
     labels = model(pixels).argmax(1)
     labels[:8] = (labels[:8] + 1) % 4
     path = plain_pgd(model, pixels, labels, eps, 10)
     expected = torch.stack([model(each).argmax(1) == labels for each in path]).all(0)
-    assert torch.equal(survivors(Network.of(model), pixels, labels, eps, 10), expected)
+    assert torch.equal(robust_images(Backprop.of(model), pixels, labels, eps, 10), expected)
     assert expected.any() == (eps < 0.5)
 
 
@@ -86,7 +86,7 @@ def test_a_saturated_softmax_does_not_pass_for_robustness(make_model, batch):
     model.head.weight.data *= 1e6
     labels = model(pixels).argmax(1)
     assert torch.equal(plain_step(model, pixels, labels, 0.3), pixels)
-    assert survivors(Network.of(model), pixels, labels, 0.3, 40).sum() == 0
+    assert robust_images(Backprop.of(model), pixels, labels, 0.3, 40).sum() == 0
 
 
 @pytest.mark.slow
@@ -95,13 +95,13 @@ def test_attacks_match_torchattacks(make_model, batch):
     model = make_model().float()
     pgd = torchattacks.PGD(model, 0.3, 2.5 * 0.3 / 40, 40, random_start=False)
     for peer, steps in [(torchattacks.FGSM(model, 0.3), 1), (pgd, 40)]:
-        assert share_equal(attack(Network.of(model), *batch, 0.3, steps), peer(*batch)) > 0.99
+        assert share_equal(attack(Backprop.of(model), *batch, 0.3, steps), peer(*batch)) > 0.99
 
 
 @pytest.mark.parametrize(("hidden", "top"), [(12, 3), (50, 9)])
 def test_a_dual_overlaps_only_its_own_pixel_pattern(make_model, hidden, top):
     found = make_model(hidden).decompose()
-    duals, patterns = dual_patterns(found, "pixel"), found.end(top).patterns()
+    duals, patterns = dual_patterns(found, "pixel"), found.outermost(top).patterns()
     overlaps = duals.flatten(0, 1) @ patterns.flatten(0, 1).T
     torch.testing.assert_close(overlaps, torch.eye(4 * top).double())
 
@@ -118,7 +118,7 @@ def test_masks_have_unit_spread_and_push_with_the_other_classes(make_model):
     rivals = torch.randn(4, 36, generator=torch.Generator().manual_seed(0)).double()
     masks, patterns = (
         unit_masks(found, rivals, torch.ones(36, dtype=bool), "pixel"),
-        found.end(3).patterns(),
+        found.outermost(3).patterns(),
     )
     torch.testing.assert_close(masks.std(2), torch.ones(4, 3).double())
     assert ((patterns * masks).sum(2) * (patterns * rivals[:, None]).sum(2) > 0).all()

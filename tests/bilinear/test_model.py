@@ -11,9 +11,9 @@ from torch.nn import functional as F
 
 from labbook.errors import NotApplicable
 from labbook_bilinear import decomposition
+from labbook_bilinear.backprop import Backprop
 from labbook_bilinear.decomposition import effective_count, energy_share, spectral_mass
 from labbook_bilinear.model import BilinearMLP, model_input
-from labbook_bilinear.network import Network
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_written_out_gradients_match_autograd(make_model, batch, layers, center,
     model, (pixels, labels) = make_model(layers=layers, center=center), batch
     expected = F.cross_entropy(model(pixels.double()), labels)
     expected.backward()
-    loss, gradients = Network.of(model, dtype).weight_gradients(pixels, labels)
+    loss, gradients = Backprop.of(model, dtype).weight_gradients(pixels, labels)
     assert loss.item() == pytest.approx(expected.item(), rel=error)
     for weight, gradient in zip(model.parameters(), gradients, strict=True):
         assert (gradient - weight.grad).norm() < error * weight.grad.norm()
@@ -57,7 +57,7 @@ def test_folding_keeps_the_logits_and_happens_only_where_it_saves(
     make_model, batch, hidden, matrices
 ):
     model = make_model(hidden).float()
-    folded = Network.of(model).folded()
+    folded = Backprop.of(model).folded()
     assert len(folded.matrices) == matrices
     torch.testing.assert_close(folded.logits(batch[0]), model(batch[0]))
 
@@ -92,9 +92,9 @@ def test_truncation_keeps_the_largest_magnitudes_and_all_of_them_are_the_model(m
 
 def test_ends_count_from_the_outermost_eigenvalue(make_model):
     found = make_model().decompose()
-    assert torch.equal(found.end(3).values, found.values.topk(3).values)
-    assert torch.equal(found.end(3, -1).values, found.values.topk(3, largest=False).values)
-    torch.testing.assert_close(found.end(3).patterns()[:, 1], found.patterns()[:, -2])
+    assert torch.equal(found.outermost(3).values, found.values.topk(3).values)
+    assert torch.equal(found.outermost(3, -1).values, found.values.topk(3, largest=False).values)
+    torch.testing.assert_close(found.outermost(3).patterns()[:, 1], found.patterns()[:, -2])
 
 
 def test_mass_and_sparsity_by_hand():

@@ -7,7 +7,7 @@ import weakref
 import pytest
 import torch
 
-from labbook_sae import architectures, entries
+from labbook_sae import architectures, sparse_ops
 from labbook_sae.autoencoder import normalize
 from labbook_sae.checkpoints import from_tensors, to_tensors
 from sae.toys import ARCHS, random_batch, random_sae, seeded
@@ -51,7 +51,7 @@ def assert_same_gradients(sae, loss, expected):
 @pytest.mark.parametrize("sparse_below", [0, 1], ids=["dense", "sparse"])
 @pytest.mark.parametrize("arch", ARCHS)
 def test_loss_and_gradients_equal_the_plain_formula(arch, sparse_below, monkeypatch):
-    monkeypatch.setitem(entries.SPARSE_BELOW, torch.float32, sparse_below)
+    monkeypatch.setitem(sparse_ops.SPARSE_BELOW, torch.float32, sparse_below)
     sae, batch = random_sae(arch), random_batch()
     assert_same_gradients(sae, sae.fit(batch).loss, plain_loss(sae, batch.u, batch.penalty))
 
@@ -59,7 +59,7 @@ def test_loss_and_gradients_equal_the_plain_formula(arch, sparse_below, monkeypa
 @pytest.mark.parametrize("sparse_below", [0, 1], ids=["dense", "sparse"])
 @pytest.mark.parametrize("arch", ARCHS)
 def test_bf16_gradients_point_the_same_way(arch, sparse_below, monkeypatch):
-    monkeypatch.setitem(entries.SPARSE_BELOW, torch.bfloat16, sparse_below)
+    monkeypatch.setitem(sparse_ops.SPARSE_BELOW, torch.bfloat16, sparse_below)
     sae = random_sae(arch)
     losses = [sae.fit(random_batch(200, dtype=d)).loss for d in (torch.bfloat16, torch.float32)]
     rough, exact = (torch.autograd.grad(loss, list(sae.parameters())) for loss in losses)
@@ -174,7 +174,7 @@ def test_normalization_uses_the_unbiased_deviation():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_largest_equals_topk(columns, k, dtype):
     matrix = torch.randn(9, columns, generator=seeded()).to(dtype)
-    positions = entries.largest(matrix, k)
+    positions = sparse_ops.largest(matrix, k)
     assert (positions.diff() > 0).all()
     chosen = matrix.take(positions).view(9, k).sort(descending=True).values
     assert torch.equal(chosen, matrix.topk(k).values)

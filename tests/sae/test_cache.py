@@ -21,7 +21,7 @@ def place(folder, monkeypatch):
     return folder / "cache"
 
 
-class Source:
+class CountedPass:
     def __init__(self):
         self.passes = 0
 
@@ -38,40 +38,40 @@ class Source:
 
 
 def test_one_pass_serves_every_output():
-    source = Source()
-    assert [source.check(name) for name in OUTPUTS] == [1, 1, 1]
-    assert source.check("late", key="another") == 2
+    activations = CountedPass()
+    assert [activations.check(name) for name in OUTPUTS] == [1, 1, 1]
+    assert activations.check("late", key="another") == 2
 
 
 def test_a_pass_too_large_to_keep_whole_keeps_what_was_asked_and_the_small(monkeypatch):
     monkeypatch.setenv(cache.LIMIT_VARIABLE, "0.0001")
-    source = Source()
-    assert [source.check(name) for name in ("early", "small", "early", "late")] == [1, 1, 1, 2]
+    activations = CountedPass()
+    assert [activations.check(name) for name in ("early", "small", "early", "late")] == [1, 1, 1, 2]
 
 
 def test_the_least_recently_used_files_go_first(monkeypatch, place):
     monkeypatch.setenv(cache.LIMIT_VARIABLE, "0.0001")
-    source = Source()
-    assert [source.check("late", key) for key in "abacab"] == [1, 2, 2, 3, 3, 4]
+    activations = CountedPass()
+    assert [activations.check("late", key) for key in "abacab"] == [1, 2, 2, 3, 3, 4]
     assert sum(path.stat().st_size for path in place.iterdir()) <= 100_000
 
 
 def test_without_room_or_without_a_folder_the_pass_is_streamed(monkeypatch, place):
     place.write_text("a file where the folder should be")
-    assert Source().check("late") == 1
+    assert CountedPass().check("late") == 1
     place.unlink()
     monkeypatch.setenv(cache.LIMIT_VARIABLE, "0")
-    assert Source().check("late") == 1
+    assert CountedPass().check("late") == 1
     assert not list(place.glob("*.npy"))
 
 
 @pytest.mark.parametrize("size", [0, 50, 1000])
 def test_a_file_cut_short_is_made_again(place, size):
-    source = Source()
-    source.check("late")
+    activations = CountedPass()
+    activations.check("late")
     path = place / "key-late.npy"
     path.write_bytes(path.read_bytes()[:size])
-    assert [source.check("late"), source.check("late")] == [2, 2]
+    assert [activations.check("late"), activations.check("late")] == [2, 2]
 
 
 def test_an_interrupted_pass_leaves_nothing(place):
@@ -85,17 +85,17 @@ def test_an_interrupted_pass_leaves_nothing(place):
 
 
 def test_readers_that_start_together_share_one_pass():
-    source = Source()
-    threads = [threading.Thread(target=source.check, args=["late"]) for _ in range(4)]
+    activations = CountedPass()
+    threads = [threading.Thread(target=activations.check, args=["late"]) for _ in range(4)]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
-    assert source.passes == 1
+    assert activations.passes == 1
 
 
 @pytest.mark.parametrize("text", ["lots", "-1", "nan"])
 def test_a_bad_limit_is_named(monkeypatch, text):
     monkeypatch.setenv(cache.LIMIT_VARIABLE, text)
     with pytest.raises(UsageError, match=cache.LIMIT_VARIABLE):
-        Source().check("late")
+        CountedPass().check("late")

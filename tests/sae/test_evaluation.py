@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from labbook_sae import Sae, ablation, measures
 from labbook_sae.activations import Activations
 from labbook_sae.architectures import Relu
-from labbook_sae.probe import open_probe
+from labbook_sae.eval_context import open_context
 from labbook_vit.trained import load_images, load_model
 
 CPU = torch.device("cpu")
@@ -74,14 +74,14 @@ def test_results_are_of_the_saes_own_tokens_in_raw_units(train_sae, vit, tokens,
 
 @pytest.mark.parametrize(("tokens", "layer"), [("cls", 2), ("all", 1)])
 def test_an_identity_recovers_one_and_a_zero_nothing(vit, tokens, layer):
-    source = Activations(vit, CPU)
+    activations = Activations(vit, CPU)
     clean, zero, same, nothing = (
-        measures.cross_entropy(logits, source.labels)
+        measures.cross_entropy(logits, activations.labels)
         for logits in (
-            source.clean_logits(),
-            source.zeroed_logits(layer, tokens),
-            source.spliced_logits(layer, tokens, torch.clone),
-            source.spliced_logits(layer, tokens, torch.zeros_like),
+            activations.clean_logits(),
+            activations.zeroed_logits(layer, tokens),
+            activations.spliced_logits(layer, tokens, torch.clone),
+            activations.spliced_logits(layer, tokens, torch.zeros_like),
         )
     )
     assert measures.recovered(clean, same, zero) == pytest.approx(1, abs=1e-5)
@@ -116,9 +116,9 @@ def test_ablation_equals_zeroing_latents_and_decoding(train_sae, vit, tokens):
 
 
 def test_the_random_control_draws_from_the_features_that_fire_on_the_class(train_sae):
-    probe = open_probe(train_sae("--arch", "topk", "--k", 2), CPU)
-    one, other = (ablation.rankings(probe, seed)["margin_drop_random"][0] for seed in (0, 1))
-    firing = probe.holdout.codes[probe.source.labels == 0].any(0).nonzero()[:, 0].tolist()
+    context = open_context(train_sae("--arch", "topk", "--k", 2), CPU)
+    one, other = (ablation.rankings(context, seed)["margin_drop_random"][0] for seed in (0, 1))
+    firing = context.holdout.codes[context.activations.labels == 0].any(0).nonzero()[:, 0].tolist()
     assert sorted(one[: len(firing)].tolist()) == firing
     assert not torch.equal(one, other)
 

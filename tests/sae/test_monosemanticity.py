@@ -11,7 +11,7 @@ from PIL import Image
 
 from labbook.errors import Unavailable, UsageError
 from labbook_sae import clip, figures, measures
-from labbook_sae.probe import open_probe
+from labbook_sae.eval_context import open_context
 
 CPU = torch.device("cpu")
 
@@ -73,10 +73,10 @@ def test_scores_use_the_plain_holdout_embedded_once(train_sae, pixels_for_clip):
     train_sae("--layer", 0)
     run = train_sae("--views", 1)
     assert sum(pixels_for_clip) == 60
-    probe = open_probe(run, CPU)
-    images = probe.source.images
+    context = open_context(run, CPU)
+    images = context.activations.images
     embeddings = torch.from_numpy(images.images[images.split("holdout")]).flatten(1)
-    scores = measures.monosemanticity(probe.holdout.codes, embeddings)
+    scores = measures.monosemanticity(context.holdout.codes, embeddings)
     assert run.values["monosemanticity"] == pytest.approx(scores.nanmean().item())
     assert run.values["monosemanticity_baseline"] == pytest.approx(measures.mean_cosine(embeddings))
     stored = run.arrays()["monosemanticity"]
@@ -86,12 +86,14 @@ def test_scores_use_the_plain_holdout_embedded_once(train_sae, pixels_for_clip):
 
 def test_the_lab_book_keeps_the_indices_of_top_images(train_sae, pixels_for_clip):
     run = train_sae()
-    arrays, probe = run.arrays(), open_probe(run, CPU)
+    arrays, context = run.arrays(), open_context(run, CPU)
     features = arrays["top/features"]
     assert (np.diff(arrays["monosemanticity"][features]) <= 0).all()
-    holdout = probe.source.images.split("holdout")
+    holdout = context.activations.images.split("holdout")
     for feature, images in zip(features, arrays["top/images"], strict=True):
-        assert images.tolist() == holdout[probe.holdout.codes[:, feature].topk(8).indices].tolist()
+        assert (
+            images.tolist() == holdout[context.holdout.codes[:, feature].topk(8).indices].tolist()
+        )
 
 
 def test_figures_are_drawn(cli, train_sae, pixels_for_clip, folder):
@@ -105,7 +107,7 @@ def test_figures_are_drawn(cli, train_sae, pixels_for_clip, folder):
 
 def test_top_images_need_only_the_data(train_sae, pixels_for_clip):
     run = train_sae()
-    pixels = open_probe(run, CPU).source.images.images[run.arrays()["top/images"][0]]
+    pixels = open_context(run, CPU).activations.images.images[run.arrays()["top/images"][0]]
     assert len(run.config.top_images(run).axes[0].images) == 16
     run.book.files.checkpoint(run.checkpoints()["final"]).unlink()
     drawn = [each.get_array() for each in run.config.top_images(run).axes[0].images]
@@ -113,11 +115,11 @@ def test_top_images_need_only_the_data(train_sae, pixels_for_clip):
 
 
 def test_a_heat_map_is_the_features_patch_codes_in_place(train_sae):
-    probe = open_probe(train_sae("--tokens", "patches"), CPU)
-    feature = probe.holdout.codes[0].argmax().item()
-    first = probe.source.images.split("holdout")[0]
-    codes = probe.sae.encode(next(probe.source.residuals("holdout", 1, "patches")))[0]
-    heat = figures.heat_maps(probe, feature, [first])
+    context = open_context(train_sae("--tokens", "patches"), CPU)
+    feature = context.holdout.codes[0].argmax().item()
+    first = context.activations.images.split("holdout")[0]
+    codes = context.sae.encode(next(context.activations.residuals("holdout", 1, "patches")))[0]
+    heat = figures.heat_maps(context, feature, [first])
     torch.testing.assert_close(heat[0], codes[0, :, feature].view(2, 2), atol=1e-4, rtol=1e-4)
 
 
@@ -128,7 +130,7 @@ def test_figures_say_what_they_lack(train_sae):
     assert f"labbook eval {run.id}" in run.config.top_images(run).get_suptitle()
     with pytest.raises(UsageError, match="from 0 to 63"):
         run.config.top_images(run, feature=64)
-    silent = open_probe(run, CPU).holdout.codes.amax(0).argmin().item()
+    silent = open_context(run, CPU).holdout.codes.amax(0).argmin().item()
     with pytest.raises(UsageError, match="fires on no holdout image"):
         run.config.top_images(run, feature=silent)
 
@@ -147,10 +149,10 @@ def test_real_clip_scores_match_open_clips_own_in_float32(cli, train_sae, monkey
     cli("eval", run.id, "--measures", "monosemanticity")
 
     model, _, transform = open_clip.create_model_and_transforms(clip.MODEL, pretrained="openai")
-    probe = open_probe(run, CPU)
-    pixels = probe.source.images.images[probe.source.images.split("holdout")]
+    context = open_context(run, CPU)
+    pixels = context.activations.images.images[context.activations.images.split("holdout")]
     inputs = [transform(Image.fromarray(each.transpose(1, 2, 0))) for each in pixels]
     with torch.no_grad():
         embeddings = model.eval().encode_image(torch.stack(inputs))
-    expected = measures.monosemanticity(probe.holdout.codes, embeddings)
+    expected = measures.monosemanticity(context.holdout.codes, embeddings)
     np.testing.assert_allclose(run.arrays()["monosemanticity"], expected, atol=5e-3)

@@ -10,7 +10,7 @@ import torch
 
 from labbook.errors import UsageError
 from labbook.execution.stored import all_runs
-from labbook_sae import Sae, cache, settings, training
+from labbook_sae import Sae, cache, config, training
 from labbook_sae.activations import Activations, training_vectors
 from labbook_vit.trained import load_images
 
@@ -50,7 +50,7 @@ def test_mistakes_are_refused_before_training(cli, vit, other_data, flags, messa
 
 @pytest.mark.parametrize("limit", ["MAX_WEIGHTS", "MAX_CODES"])
 def test_a_dictionary_just_past_a_limit_is_refused(vit, monkeypatch, limit):
-    monkeypatch.setattr(settings, limit, 320 * 16)  # features × width, and features × batch
+    monkeypatch.setattr(config, limit, 320 * 16)  # features × width, and features × batch
     Sae(expansion=20, batch=16).prepare(vit)
     with pytest.raises(UsageError, match="Lower --expansion to 20"):
         Sae(expansion=21, batch=16).prepare(vit)
@@ -115,17 +115,17 @@ def test_training_sees_the_saes_own_layer_and_tokens(train_sae, vit, monkeypatch
 
 
 def test_views_add_differently_augmented_vectors(vit):
-    source = Activations(vit, CPU)
-    vectors, total = training_vectors(source, 1, "cls", views=2, most=10**6, seed=0)
-    assert len(vectors) == total == 3 * len(source.images.split("sae_train"))
+    activations = Activations(vit, CPU)
+    vectors, total = training_vectors(activations, 1, "cls", views=2, most=10**6, seed=0)
+    assert len(vectors) == total == 3 * len(activations.images.split("sae_train"))
     assert len(vectors.unique(dim=0)) > 0.8 * total  # a crop of so few pixels is often the whole
 
 
 def test_a_large_set_is_sampled_within_its_bound_from_all_images(vit, monkeypatch):
     monkeypatch.setattr("labbook_sae.activations.CPU_TOKENS", 25)
-    source = Activations(vit, CPU)
-    every = torch.cat(list(source.residuals("sae_train", 1, "patches"))).flatten(0, 1)
-    vectors, total = training_vectors(source, 1, "patches", views=0, most=50, seed=0)
+    activations = Activations(vit, CPU)
+    every = torch.cat(list(activations.residuals("sae_train", 1, "patches"))).flatten(0, 1)
+    vectors, total = training_vectors(activations, 1, "patches", views=0, most=50, seed=0)
     places = (vectors[:, None] == every).all(2).nonzero()[:, 1]
     assert (len(places.unique()), total) == (50, len(every))
     assert places.min() < 20 and places.max() > total - 25

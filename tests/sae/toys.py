@@ -5,7 +5,7 @@ import torch
 from labbook_sae import Sae
 from labbook_sae.architectures import ARCHITECTURES
 from labbook_sae.autoencoder import Batch, normalize
-from labbook_sae.settings import PENALTIES
+from labbook_sae.config import PENALTIES
 from labbook_sae.spec import Spec
 from labbook_sae.training import squared_error, train
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-SAE = "run sae --steps 3 --expansion 2 --batch 8"
+SAE = "run sae --steps 3 --expansion 2 --batch 8 --skip monosemanticity"
 BILINEAR = "run bilinear --data a.npz --hidden 8 --epochs 2 --attack-steps 2"
 VIT = "run vit --data a.npz --image-size 8 --patch 4 --depth 2 --width 8 --epochs 2 --batch 32"
 ALIKE = [
@@ -31,10 +31,7 @@ def test_every_backend_gives_the_cpus_results_on_another_device(cli, monkeypatch
     np.savez("a.npz", x_train=pixels, y_train=np.arange(150) % 3)
     monkeypatch.setenv("LABBOOK_SNAPSHOT_SECONDS", "0")
     common = "--precision fp32 --device cpu --json"
-    commands = [
-        f"{each} {common} {'--skip monosemanticity' * each.startswith(SAE)}"
-        for each in ALIKE + OWN_DRAWS
-    ]
+    commands = [f"{each} {common}" for each in ALIKE + OWN_DRAWS]
     script = Path(__file__).with_name("mock_gpu.py")
     output = subprocess.check_output([sys.executable, script, *commands], text=True)
 

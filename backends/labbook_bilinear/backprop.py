@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from labbook_bilinear.model import BilinearMLP, model_input
-from labbook_vision.products import linear
+from labbook_vision.kernels import linear
 
 
 @dataclass(frozen=True)
-class Network:
+class Backprop:
     """A model's matrices in one number format, from the input to the logits."""
 
     matrices: list[Tensor]
@@ -58,7 +58,7 @@ class Network:
         d_outputs = self._backward(d_logits / len(labels), trace)
         return loss, [linear(d.T, x.T) for d, (x, _) in zip(d_outputs, trace, strict=True)]
 
-    def ascent(self, pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def input_gradient(self, pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and for each image a positive multiple of its cross-entropy's gradient."""
         logits, trace = self.forward(pixels)
         # p - onehot is (1 - p_true) times this. That factor rounds to 0 for a confident model,

@@ -11,12 +11,12 @@ from labbook_sae.activations import Activations, Progress
 from labbook_sae.autoencoder import Autoencoder
 from labbook_sae.checkpoints import from_tensors
 from labbook_sae.measures import Totals, gini
-from labbook_sae.spec import Tokens
+from labbook_vision.backbone import Tokens
 from labbook_vision.hardware import pick_device
 
 
 @dataclass(frozen=True)
-class Survey:
+class EncodedSplit:
     """What an autoencoder did on some tokens of a split."""
 
     codes: Tensor
@@ -27,36 +27,43 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Probe:
+class EvalContext:
     """An autoencoder with the activations that it reads."""
 
     sae: Autoencoder
-    source: Activations
+    activations: Activations
+
+    @property
+    def positions(self) -> slice:
+        """The tokens that the autoencoder was trained on, as an index of the token axis."""
+        return self.activations.shape.positions(self.sae.spec.tokens)
 
     @cached_property
-    def holdout(self) -> Survey:
-        """The survey of the tokens that the autoencoder was trained on."""
-        return self.survey("holdout", self.sae.spec.tokens)
+    def holdout(self) -> EncodedSplit:
+        """The holdout, on the tokens that the autoencoder was trained on."""
+        return self.encode_split("holdout", self.sae.spec.tokens)
 
-    def survey(self, split: str, tokens: Tokens) -> Survey:
+    def encode_split(self, split: str, tokens: Tokens) -> EncodedSplit:
         """Encode and decode a split, a batch at a time."""
-        pooled = torch.empty(len(self.source.images.split(split)), self.sae.spec.features)
+        pooled = torch.empty(len(self.activations.images.split(split)), self.sae.spec.features)
         totals, ginis = Totals(), []
-        batches = self.source.residuals(split, self.sae.spec.layer, tokens)
-        for x, rows in zip(batches, pooled.split(self.source.batch), strict=True):
+        batches = self.activations.residuals(split, self.sae.spec.layer, tokens)
+        for x, rows in zip(batches, pooled.split(self.activations.batch), strict=True):
             codes, scale = self.sae.encode(x)
             totals.add(x, self.sae.decode(codes, scale), codes)
             rows.copy_(codes.mean(1))
             ginis.append(gini(codes))
-        return Survey(pooled, totals, torch.cat(ginis))
+        return EncodedSplit(pooled, totals, torch.cat(ginis))
 
 
-def open_probe(run: StoredRun, device: torch.device, progress: Progress = range) -> Probe:
+def open_context(run: StoredRun, device: torch.device, progress: Progress = range) -> EvalContext:
     """A stored run's final autoencoder, on `device`."""
-    return Probe(from_tensors(run.weights()).to(device), Activations(run.parent, device, progress))
+    return EvalContext(
+        from_tensors(run.weights()).to(device), Activations(run.parent, device, progress)
+    )
 
 
 @lru_cache(maxsize=1)
-def probe_of(run: Run) -> Probe:
-    """The probe that all the measures of the current run share."""
-    return open_probe(run, pick_device(run.device), run.steps)
+def context_of(run: Run) -> EvalContext:
+    """The context that all the measures of the current run share."""
+    return open_context(run, pick_device(run.device), run.steps)

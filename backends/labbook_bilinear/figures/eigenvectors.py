@@ -1,5 +1,6 @@
 """Pictures of the outermost eigenvectors, in pixel space."""
 
+from itertools import product
 from textwrap import fill
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from labbook.backend import StoredRun
 from labbook.style import new_figure
 from labbook_bilinear.config import config_of
-from labbook_bilinear.drawing import (
+from labbook_bilinear.figures.drawing import (
     check_option,
     check_panels,
     chosen_classes,
@@ -19,9 +20,9 @@ from labbook_bilinear.drawing import (
     show_signed,
     stored_arrays,
 )
-from labbook_bilinear.summary import LEVELS, SIGNS, class_names, outermost
+from labbook_bilinear.stored_arrays import LEVELS, SIGNS, class_names, outermost
 
-CELL = 0.95
+PANEL_SIZE = 0.95
 """Inches."""
 VIEWS = {
     1: {"": slice(0, 1)},
@@ -36,14 +37,14 @@ def eigenvectors(run: StoredRun, classes: str, top: int) -> Figure:
     labels = chosen_classes(classes, names) if classes else stored["classes"].tolist()
     check_option("top", top, 1, min(20, config_of(run).hidden // 2))
     views = VIEWS[stored["patterns"].shape[3]]
-    kinds = [(side, rank, view) for side in (0, 1) for rank in range(top) for view in views]
+    kinds = list(product(range(len(SIGNS)), range(top), views))
     check_panels(len(labels) * len(kinds))
     values, patterns = _patterns(run, stored, labels, top)
 
     across = len(views) == 1  # classes run across for grey images, and down for colour
     rows, columns = (len(kinds), len(labels)) if across else (len(labels), len(kinds))
     figure, axes = new_figure(
-        rows, columns, (max(CELL * columns + 1.3, 4), (CELL + 0.17) * rows + 0.6)
+        rows, columns, (max(PANEL_SIZE * columns + 1.3, 4), (PANEL_SIZE + 0.17) * rows + 0.6)
     )
     for (place, kind), panel in np.ndenumerate(axes.T if across else axes):
         side, rank, view = kinds[kind]
@@ -51,8 +52,11 @@ def eigenvectors(run: StoredRun, classes: str, top: int) -> Figure:
         if view == next(iter(views)):
             panel.set_xlabel(f"λ = {values[place, side, rank]:.2g}", fontsize=7, labelpad=2)
     class_titles = [fill(short(names[label], 28), 14) for label in labels]
-    kind_titles = [f"{[*SIGNS][side]} {rank + 1}\n{view}".strip() for side, rank, view in kinds]
-    _title_edges(axes, *((kind_titles, class_titles) if across else (class_titles, kind_titles)))
+    kind_titles = [f"{list(SIGNS)[side]} {rank + 1}\n{view}".strip() for side, rank, view in kinds]
+    if across:
+        _title_edges(axes, rows=kind_titles, columns=class_titles)
+    else:
+        _title_edges(axes, rows=class_titles, columns=kind_titles)
     bar = figure.colorbar(shown, ax=axes, ticks=[-1, 0, 1], shrink=min(1, 1.6 / rows), pad=0.01)
     bar.set_label("weight / peak", fontsize=8)
     bar.ax.tick_params(labelsize=8)

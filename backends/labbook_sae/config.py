@@ -1,16 +1,16 @@
 """The flags of the sae backend, and their checks. This module imports no torch."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self, cast
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from labbook.backend import Data, Preset, StoredRun
 from labbook.errors import UsageError
-from labbook_sae.spec import Arch, Tokens
+from labbook_sae.spec import Arch
+from labbook_vision.backbone import StreamShape, Tokens, backbone_config
 from labbook_vision.config import MAX_BATCH, VisionBackend
 from labbook_vision.data import identify
-from labbook_vit import Vit
 
 PENALTIES: dict[Arch, float] = {"relu": 1.0, "gated": 1.0, "jumprelu": 0.1}
 """The default --l1 of the architectures that take one. The others take --k."""
@@ -35,10 +35,12 @@ def paper(given: Mapping[str, Any]) -> dict[str, Any]:
         "checkpoints": 5,
         "precision": "fp32",
     }
-    return values | ({"l1": 1e-4} if given.get("arch", "relu") in PENALTIES else {})
+    if given.get("arch", "relu") in PENALTIES:
+        values["l1"] = 1e-4
+    return values
 
 
-class Settings(VisionBackend):
+class SaeConfig(VisionBackend):
     """Everything that decides which autoencoder is trained."""
 
     parent_backend: ClassVar[str | None] = "vit"
@@ -93,13 +95,13 @@ class Settings(VisionBackend):
     def prepare(self, parent: StoredRun | None) -> tuple[Self, Data | None]:
         """Check the settings against the parent's, and fill in those that follow from them."""
         assert parent is not None and parent.data is not None
-        vit = cast(Vit, parent.config)
+        shape = backbone_config(parent).stream_shape()
         self._check_data(parent.id, parent.data)
-        self._check_fit(parent.id, vit)
+        self._check_fit(parent.id, shape)
         defaults = {
-            "layer": max(vit.depth - 2, 0),
+            "layer": max(shape.depth - 2, 0),
             "l1": PENALTIES.get(self.arch),
-            "k": None if self.arch in PENALTIES else max(1, min(DEFAULT_K, vit.width // 4)),
+            "k": None if self.arch in PENALTIES else max(1, min(DEFAULT_K, shape.width // 4)),
         }
         unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         return self.model_copy(update=unset | {"data": parent.data.name}), parent.data
@@ -113,18 +115,18 @@ class Settings(VisionBackend):
                 "its parent's data. Leave out --data, or choose another --parent."
             )
 
-    def _check_fit(self, parent: str, vit: Vit) -> None:
-        features = self.expansion * vit.width
-        if self.layer is not None and self.layer >= vit.depth:
+    def _check_fit(self, parent: str, shape: StreamShape) -> None:
+        features = self.expansion * shape.width
+        if self.layer is not None and self.layer >= shape.depth:
             raise UsageError(
-                f"ViT {parent} has no layer {self.layer}. Use --layer 0 to {vit.depth - 1}."
+                f"ViT {parent} has no layer {self.layer}. Use --layer 0 to {shape.depth - 1}."
             )
         if self.k is not None and self.k > features:
             raise UsageError(
                 f"--k {self.k} is more than the {features} features. Lower it or raise --expansion."
             )
-        if features > (most := min(MAX_WEIGHTS // vit.width, MAX_CODES // self.batch)):
+        if features > (most := min(MAX_WEIGHTS // shape.width, MAX_CODES // self.batch)):
             raise UsageError(
-                f"At width {vit.width} and --batch {self.batch} the limit is {most:,} features, "
-                f"and this would be {features:,}. Lower --expansion to {most // vit.width}."
+                f"At width {shape.width} and --batch {self.batch} the limit is {most:,} features, "
+                f"and this would be {features:,}. Lower --expansion to {most // shape.width}."
             )

@@ -2,17 +2,19 @@
 
 import math
 from itertools import cycle, product
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
 
 from labbook.backend import StoredRun
 from labbook.errors import Unavailable, unknown
 from labbook.style import COLORS, new_figure
 from labbook_bilinear.config import config_of
-from labbook_bilinear.drawing import (
+from labbook_bilinear.figures.drawing import (
     NEGATIVE,
     POSITIVE,
     check_option,
@@ -24,7 +26,7 @@ from labbook_bilinear.drawing import (
     stored_arrays,
 )
 from labbook_bilinear.peers import comparable, no_peers
-from labbook_bilinear.summary import MAX_K, SIGNS, class_names
+from labbook_bilinear.stored_arrays import MAX_K, SIGNS, class_names
 
 
 def spectra(run: StoredRun, classes: str, top: int) -> Figure:
@@ -80,16 +82,11 @@ def similarity(run: StoredRun, sign: str) -> Figure:
     """Cosine by rank within each width, signed and absolute, and from this width to the others."""
     if sign not in SIGNS:
         raise unknown("sign", sign, SIGNS)
-    config, side = config_of(run), [*SIGNS].index(sign)
+    config, side = config_of(run), list(SIGNS).index(sign)
     if config.layers == 1 and not run.arrays("stability/"):
         raise Unavailable(no_peers(run))
     across = {int(width): each for width, each in stored_arrays(run, "stability").items()}
-    members = {width: [*seeds.values()][-1] for width, seeds in comparable(run).items()}
-    within = {
-        width: stored
-        for width, member in (members | {config.hidden: run}).items()
-        if (stored := member.arrays("stability/").get(f"stability/{width}")) is not None
-    }
+    within = _within_each_width(run)
     plans = [("signed", within, "Same width"), ("absolute", within, "Same width")]
     if across.keys() - {config.hidden}:
         plans.append(("absolute", across, f"Against width {config.hidden}"))
@@ -97,7 +94,8 @@ def similarity(run: StoredRun, sign: str) -> Figure:
     figure, axes = new_figure(1, len(plans), (3.5 * len(plans), 3.2))
     for panel, (kind, by_width, title) in zip(axes[0], plans, strict=True):
         for width in sorted(by_width):
-            mean, margin = by_width[width][:, int(kind == "absolute"), side].astype(float)
+            cosine = ("signed", "absolute").index(kind)
+            mean, margin = by_width[width][:, cosine, side].astype(float)
             ranks, colour = np.arange(len(mean)) + 1, colours[width]
             panel.plot(ranks, mean, "o-", markersize=2.5, linewidth=1.2, color=colour, label=width)
             panel.fill_between(ranks, mean - margin, mean + margin, color=colour, alpha=0.18, lw=0)
@@ -107,6 +105,18 @@ def similarity(run: StoredRun, sign: str) -> Figure:
     axes[0, -1].legend(title="width", frameon=False, fontsize=8, title_fontsize=8, ncols=2)
     set_heading(figure, run, "Eigenvectors of different seeds, with 90% intervals")
     return figure
+
+
+def _within_each_width(run: StoredRun) -> dict[int, NDArray[Any]]:
+    """The cosines between seeds of each width. Every run of a width has stored the same ones."""
+    members = {width: list(seeds.values())[-1] for width, seeds in comparable(run).items()}
+    members[config_of(run).hidden] = run
+    within = {}
+    for width, member in members.items():
+        stored = member.arrays("stability/").get(f"stability/{width}")
+        if stored is not None:
+            within[width] = stored
+    return within
 
 
 def mask_effect(run: StoredRun, pixels: str) -> Figure:

@@ -42,29 +42,32 @@ def class_names(run: StoredRun) -> list[str]:
     return names
 
 
-def keep_spectrum(run: Run, found: Decomposition, sums: Tensor, image_shape: list[int]) -> None:
+def keep_spectrum(
+    run: Run, decomposition: Decomposition, sums: Tensor, image_shape: list[int]
+) -> None:
     """Store the largest eigenvalues and the two outermost patterns of a few classes."""
     run.array(
-        "spectrum/largest", found.by_magnitude()[:KEPT_SPECTRA, :KEPT_EIGENVALUES].cpu().numpy()
+        "spectrum/largest",
+        decomposition.by_magnitude()[:KEPT_SPECTRA, :KEPT_EIGENVALUES].cpu().numpy(),
     )
-    total = len(found.values)
-    count = min(total, KEPT_CLASSES, max(1, KEPT_PIXELS // found.embed.shape[1]))
+    total = len(decomposition.values)
+    count = min(total, KEPT_CLASSES, max(1, KEPT_PIXELS // decomposition.embed.shape[1]))
     classes = np.arange(count) * total // count
-    values, patterns = outermost(found, sums, classes.tolist(), 1, image_shape)
+    values, patterns = outermost(decomposition, sums, classes.tolist(), 1, image_shape)
     run.array("spectrum/classes", classes)
     run.array("spectrum/values", values)
     run.array("spectrum/patterns", np.rint(patterns * LEVELS).astype(np.int8))
 
 
 def outermost(
-    found: Decomposition, sums: Tensor, classes: list[int], top: int, image_shape: list[int]
+    decomposition: Decomposition, sums: Tensor, classes: list[int], top: int, image_shape: list[int]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Eigenvalues [classes, signs, top], and their patterns as images, ready to show.
 
     Each pattern takes the sign that makes it look like its class's images, whose `sums` are given.
     """
-    some = found.of_classes(classes).facing(sums[classes])
-    ends = [some.end(top, sign) for sign in SIGNS.values()]
+    some = decomposition.of_classes(classes).aligned_with(sums[classes])
+    ends = [some.outermost(top, sign) for sign in SIGNS.values()]
     values = np.stack([end.values.cpu().numpy() for end in ends], axis=1)
     patterns = np.stack([end.patterns().cpu().numpy() for end in ends], axis=1)
     return values, to_unit_peak(patterns).reshape(*values.shape, *image_shape)

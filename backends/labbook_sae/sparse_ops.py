@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from labbook_vision.products import linear
+from labbook_vision.kernels import linear
 
 SPARSE_BELOW = {torch.bfloat16: 0.04, torch.float32: 0.1}
 """The share of entries under which `Sparse` beats a CPU's dense products, by their format."""

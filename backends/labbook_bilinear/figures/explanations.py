@@ -11,9 +11,10 @@ from labbook.backend import StoredRun
 from labbook.errors import Unavailable
 from labbook.style import new_figure
 from labbook_bilinear.attacks import attack
+from labbook_bilinear.backprop import Backprop
 from labbook_bilinear.config import config_of
 from labbook_bilinear.decomposition import Decomposition
-from labbook_bilinear.drawing import (
+from labbook_bilinear.figures.drawing import (
     NEGATIVE,
     POSITIVE,
     check_option,
@@ -25,8 +26,7 @@ from labbook_bilinear.drawing import (
 from labbook_bilinear.images import Images
 from labbook_bilinear.loading import load_holdout, load_model
 from labbook_bilinear.model import BilinearMLP, model_input
-from labbook_bilinear.network import Network
-from labbook_bilinear.summary import class_names, to_unit_peak
+from labbook_bilinear.stored_arrays import class_names, to_unit_peak
 
 BARS = 10
 
@@ -36,16 +36,16 @@ class Explainer:
     """A model and its eigenvectors, and the panels that can be drawn from them."""
 
     model: BilinearMLP
-    found: Decomposition
+    decomposition: Decomposition
     names: list[str]
 
     def terms(self, pixels: Tensor) -> Tensor:
         """One image's activations, [classes, width]."""
-        return self.found.terms(model_input(pixels, self.model.center))[0]
+        return self.decomposition.terms(model_input(pixels, self.model.center))[0]
 
     def tag(self, label: int, index: int) -> str:
         """An eigenvector's name: +1 has the most positive eigenvalue, −1 the most negative."""
-        values = self.found.values[label]
+        values = self.decomposition.values[label]
         return f"+{len(values) - index}" if values[index] > 0 else f"−{index + 1}"
 
     def image(self, panel: Axes, pixels: Tensor, title: str) -> None:
@@ -62,8 +62,10 @@ class Explainer:
 
     def pattern(self, panel: Axes, pixels: Tensor, label: int, index: int) -> None:
         """Draw one eigenvector in pixel space, with the sign that agrees with an image."""
-        found = self.found.of_classes([label]).facing(model_input(pixels, self.model.center))
-        pattern = found.vectors[0, index] @ found.embed
+        decomposition = self.decomposition.of_classes([label]).aligned_with(
+            model_input(pixels, self.model.center)
+        )
+        pattern = decomposition.vectors[0, index] @ decomposition.embed
         show_signed(panel, to_unit_peak(pattern.numpy()).reshape(self.model.image_shape.tolist()))
         panel.set_title(
             f"Class {self.names[label]}, eigenvector {self.tag(label, index)}", fontsize=9
@@ -87,12 +89,12 @@ def explanation(run: StoredRun, image: int) -> Figure:
     explainer, test = _open(run)
     config = config_of(run)
     eps, steps = config.test_pgd_eps or config.eps, config.attack_steps
-    network = Network.of(explainer.model).folded()
+    backprop = Backprop.of(explainer.model).folded()
     check_option("image", image, -1, len(test.labels) - 1)
     if image < 0:
-        image, attacked = first_fooled(network, test, eps, steps)
+        image, attacked = first_fooled(backprop, test, eps, steps)
     else:
-        attacked = attack(network, *test.take(torch.tensor([image])), eps, steps)
+        attacked = attack(backprop, *test.take(torch.tensor([image])), eps, steps)
     clean, labels = test.take(torch.tensor([image]))
     before, after = explainer.terms(clean), explainer.terms(attacked)
     rival = int(after.sum(1).index_fill(0, labels, -torch.inf).argmax())
@@ -131,13 +133,13 @@ def contributions(run: StoredRun, image: int) -> Figure:
     return figure
 
 
-def first_fooled(network: Network, test: Images, eps: float, steps: int) -> tuple[int, Tensor]:
+def first_fooled(backprop: Backprop, test: Images, eps: float, steps: int) -> tuple[int, Tensor]:
     """The first image that is right before PGD and wrong after it, and its attacked pixels."""
     for indices in torch.arange(len(test.labels)).split(64):
         pixels, labels = test.take(indices)
-        attacked = attack(network, pixels, labels, eps, steps)
-        right_before = network.logits(pixels).argmax(1) == labels
-        fooled = right_before & (network.logits(attacked).argmax(1) != labels)
+        attacked = attack(backprop, pixels, labels, eps, steps)
+        right_before = backprop.logits(pixels).argmax(1) == labels
+        fooled = right_before & (backprop.logits(attacked).argmax(1) != labels)
         if fooled.any():
             return int(indices[fooled][0]), attacked[fooled][:1]
     raise Unavailable(f"PGD at {eps:g} turns no right answer into a wrong one. Try --set image=0.")

@@ -1,0 +1,1 @@
+"""The figures of a bilinear run, for `labbook plot --figure`."""
