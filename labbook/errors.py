@@ -25,6 +25,21 @@ class UnknownName(UsageError):
         self.suggestions = list(suggestions)
 
 
+class DataNotFound(UsageError):
+    """No data set of this name is on this machine."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
+class IsASweep(UsageError):
+    """A sweep was named where one run is needed."""
+
+    def __init__(self, name: str, advice: str) -> None:
+        super().__init__(f'"{name}" is a sweep. {advice}')
+
+
 class BookError(LabbookError):
     """The lab book or its folder can't be used, so no run can go on."""
 
