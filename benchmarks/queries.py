@@ -56,12 +56,12 @@ def points(runs):
 
 
 def fill_labbook(path, runs, results):
-    with Database(path).write() as session:
-        recording.add_runs(session, runs)
-        recording.add_results(session, results)
-        recording.put(session, tables.Point, points(runs))
+    with Database(path).write() as db:
+        recording.add_runs(db, runs)
+        recording.add_results(db, results)
+        recording.put(db, tables.Point, points(runs))
         for backend in ("vit", "sae"):
-            recording.add_to_sweep(session, backend, [r.id for r in runs if r.backend == backend])
+            recording.add_to_sweep(db, backend, [r.id for r in runs if r.backend == backend])
 
 
 def fill_mlflow(path, runs, results):

@@ -189,7 +189,7 @@ class Backend(BaseModel):
     def prepare(self, parent: StoredRun | None) -> tuple[Self, Data | None]:
         """Check the config against its data and parent, and return it resolved, with its data.
 
-        This runs for every cell of a sweep before any trains. Raise `UsageError` to refuse.
+        This runs for every run of a sweep before any trains. Raise `UsageError` to refuse.
         """
         return self, None
 
@@ -217,7 +217,9 @@ class Backend(BaseModel):
 
     @classmethod
     def _marked(cls, mark: str) -> dict[str, Any]:
-        members = {name: each for base in cls.__mro__[::-1] for name, each in vars(base).items()}
+        members: dict[str, Any] = {}
+        for base in reversed(cls.__mro__):
+            members |= vars(base)
         return {
             name: vars(each)[mark]
             for name, each in members.items()

@@ -44,6 +44,17 @@ class BookError(LabbookError):
     """The lab book or its folder can't be used, so no run can go on."""
 
 
+class RunBusy(LabbookError):
+    """Another process is working on the run."""
+
+
+class RunRemoved(LabbookError):
+    """The run is no longer in the lab book."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"Run {run_id} has been removed from the lab book.")
+
+
 class Unavailable(LabbookError):
     """A measure can't be computed now. The run keeps its other results; `eval` tries again."""
 

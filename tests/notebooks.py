@@ -49,12 +49,12 @@ class Pages:
         return run
 
     def write(self):
-        with self.book.write() as session:
-            recording.add_runs(session, self.runs)
-            recording.add_results(session, self.results)
-            recording.put(session, tables.Point, self.points)
+        with self.book.write() as db:
+            recording.add_runs(db, self.runs)
+            recording.add_results(db, self.results)
+            recording.put(db, tables.Point, self.points)
             for name in dict.fromkeys(name for run in self.runs for name in run.sweeps):
-                recording.add_to_sweep(session, name, [r.id for r in self.runs if name in r.sweeps])
+                recording.add_to_sweep(db, name, [r.id for r in self.runs if name in r.sweeps])
         return self
 
 

@@ -1,16 +1,21 @@
 """What the shell offers for a half-typed run id, sweep or column name."""
 
+from collections.abc import Callable
+from typing import Any
+
 import typer
 
 from labbook.errors import LabbookError
+from labbook.registry import queries
+from labbook.registry.database import Database
 
 
 def runs(ctx: typer.Context, incomplete: str) -> list[str]:
-    return _offer(ctx, incomplete, "SELECT id FROM run")
+    return _offer(ctx, incomplete, queries.run_ids)
 
 
 def sweeps(ctx: typer.Context, incomplete: str) -> list[str]:
-    return _offer(ctx, incomplete, "SELECT name FROM sweep")
+    return _offer(ctx, incomplete, queries.sweep_names)
 
 
 def runs_and_sweeps(ctx: typer.Context, incomplete: str) -> list[str]:
@@ -18,22 +23,16 @@ def runs_and_sweeps(ctx: typer.Context, incomplete: str) -> list[str]:
 
 
 def columns(ctx: typer.Context, incomplete: str) -> list[str]:
-    query = """
-        SELECT name FROM param UNION SELECT name FROM result
-        UNION SELECT backend || '.' || name FROM param JOIN run ON id = run_id
-        UNION SELECT key FROM (SELECT DISTINCT at FROM result), json_each(at)
-    """
-    return _offer(ctx, incomplete, query)
+    return _offer(ctx, incomplete, queries.column_names)
 
 
-def _offer(ctx: typer.Context, incomplete: str, query: str) -> list[str]:
+def _offer(ctx: typer.Context, incomplete: str, read: Callable[[Any], list[str]]) -> list[str]:
     """The names that complete the last item of a comma-separated list."""
-    from labbook.registry.database import Database
-
     before, comma, start = incomplete.rpartition(",")
     try:
         with Database.find(ctx.params.get("db")).read() as db:
-            names = [name for (name,) in db.execute(query)]
+            names = read(db)
     except LabbookError:
         return []
-    return [before + comma + n for n in names if n.startswith(start) and n.isprintable()]
+    fitting = [name for name in names if name.startswith(start) and name.isprintable()]
+    return [before + comma + name for name in fitting]

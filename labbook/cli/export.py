@@ -71,7 +71,7 @@ def export(
     book = Database.find(db)
     if to is None and target is not None and Path(target).suffix.lower() in _BY_SUFFIX:
         to, target = Path(target), None
-    kind = kind or (_BY_SUFFIX.get(to.suffix.lower()) if to else Kind.JSON if as_json else Kind.CSV)
+    kind = kind or _default_kind(to, as_json)
     if kind is None:
         assert to is not None
         if target is None or where or sweep or metric or curves:
@@ -96,6 +96,13 @@ def export(
         output.print_json({"file": str(to), "rows": count})
     else:
         print(formats.escape_terminal(f"Wrote {count} rows to {to}."))
+
+
+def _default_kind(to: Path | None, as_json: bool) -> Kind | None:
+    """None for a name that is no table's, and so a model's folder."""
+    if to is not None:
+        return _BY_SUFFIX.get(to.suffix.lower())
+    return Kind.JSON if as_json else Kind.CSV
 
 
 def _content(
@@ -133,8 +140,6 @@ def _export_model(book: Database, prefix: str, folder: Path, as_json: bool) -> N
     from labbook.execution.stored import open_run
 
     with book.read() as db:
-        if prefix in queries.sweeps(db):
-            raise UsageError(f'"{prefix}" is a sweep. Name one of its runs, or a .csv file.')
         run_id = queries.find_run(db, prefix)
     run = open_run(book, run_id)
     with new_folder(folder) as draft:

@@ -134,7 +134,9 @@ def _flag(name: str, field: FieldInfo, takes_lists: bool) -> inspect.Parameter:
         show_default=False,
         autocompletion=(lambda: choices) if choices else None,
     )
-    kind = bool if is_switch else list[str] if takes_lists else str
+    kind: Any = list[str] if takes_lists else str
+    if is_switch:
+        kind = bool
     return inspect.Parameter(
         PREFIX + name,
         inspect.Parameter.KEYWORD_ONLY,
@@ -144,11 +146,10 @@ def _flag(name: str, field: FieldInfo, takes_lists: bool) -> inspect.Parameter:
 
 
 def _help(backend: type[Backend], action: Callable[..., None]) -> str:
-    measures = [n if m.default else f"{n} (on request)" for n, m in backend.measures().items()]
-    paragraphs = [
-        inspect.getdoc(backend),
-        inspect.getdoc(action),
-        backend.presets and f"Presets: {', '.join(backend.presets)}.",
-        measures and f"Measures: {', '.join(measures)}.",
-    ]
-    return "\n\n".join(each for each in paragraphs if isinstance(each, str))
+    paragraphs = [inspect.getdoc(backend), inspect.getdoc(action)]
+    if backend.presets:
+        paragraphs.append(f"Presets: {', '.join(backend.presets)}.")
+    if measures := backend.measures():
+        names = [name if measures[name].default else f"{name} (on request)" for name in measures]
+        paragraphs.append(f"Measures: {', '.join(names)}.")
+    return "\n\n".join(each for each in paragraphs if each is not None)

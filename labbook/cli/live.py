@@ -8,12 +8,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import typer
 
 from labbook.cli.output import say
-from labbook.execution.progress import Watcher
+from labbook.execution.progress import ProgressListener
 from labbook.execution.signals import Stopped, stop
 from labbook.registry.records import RunRecord, Status
 from labbook.registry.stages import TRAIN
@@ -32,9 +32,9 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def watching() -> Iterator[View]:
+def live_view() -> Iterator[LogView]:
     """A view for as long as runs train. On a signal: save, say how to go on, and exit."""
-    view = Bars() if sys.stderr.isatty() else View()
+    view = BarView() if sys.stderr.isatty() else LogView()
     try:
         with stop.listening():
             try:
@@ -46,12 +46,18 @@ def watching() -> Iterator[View]:
         raise typer.Exit(128 + stopped.number) from None
 
 
-class View(Watcher):
+class _StageStart(NamedTuple):
+    """When, and at which step, we first saw a run in its stage. -1 is before any loop."""
+
+    stage: str
+    time: float
+    step: int
+
+
+class LogView(ProgressListener):
     """Counts, estimates the time left, and writes lines."""
 
     def __init__(self) -> None:
-        self.statuses: dict[str, str] = {}
-        """How each run that was worked on ended."""
         self._said: set[str] = set()
         self.begin([], 0)
 
@@ -60,24 +66,25 @@ class View(Watcher):
         self._share = self._share_at_start = sum(self._shares.values())
         self._counts = Counter({Status.DONE.value: finished})
         self._total = len(runs) + finished
-        self._running: dict[str, tuple[str, float, int]] = {}
-        """For each run in progress: its stage, and when and at which step we first saw that."""
+        self._running: dict[str, _StageStart] = {}
         self._seconds_left: dict[str, float] = {}
         self._began = self._logged = time.monotonic()
 
     def progress(self, run_id: str, stage: str, done: int, total: int) -> None:
         now = time.monotonic()
-        if self._running.get(run_id, ("",))[0] != stage or self._running[run_id][2] < 0:
-            self._running[run_id] = (stage, now, done if total else -1)
+        start = self._running.get(run_id)
+        if start is None or start.stage != stage or start.step < 0:
+            start = self._running[run_id] = _StageStart(stage, now, done if total else -1)
         if stage == TRAIN and total and run_id in self._shares:
             self._advance(run_id, 0.9 * done / total)  # the measures are still to come
-        _, since, first = self._running[run_id]
-        left = (now - since) * (total - done) / (done - first) if total and done > first else None
+        left = None
+        if total and done > start.step:
+            left = (now - start.time) * (total - done) / (done - start.step)
         self._seconds_left[run_id] = left or 0.0
         self._draw(run_id, stage, done, total, left)
 
     def say(self, run_id: str, message: str) -> None:
-        if message not in self._said:  # every cell of a sweep may have the same thing to say
+        if message not in self._said:  # every run of a sweep may have the same thing to say
             self._said.add(message)
             say(f"{run_id}: {message}" if run_id and self._total > 1 else message)
 
@@ -85,8 +92,6 @@ class View(Watcher):
         print(text, end="", file=sys.stderr)
 
     def ended(self, run_id: str, status: str) -> None:
-        if self.statuses.get(run_id) != Status.FAILED:  # a later pass must not hide a failure
-            self.statuses[run_id] = status
         self._running.pop(run_id, None)
         self._seconds_left.pop(run_id, None)
         if run_id in self._shares:
@@ -104,11 +109,11 @@ class View(Watcher):
         unfinished = self._total - self._counts.total()
         if unfinished and self._share > self._share_at_start:
             pace = (time.monotonic() - self._began) / (self._share - self._share_at_start)
-            # Cells differ in length, so the pace so far is no guide to those that tell their own.
+            # Runs differ in length, so the pace so far is no guide to those that tell their own.
             waiting = max(unfinished - len(self._running), 0)
-            by_cells = max(self._seconds_left.values(), default=0) + pace * waiting
+            by_runs = max(self._seconds_left.values(), default=0) + pace * waiting
             by_pace = pace * (len(self._shares) - self._share)
-            words += f"; about {duration(max(by_cells, by_pace))} left"
+            words += f"; about {duration(max(by_runs, by_pace))} left"
         return words
 
     def _advance(self, run_id: str, share: float) -> None:
@@ -131,7 +136,7 @@ class View(Watcher):
         return due
 
 
-class Bars(View):
+class BarView(LogView):
     """A bar for the sweep, and one for each run in progress."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from labbook.cli import completion, options
 from labbook.cli.output import print_json, say
 from labbook.errors import UsageError
 from labbook.execution import slurm
-from labbook.execution.progress import Watcher
+from labbook.execution.progress import ProgressListener
 from labbook.formats import counted
 from labbook.registry import queries, removal
 from labbook.registry.database import Database
@@ -45,14 +45,17 @@ def rm(
         )
     ids += below
     what = _counted([runs[each] for each in ids])
-    what += f" and {counted(len(sweeps), 'sweep')}" * bool(sweeps)
-    what += f" ({', '.join(ids[:5])}{', ...' * (len(ids) > 5)})" * bool(ids)
+    if sweeps:
+        what += f" and {counted(len(sweeps), 'sweep')}"
+    if ids:
+        shown = ids if len(ids) <= 5 else [*ids[:5], "..."]
+        what += f" ({', '.join(shown)})"
     if not yes and not sys.stdin.isatty():
         raise UsageError(f"This would remove {what}. Add --yes to confirm.")
     if not yes:
         typer.confirm(f"Remove {what}, with their results?", abort=True, err=True)
-    with book.write() as session:
-        removal.remove(book, session, ids, sweeps)
+    with book.write() as connection:
+        removal.remove(book, connection, ids, sweeps)
     if as_json:
         print_json({"runs": ids, "sweeps": sorted(sweeps)})
     else:
@@ -68,7 +71,7 @@ def gc(
     book = Database.find(db)
     with book.read() as connection:
         ids = list(queries.runs(connection, book.files))
-    if not dry_run and (left := slurm.collect(book, ids, Watcher())):
+    if not dry_run and (left := slurm.collect(book, ids, ProgressListener())):
         say(f"{len(left)} runs are with Slurm; their files stay.")
     files, size = removal.collect_garbage(book, dry_run)
     if as_json:

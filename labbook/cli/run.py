@@ -27,16 +27,12 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Trains one run. The same command resumes it if it was cut off."""
-    from labbook.cli.live import watching
+    from labbook.cli.live import live_view
     from labbook.cli.show import print_run
-    from labbook.errors import UsageError
-    from labbook.execution.lifecycle import Task
-    from labbook.execution.local import Local
-    from labbook.execution.planned_runs import make_cells
     from labbook.execution.spec import Spec
-    from labbook.execution.sweep import carry_out
+    from labbook.execution.sweep import run_one
     from labbook.registry.database import Database
-    from labbook.registry.records import Status
+    from labbook.registry.records import SETTLED, Status
 
     book = Database.find(db)
     spec = Spec(
@@ -49,17 +45,13 @@ def run(
         measures=options.names(measures),
         skip=options.names(skip),
     )
-    with watching() as view:
-        cells = make_cells(book, spec, view)
-        if len(cells) > 1:
-            raise UsageError(
-                f'"{parent}" is a sweep. Use `labbook sweep`, or name one of its runs.'
-            )
-        (record,) = carry_out(book, cells, None, Task.of(spec, device), Local(), view, again)
-    if not view.statuses and record.status in (Status.DONE, Status.DIVERGED):
+    with live_view() as view:
+        outcome = run_one(book, spec, device=device, again=again, listener=view)
+    record = outcome.record
+    if outcome.ended_as is None and record.status in SETTLED:
         say(f"Run {record.id} has these settings already. Add --again to repeat it.")
     print_run(book, record.id, as_json, brief=True)
-    if view.statuses.get(record.id, record.status) != Status.DONE:
+    if (outcome.ended_as or record.status) != Status.DONE:
         raise typer.Exit(1)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -15,7 +14,6 @@ from rich.filesize import decimal
 from labbook.cli import completion, options
 from labbook.cli.live import duration
 from labbook.cli.output import print_json, print_table
-from labbook.errors import UsageError
 from labbook.formats import Table, escape_terminal, exact, number, text
 from labbook.plugins import by_importance
 from labbook.registry import queries, stages
@@ -39,9 +37,6 @@ def show(
     """Show one run: lineage, settings, results, curves, cost, and what went wrong."""
     book = Database.find(db)
     with book.read() as connection:
-        if run in queries.sweeps(connection):
-            listing = shlex.join(["labbook", "ls", "--sweep", run])
-            raise UsageError(f'"{run}" is a sweep. List its runs with `{listing}`.')
         run_id = queries.find_run(connection, run)
     print_run(book, run_id, as_json, everything=everything)
 
@@ -98,7 +93,9 @@ def _say(line: str) -> None:
 def _headline(run: RunRecord) -> str:
     line = f"Run {run.id}: {run.backend}"
     if run.data_name:
-        line += f" on {run.data_name}" + " (synthetic)" * run.synthetic
+        line += f" on {run.data_name}"
+        if run.synthetic:
+            line += " (synthetic)"
     line += f", {run.status}"
     if 0 < run.progress < 1:
         line += f" at {run.progress:.0%}"
@@ -108,23 +105,28 @@ def _headline(run: RunRecord) -> str:
 def _print_context(chain: list[RunRecord], facts: dict[str, Any]) -> None:
     run, source = chain[0], facts["provenance"]
     git, hardware = source.get("git"), source.get("hardware")
-    lines = {
-        "Created": _time(run.created),
-        "Last heard": run.heartbeat and not run.finished and _time(run.heartbeat),
-        "Sweeps": ", ".join(run.sweeps),
-        "Settings": _pairs(run.params),
-        **{f"{'Grand' * i}parent".capitalize(): _ancestor(up) for i, up in enumerate(chain[1:])},
-        "Children": ", ".join(facts["children"]),
-        "Notes": " ".join(f"{name}={text(value)}" for name, value in facts["notes"].items()),
-        "Checkpoints": ", ".join(
-            each["name"] + " (file absent)" * (not each["present"]) for each in facts["checkpoints"]
-        ),
-        "Cost": _cost(run),
-        "Hardware": hardware
-        and ", ".join([f"{hardware['cores']} cores of {hardware['cpu']}", *hardware["gpus"]]),
-        "Git": git and git["commit"][:12] + " with uncommitted changes" * git["dirty"],
-        "Packages": _pairs(source.get("packages", {})),
-    }
+    lines = {"Created": _time(run.created)}
+    if run.heartbeat and not run.finished:
+        lines["Last heard"] = _time(run.heartbeat)
+    lines["Sweeps"] = ", ".join(run.sweeps)
+    lines["Settings"] = _pairs(run.params)
+    relation = "parent"
+    for ancestor in chain[1:]:
+        lines[relation.capitalize()] = _ancestor(ancestor)
+        relation = "grand" + relation
+    lines["Children"] = ", ".join(facts["children"])
+    lines["Notes"] = " ".join(f"{name}={text(value)}" for name, value in facts["notes"].items())
+    lines["Checkpoints"] = ", ".join(
+        each["name"] if each["present"] else f"{each['name']} (file absent)"
+        for each in facts["checkpoints"]
+    )
+    lines["Cost"] = _cost(run)
+    if hardware:
+        cpu = f"{hardware['cores']} cores of {hardware['cpu']}"
+        lines["Hardware"] = ", ".join([cpu, *hardware["gpus"]])
+    if git:
+        lines["Git"] = git["commit"][:12] + (" with uncommitted changes" if git["dirty"] else "")
+    lines["Packages"] = _pairs(source.get("packages", {}))
     print()
     print_table(Table([], [], notes=[f"{name}: {line}" for name, line in lines.items() if line]))
 
@@ -202,7 +204,8 @@ def _spark(values: list[float]) -> str:
 def _print_troubles(results: list[ResultRecord], facts: dict[str, Any]) -> None:
     lines = [f"{each.name} is NaN: {each.reason}" for each in results if each.reason]
     lines += [f"No {name}: {reason}" for name, reason in facts["missing"].items()]
-    lines += [f"Error:\n{facts['error']}"] if facts["error"] else []
+    if facts["error"]:
+        lines.append(f"Error:\n{facts['error']}")
     for block in dict.fromkeys(lines):
         print()
         for line in block.splitlines():

@@ -5,17 +5,14 @@ from __future__ import annotations
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from labbook.cli import output
 from labbook.cli.sweep import execute, executes
 from labbook.errors import UsageError, unknown
-from labbook.formats import Table, escape_terminal, join_words
-
-if TYPE_CHECKING:
-    from labbook.studies.instance import StudyInstance
+from labbook.formats import Table, escape_terminal
 
 
 @executes
@@ -49,6 +46,7 @@ def study(
 ) -> None:
     """Train what is missing of a study: sweeps that feed each other, with claims, tables and
     figures for `labbook report`."""
+    from labbook.registry.database import Database
     from labbook.studies import definition, instance
 
     if name is None:
@@ -67,28 +65,16 @@ def study(
         raise unknown("scale", scale, scales)
     if label and not re.fullmatch(definition.WORD, label):
         raise UsageError('--label takes up to 50 letters, digits, "-" or "_".')
-    _train(instance.StudyInstance(path.stem, scale, label, scales[scale]), data or [], execution)
+    chosen = instance.StudyInstance(path.stem, scale, label, scales[scale])
+    book, sharded = Database.find(execution["db"]), bool(execution["shard"])
+    execute(instance.checked_specs(book, chosen, data or [], sharded, output.say), **execution)
     if not execution["dry_run"]:
-        flags = ["--study", name] * (name not in definition.built_in())
-        flags += ["--db", str(execution["db"])] * bool(execution["db"])
-        output.say(f"For the claims and figures: {shlex.join(['labbook', 'report', *flags])}")
-
-
-def _train(trial: StudyInstance, data: list[str], execution: dict[str, Any]) -> None:
-    from labbook.registry.database import Database
-    from labbook.studies import instance
-
-    chosen = instance.chosen_data(trial.study, data)
-    specs = instance.specs(trial, chosen)
-    if execution["shard"] and any(spec.best for spec in specs):
-        raise UsageError("This study picks a best run, which one shard can't. Leave out --shard.")
-    output.say(f"Scale {trial.scale}. {trial.study.scale.differs}")
-    if left_out := [each for each in trial.study.data if each not in chosen]:
-        output.say(f"Leaving out {join_words(left_out)}. To run it, add --data {left_out[0]}=DATA.")
-    instance.check(Database.find(execution["db"]), trial, specs)
-    if trial.study.scale.needs:
-        output.say(trial.study.scale.needs)
-    execute(specs, **execution)
+        command = ["labbook", "report"]
+        if name not in definition.built_in():
+            command += ["--study", name]
+        if execution["db"]:
+            command += ["--db", str(execution["db"])]
+        output.say(f"For the claims and figures: {shlex.join(command)}")
 
 
 def _listing() -> Table:

@@ -18,7 +18,6 @@ from labbook.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from labbook.execution.spec import Spec
-    from labbook.execution.sweep import Executor
 
 
 def _count(text: str, least: int = 1) -> Any:
@@ -52,6 +51,9 @@ def execute(
     as_json: options.Json = False,
 ) -> None:
     from labbook.cli import sweeping
+    from labbook.cli.live import live_view
+    from labbook.execution import sweep
+    from labbook.execution.dispatch import make_executor
     from labbook.registry.database import Database
 
     for_slurm = {
@@ -63,11 +65,20 @@ def execute(
         "sbatch": _pairs(sbatch, "--sbatch") if sbatch else None,
         "wait": None if wait else False,
     }
-    chosen = _executor(executor, jobs, {k: v for k, v in for_slurm.items() if v is not None})
+    given = {name: value for name, value in for_slurm.items() if value is not None}
+    chosen = make_executor(executor, jobs, **given)
+    book, share = Database.find(db), _shard(shard)
     if dry_run:
-        sweeping.rehearse(Database.find(db), specs, _shard(shard), jobs, device, as_json)
-    else:
-        sweeping.train(Database.find(db), specs, _shard(shard), chosen, device, as_json)
+        plans = sweep.dry_run(book, specs, jobs=jobs, device=device, shard=share)
+        sweeping.print_plans(plans, as_json)
+        return
+    with live_view() as view:
+        outcomes = sweep.run_sweeps(
+            book, specs, executor=chosen, device=device, shard=share, listener=view
+        )
+    sweeping.print_outcomes(outcomes, len(specs) > 1, as_json)
+    if any(run.failed for outcome in outcomes for run in outcome.runs):
+        raise typer.Exit(1)
 
 
 def executes(command: Any) -> Any:
@@ -106,14 +117,13 @@ def from_flags(
 ) -> None:
     """Trains what is missing of a sweep. Each setting takes a list (--wd 0,0.1), or with --draws
     a range (--lr log:1e-4:1e-2, --dropout uniform:0:0.3)."""
-    from labbook.execution.spec import Spec, is_range
+    from labbook.execution.spec import Spec, default_name, is_range
 
     lists = {field: ",".join(texts) for field, texts in given.items()}
     grid = {field: text if is_range(text) else options.names(text) for field, text in lists.items()}
-    varied = [field for field, values in grid.items() if is_range(values) or len(values) > 1]
     spec = Spec(
         backend=backend,
-        name=_checked_name(name) if name is not None else _name_from(parent, backend, varied),
+        name=_checked_name(name) if name is not None else default_name(backend, parent, grid),
         preset=preset,
         parent=parent,
         base=base,
@@ -135,23 +145,6 @@ def from_file(file: Annotated[Path, typer.Argument(metavar="FILE.toml")], **exec
     from labbook.execution.spec import read_specs
 
     execute(read_specs(file), **execution)
-
-
-def _executor(name: str, jobs: int, for_slurm: dict[str, Any]) -> Executor:
-    from labbook.execution.local import Local
-    from labbook.execution.slurm import Slurm
-
-    if name not in ("local", "slurm"):
-        raise unknown("executor", name, ["local", "slurm"])
-    if name == "local" and for_slurm:
-        raise UsageError("Slurm's options need --executor slurm. Add it, or leave them out.")
-    if name == "slurm" and jobs > 1:
-        raise UsageError("--jobs is for this machine. With Slurm, use --concurrency.")
-    return Slurm(**for_slurm) if name == "slurm" else Local(jobs)
-
-
-def _name_from(parent: str | None, backend: str, varied: list[str]) -> str:
-    return "-".join(filter(None, [parent, backend, *varied])).replace(",", " ")[:200].strip()
 
 
 def _checked_name(name: str) -> str:
@@ -196,7 +189,9 @@ def _minutes(text: str) -> int:
         minutes = int(short[1]) * {"": 1, "m": 1, "h": 60, "d": 1440}[short[2]]
     elif clock := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,4}):(\d\d):(\d\d)", text):
         days, hours, whole, seconds = (int(part or 0) for part in clock.groups())
-        minutes = days * 1440 + hours * 60 + whole + (seconds > 0)
+        minutes = days * 1440 + hours * 60 + whole
+        if seconds:
+            minutes += 1
     if not minutes:
         raise UsageError(f"--time can't be {text}. Write 90 (minutes), 4h, 2d or [D-]HH:MM:SS.")
     return minutes

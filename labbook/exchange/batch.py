@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from sqlite3 import Connection
 from typing import Any
 
 from labbook.exchange.parse_values import whole
-from labbook.registry.database import Database, driver
+from labbook.registry import queries
+from labbook.registry.database import Database
 from labbook.registry.records import ResultRecord, RunRecord, Status, digest, new_id
 
 IMPORTED = 0
@@ -40,9 +40,11 @@ class Batch:
     ) -> RunRecord:
         """Add a run. Those with equal settings and `sample` are repeats, which count once."""
         identity = digest(
-            ["imported", backend, _settled(params), parent and parent.identity, sample]
+            ["imported", backend, _normalized(params), parent and parent.identity, sample]
         )
-        content = sorted(digest([r.name.lower(), _settled(r.at), r.value + 0.0]) for r in results)
+        content = sorted(
+            digest([r.name.lower(), _normalized(r.at), r.value + 0.0]) for r in results
+        )
         run_id = new_id(digest([identity, parent and parent.id, status, former_id, content]))
         data = str(params["data"]) if "data" in params else parent and parent.data_name
         self.results[run_id] = list(results)
@@ -65,7 +67,7 @@ class Batch:
         return self.runs.setdefault(run_id, run)
 
 
-def _settled(values: Mapping[str, Any]) -> dict[str, Any]:
+def _normalized(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: whole(value) for name, value in values.items()}
 
 
@@ -73,43 +75,38 @@ def store(book: Database, batch: Batch, sweep: str | None) -> list[str]:
     """Add the runs that the lab book lacks, and return their ids."""
     from labbook.registry import recording
 
-    with book.write() as session:
-        present = {run_id for (run_id,) in driver(session).execute("SELECT id FROM run")}
-        # A lab book's export may come home to it: those runs are here under their former ids.
-        home = {new: old for new, old in batch.former_ids.items() if old in present}
-        new = [run for run in batch.runs.values() if home.get(run.id, run.id) not in present]
+    with book.write() as db:
+        present = set(queries.run_ids(db))
+        # An export may be imported into the lab book that it came from, which has those runs
+        # under their former ids.
+        local_ids = {new: old for new, old in batch.former_ids.items() if old in present}
+        new = [run for run in batch.runs.values() if local_ids.get(run.id, run.id) not in present]
         for run in new:
-            run.parent_id = run.parent_id and home.get(run.parent_id, run.parent_id)
-        batch.notes += _note_earlier_import(driver(session), batch)
-        recording.add_runs(session, new)
-        recording.add_results(session, {run.id: batch.results[run.id] for run in new})
-        driver(session).executemany(
-            "UPDATE run SET notes = json_patch('{}', json_object('imported_from', ?, "
-            "'former_id', ?)) WHERE id = ?",
-            [(batch.file, batch.former_ids.get(run.id), run.id) for run in new],
-        )
+            if run.parent_id in local_ids:
+                run.parent_id = local_ids[run.parent_id]
+        batch.notes += _note_earlier_import(queries.imported_from(db, batch.file), batch)
+        recording.add_runs(db, new)
+        recording.add_results(db, {run.id: batch.results[run.id] for run in new})
+        former_ids = {run.id: batch.former_ids.get(run.id) for run in new}
+        recording.mark_imported(db, batch.file, former_ids)
         members: dict[str, list[str]] = {}
         for run in batch.runs.values():
             for name in filter(None, [*run.sweeps, sweep]):
-                members.setdefault(name, []).append(home.get(run.id, run.id))
+                members.setdefault(name, []).append(local_ids.get(run.id, run.id))
         for name, ids in members.items():
-            recording.add_to_sweep(session, name, ids)
+            recording.add_to_sweep(db, name, ids)
     return [run.id for run in new]
 
 
-def _note_earlier_import(db: Connection, batch: Batch) -> list[str]:
+def _note_earlier_import(earlier: Mapping[str, str], batch: Batch) -> list[str]:
     """A corrected file adds runs beside the faulty ones, unless they are repeats of them."""
     identities = {run.identity for run in batch.runs.values()}
-    earlier = db.execute(
-        "SELECT id, identity FROM run WHERE json_extract(notes, '$.imported_from') = ? "
-        "ORDER BY parent_id IS NULL",
-        [batch.file],
-    )
-    stale = [run_id for run_id, identity in earlier if identity not in identities]
+    stale = [run_id for run_id, identity in earlier.items() if identity not in identities]
     if not stale:
         return []
+    shown = stale if len(stale) <= 20 else [*stale[:20], "..."]
     return [
         f"{len(stale)} of the runs imported earlier from a file called {batch.file} are not in "
         "this one, and still count in statistics. If this file replaces that one: "
-        f"labbook rm {' '.join(stale[:20])}{' ...' * (len(stale) > 20)}"
+        f"labbook rm {' '.join(shown)}"
     ]

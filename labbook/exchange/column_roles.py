@@ -137,9 +137,10 @@ def _tracker(keys: Collection[str]) -> Tracker:
 
 def _name(sheet: Sheet, index: int, *prefixes: str) -> str:
     name = sheet.header[index].lower()
-    return name.removeprefix(
-        next((each for each in prefixes if each and name.startswith(each)), "")
-    )
+    for prefix in prefixes:
+        if prefix and name.startswith(prefix):
+            return name.removeprefix(prefix)
+    return name
 
 
 def _status_column(columns: _Columns, required: bool) -> int | None:

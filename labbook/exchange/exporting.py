@@ -58,10 +58,11 @@ def runs_json(book: Database, nodes: Sequence[Node]) -> list[dict[str, Any]]:
     for node in nodes:
         facts = asdict(node.run)
         facts["parent"] = facts.pop("parent_id")
-        results = [
-            {"name": name, "value": value, "at": at} | ({"reason": reason} if reason else {})
-            for name, at, value, reason in node.results
-        ]
+        results = []
+        for result in node.results:
+            results.append(result.as_object())
+            if result.reason:
+                results[-1]["reason"] = result.reason
         inherited = {
             f"{ancestor.run.backend}.{name}": value
             for ancestor in node.chain[:-1]

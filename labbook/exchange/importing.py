@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 from labbook.errors import UsageError
@@ -19,7 +21,7 @@ BACKEND_NAME = re.compile(r"[^\W\d][\w-]*")
 
 
 @dataclass(slots=True)
-class Row:
+class ParsedRow:
     """A row's values. Empty cells are absent."""
 
     line: int
@@ -55,7 +57,8 @@ def to_batch(sheet: Sheet, layout: Layout, backend: str | None, mark: str | None
         if "seed" not in params and row.run_id is None:
             # Nothing names this replicate, so its values do. Equal rows are numbered.
             sample = [sorted((r.name.lower(), canonical(r.at), r.value) for r in results)]
-            seen[key := canonical([row.params, sample])] += 1
+            key = canonical([row.params, sample])
+            seen[key] += 1
             sample = [sample, seen[key]]
         run = batch.add(backend, params, parent, sample, results, row.status, row.run_id)
         run.created = moment(row.started) or run.created
@@ -69,7 +72,7 @@ def to_batch(sheet: Sheet, layout: Layout, backend: str | None, mark: str | None
     return batch
 
 
-def _read_rows(sheet: Sheet, layout: Layout, mark: str | None) -> list[Row]:
+def _read_rows(sheet: Sheet, layout: Layout, mark: str | None) -> list[ParsedRow]:
     reader = Reader(sheet, mark)
     as_text = dict.fromkeys(layout.labels, reader.labels)
     if len(layout.unit) == 1 and layout.unit != ["seed"]:
@@ -95,7 +98,7 @@ def _read_rows(sheet: Sheet, layout: Layout, mark: str | None) -> list[Row]:
             cause = "this is no known status. Use done, failed, diverged or interrupted."
             raise sheet.fault(line, layout.status, cause)
         params, at, results = (_values_at(group, index) for group in groups)
-        rows.append(Row(line, params, at, results, status, run_ids[index], started[index]))
+        rows.append(ParsedRow(line, params, at, results, status, run_ids[index], started[index]))
     return rows
 
 
@@ -103,7 +106,7 @@ def _values_at(columns: dict[str, list[Any]], index: int) -> dict[str, Any]:
     return {name: values[index] for name, values in columns.items() if values[index] is not None}
 
 
-def _check_rows(sheet: Sheet, layout: Layout, rows: list[Row]) -> None:
+def _check_rows(sheet: Sheet, layout: Layout, rows: list[ParsedRow]) -> None:
     """Refuse sums and footnotes, which would pass for runs, and tell of empty cells."""
     usual = max(len(row.params) for row in rows)
     for row in rows:
@@ -113,16 +116,17 @@ def _check_rows(sheet: Sheet, layout: Layout, rows: list[Row]) -> None:
         if layout.run_id is not None or row.status != Status.DONE:
             continue
         words = [str(value).lower() for value in row.params.values()]
-        is_sum = (len(words) < usual and all(word in SUMMARIES for word in words)) or not {
-            "total",
-            "grand total",
-        }.isdisjoint(words[:1] if row is rows[-1] else [])
-        if (is_sum and not row.at) or (usual > 1 and len(words) == 1 and not row.metrics):
+        only_summary_words = len(words) < usual and all(word in SUMMARIES for word in words)
+        closing_total = row is rows[-1] and words[:1] in (["total"], ["grand total"])
+        is_sum = (only_summary_words or closing_total) and not row.at
+        is_note = usual > 1 and len(words) == 1 and not row.metrics
+        if is_sum or is_note:
             cause = "this looks like a sum or a note rather than a run. Delete it or fill it in."
             raise sheet.fault(row.line, None, cause)
     done = [row for row in rows if row.status == Status.DONE]
     for name in layout.params:
-        if 0 < len(empty := [row.line for row in done if name not in row.params]) < len(done):
+        empty = [row.line for row in done if name not in row.params]
+        if 0 < len(empty) < len(done):
             sheet.notes.append(f'"{name}" is empty on {lines(empty)}.')
     for name in layout.metrics:
         empty = [row.line for row in done if name not in row.metrics]
@@ -130,11 +134,11 @@ def _check_rows(sheet: Sheet, layout: Layout, rows: list[Row]) -> None:
             sheet.notes.append(f'"{name}" is missing on {lines(empty)}.')
 
 
-def _by_run(sheet: Sheet, layout: Layout, rows: list[Row]) -> list[list[Row]]:
+def _by_run(sheet: Sheet, layout: Layout, rows: list[ParsedRow]) -> list[list[ParsedRow]]:
     """With coordinates, rows that agree in all else are one run."""
     if not layout.at:
         return [[row] for row in rows]
-    runs: dict[str, dict[str, Row]] = defaultdict(dict)
+    runs: dict[str, dict[str, ParsedRow]] = defaultdict(dict)
     for row in rows:
         run = runs[canonical([row.params, row.run_id, row.status])]
         if (other := run.setdefault(canonical(row.at), row)) is not row:
@@ -147,20 +151,22 @@ def _by_run(sheet: Sheet, layout: Layout, rows: list[Row]) -> list[list[Row]]:
 
 
 def _add_units(
-    batch: Batch, sheet: Sheet, rows: list[Row], layout: Layout, backend: str
+    batch: Batch, sheet: Sheet, rows: list[ParsedRow], layout: Layout, backend: str
 ) -> dict[int, RunRecord]:
     """Each line's parent: its unit, which owns the parameters that vary within no unit."""
-    units: dict[str, list[Row]] = defaultdict(list)
+    units: dict[str, list[ParsedRow]] = defaultdict(list)
     for row in rows:
         units[canonical([row.params[name] for name in layout.unit])].append(row)
     # A run that failed early may not have logged its parameters, so finished ones decide.
-    witnesses = [[r for r in unit if r.status == Status.DONE] or unit for unit in units.values()]
-    owned = [name for name in layout.params if _is_the_units(sheet, layout, name, witnesses)]
+    deciding_rows = []
+    for unit in units.values():
+        deciding_rows.append([row for row in unit if row.status == Status.DONE] or unit)
+    owned = [name for name in layout.params if _belongs_to_unit(sheet, layout, name, deciding_rows)]
     kind = layout.unit[0]
     if layout.unit[1:] or kind in (backend, "seed", "at") or not BACKEND_NAME.fullmatch(kind):
         kind = "unit" if backend != "unit" else "model"
     parents: dict[int, RunRecord] = {}
-    for unit, (first, *_) in zip(units.values(), witnesses, strict=True):
+    for unit, (first, *_) in zip(units.values(), deciding_rows, strict=True):
         parent = batch.add(kind, {k: v for k, v in first.params.items() if k in owned}, None)
         parents |= dict.fromkeys((row.line for row in unit), parent)
     shared = [name for name in owned if name not in layout.unit]
@@ -172,19 +178,24 @@ def _add_units(
     return parents
 
 
-def _is_the_units(sheet: Sheet, layout: Layout, name: str, units: list[list[Row]]) -> bool:
+def _belongs_to_unit(sheet: Sheet, layout: Layout, name: str, units: list[list[ParsedRow]]) -> bool:
     """Whether a parameter is constant within every unit. One that misses by an empty cell or a
     slip would be the rows', and a test of it would count rows in place of units."""
-    uneven = [unit for unit in units if len({repr(row.params.get(name)) for row in unit}) > 1]
+
+    def distinct(rows: Iterable[ParsedRow]) -> set[str]:
+        return {repr(row.params.get(name)) for row in rows}
+
+    uneven = [unit for unit in units if len(distinct(unit)) > 1]
     if not uneven:
         return True
 
-    def is_gap(row: Row) -> bool:
+    def is_gap(row: ParsedRow) -> bool:
         value = row.params.get(name)
         return absent(value) or str(value).lower() in MISSING
 
-    filled = [{repr(row.params[name]) for row in unit if not is_gap(row)} for unit in units]
-    if len({value for values in filled if len(values) == 1 for value in values}) < 2:
+    filled = [distinct(filterfalse(is_gap, unit)) for unit in units]
+    constants = {min(values) for values in filled if len(values) == 1}
+    if len(constants) < 2:
         return False
     if all(len(values) <= 1 for values in filled):
         gap = next(filter(is_gap, uneven[0]))

@@ -12,7 +12,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from labbook.exchange.sheets import Cell, Sheet, lines
+from labbook.exchange.sheets import CellValue, Sheet, lines
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "-", "--", "–", "—"}
 _NO_RESULT = MISSING | {"none"}
@@ -78,7 +78,7 @@ class Reader:
         values = {key: self.result(line, index, key[1]) for key, line in cells.items()}
         return [values[type(cell), cell] for _, cell in self.sheet.column(index)]
 
-    def result(self, line: int, index: int, cell: Cell) -> float | None:
+    def result(self, line: int, index: int, cell: CellValue) -> float | None:
         if isinstance(cell, str) and cell.strip().lower() in _NO_RESULT:
             return None
         if (number := self.number(line, index, cell, is_result=True)) is None:
@@ -107,7 +107,7 @@ class Reader:
         if len(numeric) < sum(bool(re.search("[0-9]", word)) for word in words):
             return self.names(index)  # hashes, of which some happen to be all digits
         numbers = {key: self.number(line, index, key[1]) for key, line in numeric.items()}
-        values: dict[tuple[type, Cell], Any] = _one_type(numbers)
+        values: dict[tuple[type, CellValue], Any] = _one_type(numbers)
         if numbers:
             self._check_percent(index, numeric)
             words = {word: line for word, line in words.items() if word.lower() not in MISSING}
@@ -118,14 +118,16 @@ class Reader:
                 values[key] = _TRUTH.get(word.lower(), word)
         return [values.get((type(cell), cell)) for _, cell in self.sheet.column(index)]
 
-    def _distinct(self, index: int) -> dict[tuple[type, Cell], int]:
+    def _distinct(self, index: int) -> dict[tuple[type, CellValue], int]:
         """The first line of each different cell. The type is in the key since True equals 1."""
-        found: dict[tuple[type, Cell], int] = {}
+        found: dict[tuple[type, CellValue], int] = {}
         for line, cell in self.sheet.column(index):
             found.setdefault((type(cell), cell), line)
         return found
 
-    def number(self, line: int, index: int, cell: Cell, is_result: bool = False) -> float | None:
+    def number(
+        self, line: int, index: int, cell: CellValue, is_result: bool = False
+    ) -> float | None:
         """The number in a cell, or None if it holds something else."""
         if not isinstance(cell, str):
             return None if isinstance(cell, bool) else cell
@@ -154,7 +156,7 @@ class Reader:
     def _as_label(self, index: int) -> str:
         return f'--labels "{self.sheet.header[index]}"'
 
-    def _check_percent(self, index: int, cells: dict[tuple[type, Cell], int]) -> None:
+    def _check_percent(self, index: int, cells: dict[tuple[type, CellValue], int]) -> None:
         """93.5% is the fraction 0.935, so a bare 93.5 beside it is unclear."""
         spelt = [(str(cell), line) for (_, cell), line in cells.items()]
         if any("%" in text and _is_number(text) for text, _ in spelt):
@@ -185,7 +187,7 @@ class Reader:
             )
 
     def _check_case(self, index: int, words: dict[str, int]) -> None:
-        """Kept apart, "Adam" and "adam" would be two levels of a factor."""
+        """Kept apart, "Adam" and "adam" would be two lineage of a factor."""
         first: dict[str, str] = {}
         for word, line in words.items():
             other = first.setdefault(unicodedata.normalize("NFKC", word).casefold(), word)
@@ -197,17 +199,17 @@ class Reader:
                 raise self.sheet.fault(line, index, cause)
 
 
-def _is_number(cell: Cell) -> bool:
+def _is_number(cell: CellValue) -> bool:
     return bool(_readings(cell)) if isinstance(cell, str) else not isinstance(cell, bool)
 
 
-def _label(cell: Cell) -> str:
+def _label(cell: CellValue) -> str:
     return unicodedata.normalize("NFC", str(cell).strip())  # macOS writes "é" as two characters
 
 
-def _shown(cell: Cell) -> str:
+def _shown(cell: CellValue) -> str:
     text = " ".join(str(cell).split())
-    return f'"{text[:40]}{"..." * (len(text) > 40)}"'
+    return f'"{text[:40]}..."' if len(text) > 40 else f'"{text}"'
 
 
 def moment(text: str | None) -> float | None:

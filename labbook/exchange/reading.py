@@ -11,7 +11,7 @@ from pathlib import Path
 
 from labbook.errors import LabbookError, UsageError
 from labbook.exchange import sheets
-from labbook.exchange.sheets import IsHeader, Likeness, Row, Sheet
+from labbook.exchange.sheets import HeaderScore, IsHeader, Sheet, SheetRow
 from labbook.formats import unescape_formula
 
 DELIMITERS = ",;\t|"
@@ -32,7 +32,7 @@ def read_sheet(path: Path, is_header: IsHeader, encoding: str, sheet_name: str |
             "use `labbook merge`."
         )
     sheets.check_size(path.name, path.stat().st_size)
-    rows: Iterable[Row]
+    rows: Iterable[SheetRow]
     if path.suffix.lower() in WORKBOOKS:
         from labbook.exchange.workbooks import workbook_rows
 
@@ -57,23 +57,23 @@ def _not_text(file: str) -> LabbookError:
     return LabbookError(f"{file} is not text, or is in another encoding. {ENCODINGS}")
 
 
-def _csv_rows(file: str, text: str, is_header: IsHeader) -> Iterator[Row]:
+def _csv_rows(file: str, text: str, is_header: IsHeader) -> Iterator[SheetRow]:
     """Split at the delimiter that gives the likeliest header. A title would mislead csv.Sniffer."""
     if "\0" in text:
         raise _not_text(file)
     lines = max(map(text.count, "\r\n"))
     sheets.check_shape(file, lines - 1, lines + max(map(text.count, DELIMITERS)))
 
-    def fit(delimiter: str) -> Likeness:
-        top: list[Row] = []
+    def fit(delimiter: str) -> HeaderScore:
+        top: list[SheetRow] = []
         with suppress(LabbookError):  # quotes make no sense under the wrong separator
             top.extend(islice(_split(file, text, delimiter), sheets.HEADER_DEPTH))
-        return sheets.best_likeness(top, is_header)
+        return sheets.best_header_score(top, is_header)
 
     return _split(file, text, max(DELIMITERS, key=fit))
 
 
-def _split(file: str, text: str, delimiter: str) -> Iterator[Row]:
+def _split(file: str, text: str, delimiter: str) -> Iterator[SheetRow]:
     source = io.StringIO(text, newline="")
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1

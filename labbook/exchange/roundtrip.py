@@ -17,7 +17,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from labbook.exchange.batch import Batch
 from labbook.exchange.parse_values import Reader, moment
-from labbook.exchange.sheets import Cell, Sheet, names_in
+from labbook.exchange.sheets import CellValue, Sheet, names_in
 from labbook.query.columns import MAIN_FACTS, placed
 from labbook.query.snapshot import Node
 from labbook.registry.records import ResultRecord, RunRecord, Status, digest
@@ -26,7 +26,7 @@ COLUMN = "labbook_lineage"
 _COSTS = {"wall_seconds": float, "cpu_seconds": float, "peak_memory": int}
 
 
-class Level(BaseModel):
+class LineageEntry(BaseModel):
     """One run of a row's lineage."""
 
     id: str
@@ -47,21 +47,24 @@ class Level(BaseModel):
     """Those with coordinates that a heading can't give back, such as a name with "=" in it."""
 
 
-_LEVELS = TypeAdapter(list[Level])
+_LINEAGE = TypeAdapter(list[LineageEntry])
 
 
 def describe(node: Node) -> str:
     """The cell for a run: its first ancestor, and so on down to itself."""
-    return _LEVELS.dump_json([_level(each) for each in node.chain], exclude_defaults=True).decode()
+    return _LINEAGE.dump_json([_entry(each) for each in node.chain], exclude_defaults=True).decode()
 
 
-def _level(node: Node) -> Level:
+def _entry(node: Node) -> LineageEntry:
     run = node.run
     params = {name: value for name, value in run.params.items() if name != "data"}
-    spelt = {r.name: "result." * (r.name in node.lineage.params) + r.name for r in node.results}
+    spelt = {}
+    for result in node.results:
+        is_also_param = result.name in node.lineage.params
+        spelt[result.name] = f"result.{result.name}" if is_also_param else result.name
     at_places = [(spelt[each.name], each.at) for each in node.results if each.at]
-    unclear = {name for name, at in at_places if _unplaced(placed(name, at)) != (name, at)}
-    return Level(
+    unclear = {name for name, at in at_places if _parse_heading(placed(name, at)) != (name, at)}
+    return LineageEntry(
         id=run.id,
         backend=run.backend,
         identity=run.identity,
@@ -78,43 +81,49 @@ def _level(node: Node) -> Level:
 
 def restore(sheet: Sheet, mark: str | None) -> Batch:
     """The runs of an export. An ancestor without a row is made from the inherited columns."""
-    cells = _Cells(sheet, mark)
+    cells = _ExportReader(sheet, mark)
     batch = Batch(sheet.file, notes=sheet.notes)
-    chains = [cells.levels(row) for row in range(len(sheet.rows))]
+    chains = [cells.lineage(row) for row in range(len(sheet.rows))]
     made: dict[str, RunRecord] = {}
     for row in sorted(range(len(chains)), key=lambda row: len(chains[row])):
         parent = None
-        for level in chains[row]:
-            if level.id not in made:
-                made[level.id] = _add(batch, cells, row, level, parent, level is chains[row][-1])
-            parent = made[level.id]
+        for entry in chains[row]:
+            if entry.id not in made:
+                made[entry.id] = _add(batch, cells, row, entry, parent, entry is chains[row][-1])
+            parent = made[entry.id]
     return batch
 
 
 def _add(
-    batch: Batch, cells: _Cells, row: int, level: Level, parent: RunRecord | None, own: bool
+    batch: Batch,
+    cells: _ExportReader,
+    row: int,
+    entry: LineageEntry,
+    parent: RunRecord | None,
+    own: bool,
 ) -> RunRecord:
-    prefix = "" if own else f"{level.backend}."
+    prefix = "" if own else f"{entry.backend}."
 
     def heading(name: str) -> str:
         return f"param.{name}" if own and name in MAIN_FACTS else prefix + name
 
-    params = {name: str(cells.get(row, heading(name))) for name in level.text}
-    params |= {name: cells.setting(row, heading(name)) for name in level.params}
+    params = {name: str(cells.get(row, heading(name))) for name in entry.text}
+    params |= {name: cells.setting(row, heading(name)) for name in entry.params}
     columns: list[tuple[str, str, dict[str, Any]]]
-    columns = [(name, heading(name), {}) for name in level.results]
-    columns += [(name, *place) for name in level.placed for place in cells.placed(prefix + name)]
-    columns += [(name, placed(prefix + name, at), at) for name, at in level.spelt_out]
+    columns = [(name, heading(name), {}) for name in entry.results]
+    for name in entry.placed:
+        columns += [(name, column, at) for column, at in cells.placed(prefix + name)]
+    columns += [(name, placed(prefix + name, at), at) for name, at in entry.spelt_out]
     results = [
         ResultRecord(name.removeprefix("result."), at, value)
         for name, column, at in columns
         if (value := cells.result(row, column)) is not None
     ]
     status = cells.status(row) if own else Status.DONE
-    run = batch.add(level.backend, params, parent, level.identity, results, status, level.id)
-    if level.data:
-        run.data_name, run.data_fingerprint = level.data[0], digest(["imported", level.data[1]])
-    run.synthetic, run.sweeps = level.synthetic, level.sweeps
+    run = batch.add(entry.backend, params, parent, entry.identity, results, status, entry.id)
+    if entry.data:
+        run.data_name, run.data_fingerprint = entry.data[0], digest(["imported", entry.data[1]])
+    run.synthetic, run.sweeps = entry.synthetic, entry.sweeps
     if own:
         run.created = moment(str(cells.fact(row, "created"))) or run.created
         for name, kind in _COSTS.items():
@@ -123,7 +132,7 @@ def _add(
     return run
 
 
-class _Cells:
+class _ExportReader:
     """An export's cells by row and heading. It may have been through a spreadsheet since."""
 
     def __init__(self, sheet: Sheet, mark: str | None) -> None:
@@ -132,24 +141,26 @@ class _Cells:
         self.index = {name: index for index, name in enumerate(sheet.header)}
         self.places: dict[str, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
         for name in self.index:
-            if found := _unplaced(name):
+            if found := _parse_heading(name):
                 self.places[found[0]].append((name, found[1]))
         self._plain = cache(lambda name: names_in([name])[0])
-        measured = {name for row in range(len(sheet.rows)) for name in self.levels(row)[-1].results}
+        measured = {
+            name for row in range(len(sheet.rows)) for name in self.lineage(row)[-1].results
+        }
         self.reader.find_mark(
             i for name, i in self.index.items() if name in measured or "[" in name
         )
 
-    def get(self, row: int, heading: str) -> Cell:
+    def get(self, row: int, heading: str) -> CellValue:
         line, cells = self.sheet.rows[row]
         if self._plain(heading) not in self.index:
             raise self.sheet.fault(line, None, f'the exported column "{heading}" is gone.')
         return cells[self.index[self._plain(heading)]]
 
-    def levels(self, row: int) -> list[Level]:
+    def lineage(self, row: int) -> list[LineageEntry]:
         with suppress(ValidationError):
-            if levels := _LEVELS.validate_json(str(self.get(row, COLUMN))):
-                return levels
+            if lineage := _LINEAGE.validate_json(str(self.get(row, COLUMN))):
+                return lineage
         cause = "this is not as labbook wrote it. Delete the column to import a plain table."
         raise self.sheet.fault(self.sheet.rows[row][0], self.index[COLUMN], cause)
 
@@ -186,7 +197,7 @@ class _Cells:
 
 
 @lru_cache(maxsize=2**14)
-def _unplaced(heading: str) -> tuple[str, dict[str, Any]] | None:
+def _parse_heading(heading: str) -> tuple[str, dict[str, Any]] | None:
     """The name and coordinates in `spectral_mass[class=3,order=positive]`."""
     if not (found := re.fullmatch(r"(.+?)\[([^=]+=.*)\]", heading)):
         return None

@@ -15,12 +15,12 @@ MAX_CELLS = 20_000_000
 HEADER_DEPTH = 50
 """The header is among this many first rows that are not empty."""
 
-Cell = str | bool | int | float
+CellValue = str | bool | int | float
 """Text, or from a workbook a number or a truth value. An empty cell is ""."""
-Row = tuple[int, list[Cell]]
+SheetRow = tuple[int, list[CellValue]]
 """The line on which a row starts, and its cells."""
 IsHeader = Callable[[list[str]], bool]
-Likeness = tuple[bool, bool, int]
+HeaderScore = tuple[bool, bool, int]
 
 
 @dataclass
@@ -29,11 +29,11 @@ class Sheet:
 
     file: str
     header: list[str]
-    rows: list[Row]
+    rows: list[SheetRow]
     notes: list[str] = field(default_factory=list)
     """What the user should know about how it was read."""
 
-    def column(self, index: int) -> list[tuple[int, Cell]]:
+    def column(self, index: int) -> list[tuple[int, CellValue]]:
         return [(line, cells[index]) for line, cells in self.rows]
 
     def fault(self, line: int, index: int | None, cause: str) -> LabbookError:
@@ -60,34 +60,34 @@ def check_shape(file: str, rows: int, cells: int) -> None:
         )
 
 
-def names_in(cells: Sequence[Cell]) -> list[str]:
+def names_in(cells: Sequence[CellValue]) -> list[str]:
     return [" ".join(str(cell).replace("\ufeff", "").split()) for cell in cells]
 
 
-def is_filled(cells: Iterable[Cell]) -> bool:
+def is_filled(cells: Iterable[CellValue]) -> bool:
     return any(str(cell).strip() for cell in cells)
 
 
-def _is_comment(cells: Sequence[Cell]) -> bool:
+def _is_comment(cells: Sequence[CellValue]) -> bool:
     return str(cells[0]).lstrip().startswith("# ")
 
 
-def _likeness(row: Row, is_header: IsHeader) -> Likeness:
+def _header_score(row: SheetRow, is_header: IsHeader) -> HeaderScore:
     """Sorts the likeliest header last. Width tells it from a title that names a metric."""
     names = names_in(row[1])
     return is_header(names), not _is_comment(names), sum(map(bool, names))
 
 
-def best_likeness(rows: Iterable[Row], is_header: IsHeader) -> Likeness:
-    return max((_likeness(row, is_header) for row in rows), default=(False, False, 0))
+def best_header_score(rows: Iterable[SheetRow], is_header: IsHeader) -> HeaderScore:
+    return max((_header_score(row, is_header) for row in rows), default=(False, False, 0))
 
 
-def find_table(file: str, filled_rows: Iterable[Row], is_header: IsHeader) -> Sheet:
+def find_table(file: str, filled_rows: Iterable[SheetRow], is_header: IsHeader) -> Sheet:
     rows = iter(filled_rows)
     top = list(islice(rows, HEADER_DEPTH))
     if not top:
         raise LabbookError(f"{file} is empty.")
-    start = max(range(len(top)), key=lambda index: _likeness(top[index], is_header))
+    start = max(range(len(top)), key=lambda index: _header_score(top[index], is_header))
     sheet = Sheet(file, names_in(top[start][1]), [])
     skipped = [line for line, _ in top[:start]]
     for source in (top[start + 1 :], rows):
@@ -106,7 +106,7 @@ def find_table(file: str, filled_rows: Iterable[Row], is_header: IsHeader) -> Sh
     return sheet
 
 
-def _fitted(sheet: Sheet, line: int, cells: list[Cell]) -> list[Cell]:
+def _fitted(sheet: Sheet, line: int, cells: list[CellValue]) -> list[CellValue]:
     """A row as long as the header. One cell more or fewer may have shifted all the others."""
     width = len(sheet.header)
     if len(cells) == width:
@@ -125,4 +125,5 @@ def _fitted(sheet: Sheet, line: int, cells: list[Cell]) -> list[Cell]:
 def lines(numbers: Sequence[int]) -> str:
     """Line numbers for a message."""
     more = f" and {len(numbers) - 5} more" if numbers[5:] else ""
-    return f"line{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{more}"
+    noun = "lines" if len(numbers) > 1 else "line"
+    return f"{noun} {', '.join(map(str, numbers[:5]))}{more}"

@@ -19,7 +19,7 @@ from openpyxl.worksheet.cell_range import CellRange
 
 from labbook.errors import LabbookError, UsageError, unknown
 from labbook.exchange import sheets
-from labbook.exchange.sheets import Cell, IsHeader, Row
+from labbook.exchange.sheets import CellValue, IsHeader, SheetRow
 
 Merged = Mapping[int, list[CellRange]]
 """Merged areas by their first row."""
@@ -27,7 +27,7 @@ LAST_ROW = 2**20
 """A spreadsheet's. It is often formatted, though empty."""
 
 
-def workbook_rows(path: Path, is_header: IsHeader, name: str | None) -> list[Row]:
+def workbook_rows(path: Path, is_header: IsHeader, name: str | None) -> list[SheetRow]:
     """The filled rows, all of one length, of the named sheet or else the one with the header."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -56,7 +56,9 @@ def _choose(file: str, by_name: dict[str, Any], is_header: IsHeader, name: str |
             raise unknown("sheet", name, by_name)
         return by_name[name]
     fits = {
-        title: sheets.best_likeness(islice(_rows(file, sheet, {}), sheets.HEADER_DEPTH), is_header)
+        title: sheets.best_header_score(
+            islice(_rows(file, sheet, {}), sheets.HEADER_DEPTH), is_header
+        )
         for title, sheet in by_name.items()
     }
     if len(fitting := [title for title, fit in fits.items() if fit[0]]) > 1:
@@ -88,10 +90,10 @@ def _survey(file: str, sheet: Any) -> Merged:
     return merged
 
 
-def _rows(file: str, sheet: Any, merged: Merged) -> Iterator[Row]:
+def _rows(file: str, sheet: Any, merged: Merged) -> Iterator[SheetRow]:
     """A cell merged down a column belongs to each row that it covers."""
     sheet.reset_dimensions()  # the size that a sheet states can be wrong either way
-    above: list[tuple[CellRange, Cell]] = []
+    above: list[tuple[CellRange, CellValue]] = []
     count = characters = 0
     for line, row in enumerate(sheet.rows, 1):
         cells = {at: _value(cell) for at, cell in enumerate(row, 1) if cell.value is not None}
@@ -107,10 +109,10 @@ def _rows(file: str, sheet: Any, merged: Merged) -> Iterator[Row]:
             yield line, [cells.get(at, "") for at in range(1, width + 1)]
 
 
-def _value(cell: Any) -> Cell:
+def _value(cell: Any) -> CellValue:
     value = cell.value
     if type(value) is int and re.fullmatch("00+", cell.number_format):
         return str(value).zfill(len(cell.number_format))  # a label such as 007, as it is shown
-    if isinstance(value, Cell):
+    if isinstance(value, CellValue):
         return value
     return str(value).removesuffix(" 00:00:00")  # a date or a time

@@ -13,21 +13,21 @@ from typing import TYPE_CHECKING, Any
 from labbook.backend import Run, Scalar, State, Tensors
 from labbook.errors import Diverged, LabbookError
 from labbook.execution.peers import Peers
-from labbook.execution.progress import Watcher
+from labbook.execution.progress import ProgressListener
 from labbook.execution.provenance import without_paths
 from labbook.execution.recorder import Recorder
 from labbook.execution.signals import stop
 from labbook.execution.stored import BookRun
-from labbook.registry import stages, tables, tensors
-from labbook.registry.database import driver
-from labbook.registry.records import RunRecord, canonical
+from labbook.registry import recording, stages, tensors
+from labbook.registry.records import RunRecord
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-SNAPSHOT_SECONDS = 20.0
+SAVE_SECONDS = 20.0
+"""Between saves of the resume state."""
 MAX_BUFFERED = 500_000
-TELL_SECONDS = 0.1
+REPORT_SECONDS = 0.1
 
 
 class ActiveRun(BookRun, Run):
@@ -35,7 +35,7 @@ class ActiveRun(BookRun, Run):
         self,
         record: RunRecord,
         recorder: Recorder,
-        watcher: Watcher,
+        listener: ProgressListener,
         device: str,
         peers: Peers | None,
     ) -> None:
@@ -46,7 +46,7 @@ class ActiveRun(BookRun, Run):
         self.recorder = recorder
         self.loops = ExitStack()
         """Closes loops that an exception left open, which would keep signals postponed."""
-        self._watcher = watcher
+        self._listener = listener
         self._last_steps: dict[str, int] = {}
 
     def steps(self, total: int, state: State | None = None) -> Iterator[int]:
@@ -56,44 +56,43 @@ class ActiveRun(BookRun, Run):
 
     def _count(self, total: int, state: State | None) -> Generator[int]:
         first = self._restore(state) if state is not None else 0
-        interval = float(os.environ.get("LABBOOK_SNAPSHOT_SECONDS", SNAPSHOT_SECONDS))
-        save_at, tell_at = time.monotonic() + interval, 0.0
+        interval = float(os.environ.get("LABBOOK_SNAPSHOT_SECONDS", SAVE_SECONDS))
+        save_at, report_at = time.monotonic() + interval, 0.0
         with stop.postponed() if state is not None else nullcontext():
             for step in range(first, total):
-                if (now := time.monotonic()) >= tell_at:
-                    self._tell(step, total)
-                    tell_at = now + TELL_SECONDS
+                if (now := time.monotonic()) >= report_at:
+                    self._report_progress(step, total)
+                    report_at = now + REPORT_SECONDS
                 yield step
-                if state is not None and step == first:  # not only at the first snapshot
+                if state is not None and step == first:  # not only at the first save
                     tensors.check(state.state_dict())
                 if state is not None and (stop.number or time.monotonic() >= save_at):
                     began = time.monotonic()
-                    self._snapshot(step + 1, state)
+                    self._save_state(step + 1, state)
                     stop.check()
                     # A large model on a slow disk still spends most of its time training.
                     save_at = time.monotonic() + interval + 20 * (time.monotonic() - began)
         stop.check()
-        self._tell(total, total)
+        self._report_progress(total, total)
 
-    def _tell(self, done: int, total: int) -> None:
+    def _report_progress(self, done: int, total: int) -> None:
         if self.stage == stages.TRAIN:
-            self.recorder.columns["progress"] = done / max(total, 1)
-        self._watcher.progress(self.id, self.stage, done, total)
+            self.recorder.set_progress(done / max(total, 1))
+        self._listener.progress(self.id, self.stage, done, total)
 
-    def _snapshot(self, step: int, state: State) -> None:
+    def _save_state(self, step: int, state: State) -> None:
         # With the id in it, no two runs share the file, so it can be deleted when replaced.
         place = {"run": self.id, "step": step, "last_steps": self._last_steps}
-        content = tensors.dump_tensors(
-            saved := state.state_dict(),
-            {"place": json.dumps(place), "framework": tensors.framework_of(saved)},
-        )
-        self.recorder.add_checkpoint(stages.SNAPSHOT, content)
+        saved = state.state_dict()
+        metadata = {"place": json.dumps(place), "framework": tensors.framework_of(saved)}
+        content = tensors.dump_tensors(saved, metadata)
+        self.recorder.add_checkpoint(stages.RESUME_STATE, content)
         self.recorder.flush()
 
     def _restore(self, state: State) -> int:
-        """Load the snapshot, drop the curve points logged after it, and return its step."""
+        """Load the resume state, drop the curve points logged after it, and return its step."""
         with self.book.read() as db:
-            sha256 = stages.checkpoints(db, [self.id])[self.id].get(stages.SNAPSHOT)
+            sha256 = stages.resume_state(db, self.id)
         if sha256 is None:
             return 0
         path = self.book.files.checkpoint(sha256)
@@ -101,47 +100,41 @@ class ActiveRun(BookRun, Run):
         state.load_state_dict(tensors.load_tensors(path, metadata.get("framework", "pt")))
         place = json.loads(metadata["place"])
         self._last_steps = place["last_steps"]
-        with self.book.write() as session:
-            driver(session).execute(
-                "DELETE FROM point WHERE run_id = ? AND NOT EXISTS (SELECT 1 FROM json_each(?) "
-                "AS last WHERE last.key = point.name AND last.value >= point.step)",
-                [self.id, json.dumps(self._last_steps)],
-            )
+        with self.book.write() as db:
+            recording.drop_points_after(db, self.id, self._last_steps)
         self.say(f"Resuming at step {place['step']}.")
         return int(place["step"])
 
     def log(self, step: int, **values: float) -> None:
         step = int(step)
         for name, value in values.items():
-            self.recorder.add(tables.Point, name, step, float(value))
+            self.recorder.add_point(name, step, float(value))
             self._last_steps[name] = step
         if "loss" in values and not math.isfinite(loss := float(values["loss"])):
             raise Diverged(f"The loss was {loss} at step {step}. Try a lower learning rate.")
-        if len(self.recorder.rows) > MAX_BUFFERED:
+        if self.recorder.buffered > MAX_BUFFERED:
             self.recorder.flush()
 
     def result(
         self, *, at: Mapping[str, Scalar] | None = None, reason: str | None = None, **values: float
     ) -> None:
-        coordinates = canonical({name: _plain(value) for name, value in (at or {}).items()})
+        coordinates = {name: _plain(value) for name, value in (at or {}).items()}
         for name, value in values.items():
-            why = without_paths(reason) if reason and math.isnan(value) else None
-            self.recorder.add(tables.Result, name, coordinates, float(value), why)
+            self.recorder.add_result(name, float(value), coordinates, reason)
 
     def array(self, name: str, values: ArrayLike) -> None:
-        self.recorder.add(tables.Array, name, tensors.dump_array(name, values))
+        self.recorder.add_array(name, tensors.dump_array(name, values))
 
     def save(self, tensors_: Tensors, /, name: str = "final") -> None:
-        if name == stages.SNAPSHOT:
+        if name == stages.RESUME_STATE:
             raise LabbookError(f'The checkpoint name "{name}" is labbook\'s own.')
         self.recorder.add_checkpoint(name, tensors.dump_tensors(tensors_))
 
     def note(self, **facts: Scalar) -> None:
-        new = {name: _plain(value) for name, value in facts.items()}
-        self.recorder.columns["notes"] = self.recorder.columns["notes"] | new
+        self.recorder.add_facts({name: _plain(value) for name, value in facts.items()})
 
     def say(self, message: str) -> None:
-        self._watcher.say(self.id, message)
+        self._listener.say(self.id, message)
 
     # A run reads back what it has just recorded, so these write the buffer first.
 
@@ -158,7 +151,7 @@ class ActiveRun(BookRun, Run):
         return super().arrays(prefix)
 
     def _write_buffer(self) -> None:
-        if self.recorder.rows:
+        if self.recorder.buffered:
             self.recorder.flush()
 
 

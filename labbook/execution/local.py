@@ -16,8 +16,8 @@ from typing import Any
 
 from labbook.errors import LabbookError, explain
 from labbook.execution import provenance
-from labbook.execution.lifecycle import Task, advance
-from labbook.execution.progress import Watcher
+from labbook.execution.execute import Task, execute_run
+from labbook.execution.progress import ProgressListener
 from labbook.execution.signals import Stopped, stop
 from labbook.execution.stored import read_run
 from labbook.registry import recording
@@ -31,21 +31,23 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 class Local:
     jobs: int = 1
 
-    def __call__(self, book: Database, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+    def __call__(
+        self, book: Database, runs: list[RunRecord], task: Task, listener: ProgressListener
+    ) -> None:
         # A run that took its process down goes last, so that it can't block the rest again.
         runs = sorted(runs, key=lambda run: _was_cut_off(book, run))
         if self.jobs > 1 and len(runs) > 1:
-            runs = _in_workers(book, runs, task, watcher, min(self.jobs, len(runs)))
+            runs = _in_workers(book, runs, task, listener, min(self.jobs, len(runs)))
         task = replace(task, device=devices(task.device)[0])
         elsewhere = []
         for run in runs:
-            if (status := advance(book, run.id, task, watcher)) == Status.RUNNING:
+            if (status := execute_run(book, run.id, task, listener)) == Status.RUNNING:
                 elsewhere.append(run)
             else:
-                watcher.ended(run.id, status)
+                listener.ended(run.id, status)
         for run in elsewhere:
-            watcher.say(run.id, "Another process is working on this run. Waiting for it.")
-            watcher.ended(run.id, advance(book, run.id, task, watcher, wait=True))
+            listener.say(run.id, "Another process is working on this run. Waiting for it.")
+            listener.ended(run.id, execute_run(book, run.id, task, listener, wait=True))
 
 
 def _was_cut_off(book: Database, run: RunRecord) -> bool:
@@ -90,7 +92,7 @@ class _Worker:
 
 
 def _in_workers(
-    book: Database, runs: list[RunRecord], task: Task, watcher: Watcher, jobs: int
+    book: Database, runs: list[RunRecord], task: Task, listener: ProgressListener, jobs: int
 ) -> list[RunRecord]:
     """Returns the runs that some other process had claimed."""
     pending, elsewhere = list(runs), []
@@ -109,17 +111,18 @@ def _in_workers(
             worker = next(worker for worker in busy if worker.pipe in ready)
             busy.remove(worker)
             assert worker.run is not None
-            status = _hear(book, worker, worker.run, watcher)
+            status = _relay_message(book, worker, worker.run, listener)
             if status == Status.RUNNING:
                 elsewhere.append(worker.run)
             elif status is not None:
-                watcher.ended(worker.run.id, status)
+                listener.ended(worker.run.id, status)
             if status is not None and not pending:
                 worker.pipe.close()
                 continue
             if status is not None:
                 if not worker.process.is_alive():
-                    started.append(worker := _Worker(*worker.arguments))
+                    worker = _Worker(*worker.arguments)
+                    started.append(worker)
                 worker.take(pending, busy)
             busy.append(worker)
     finally:
@@ -127,22 +130,24 @@ def _in_workers(
     return elsewhere
 
 
-def _hear(book: Database, worker: _Worker, run: RunRecord, watcher: Watcher) -> str | None:
+def _relay_message(
+    book: Database, worker: _Worker, run: RunRecord, listener: ProgressListener
+) -> str | None:
     """Pass on one message from the worker. Returns the run's status once it is over."""
     try:
         kind, *arguments = worker.pipe.recv()
     except (EOFError, ConnectionError):
         worker.process.join()
-        return _record_death(book, run, worker.process.exitcode or 0, watcher)
+        return _record_death(book, run, worker.process.exitcode or 0, listener)
     if kind == "error":
         raise LabbookError(arguments[0])
     if kind == "ended":
         return str(arguments[1])
-    getattr(watcher, kind)(*arguments)
+    getattr(listener, kind)(*arguments)
     return None
 
 
-def _record_death(book: Database, run: RunRecord, code: int, watcher: Watcher) -> str:
+def _record_death(book: Database, run: RunRecord, code: int, listener: ProgressListener) -> str:
     how = f"was killed by signal {-code}" if code < 0 else f"ended with code {code}"
     error = f"Its process {how}. If memory ran out, use fewer --jobs."
     with book.files.hold(run.id) as ours:
@@ -154,9 +159,9 @@ def _record_death(book: Database, run: RunRecord, code: int, watcher: Watcher) -
         ):
             return status
         if status not in SETTLED:
-            with book.write() as session:
-                recording.update_run(session, run.id, status=Status.FAILED, error=error)
-    watcher.say(run.id, error)
+            with book.write() as db:
+                recording.update_run(db, run.id, status=Status.FAILED, error=error)
+    listener.say(run.id, error)
     return Status.FAILED
 
 
@@ -174,7 +179,7 @@ def _end(workers: list[_Worker]) -> None:
             worker.process.join()
 
 
-class _PipeWatcher(Watcher):
+class _PipeListener(ProgressListener):
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
         self._sending = threading.RLock()
@@ -194,11 +199,11 @@ class _PipeWatcher(Watcher):
 class _PipeText(io.TextIOBase):
     """Stands in for a terminal, where only the sweep can write without tearing its bars."""
 
-    def __init__(self, watcher: _PipeWatcher) -> None:
-        self._watcher = watcher
+    def __init__(self, listener: _PipeListener) -> None:
+        self._listener = listener
 
     def write(self, text: str) -> int:
-        self._watcher.send("printed", text)
+        self._listener.send("printed", text)
         return len(text)
 
 
@@ -208,14 +213,14 @@ def _serve(pipe: Connection, path: Path, task: Task, threads: int) -> None:
         os.environ[name] = str(threads)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes Ctrl-C on, as SIGTERM
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    book, watcher = Database(path), _PipeWatcher(pipe)
-    text: Any = _PipeText(watcher) if sys.stderr.isatty() else sys.stderr
+    book, listener = Database(path), _PipeListener(pipe)
+    text: Any = _PipeText(listener) if sys.stderr.isatty() else sys.stderr
     with suppress(Stopped, EOFError, ConnectionError), stop.listening(), redirect_stderr(text):
         try:
             while run_id := pipe.recv():
-                watcher.send("ended", run_id, advance(book, run_id, task, watcher))
+                listener.send("ended", run_id, execute_run(book, run_id, task, listener))
         except (LabbookError, OSError) as error:
-            watcher.send("error", explain(error) if isinstance(error, OSError) else str(error))
+            listener.send("error", explain(error) if isinstance(error, OSError) else str(error))
 
 
 def _stop_with_parent() -> None:

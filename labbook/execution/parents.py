@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from labbook import plugins
 from labbook.errors import LabbookError
-from labbook.execution.progress import Watcher
+from labbook.execution.progress import ProgressListener
 from labbook.execution.stored import BookRun, open_run
 from labbook.registry import queries, recording, removal, stages
-from labbook.registry.database import Database, driver
+from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status
 
 
@@ -16,7 +16,7 @@ def without_files(book: Database, children: list[RunRecord]) -> list[BookRun]:
     return [run for run_id in ids if not (run := open_run(book, run_id)).has_its_files()]
 
 
-def stand_in(book: Database, parent: RunRecord) -> RunRecord:
+def replacement_for(book: Database, parent: RunRecord) -> RunRecord:
     """A repeat of the parent that has its files or can still get them; queued if there is none."""
     if plugins.backend(parent.backend).version != parent.version:
         raise LabbookError(
@@ -24,41 +24,46 @@ def stand_in(book: Database, parent: RunRecord) -> RunRecord:
             f"backend would train it differently. Copy {book.files.folder.name} here, or use a "
             "new parent."
         )
-    with book.write() as session:
-        db = driver(session)
-        ids = [i for (i,) in db.execute("SELECT id FROM run WHERE identity = ?", [parent.identity])]
+    with book.write() as db:
+        ids = queries.run_ids(db, parent.identity)
         saved = stages.checkpoints(db, ids)
-        for twin in reversed(queries.runs(db, book.files, ids).values()):
-            present = all(book.files.checkpoint(each).exists() for each in saved[twin.id].values())
-            if twin.status not in SETTLED or (twin.status == Status.DONE and present):
-                return twin
-        twin = parent.repeat()
-        recording.add_runs(session, [twin])
-    return twin
+        for repeat in reversed(queries.runs(db, book.files, ids).values()):
+            present = all(
+                book.files.checkpoint(each).exists() for each in saved[repeat.id].values()
+            )
+            if repeat.status not in SETTLED or (repeat.status == Status.DONE and present):
+                return repeat
+        repeat = parent.repeat()
+        recording.add_runs(db, [repeat])
+    return repeat
 
 
-def settle(book: Database, parent: BookRun, twin_id: str, watcher: Watcher) -> bool:
+def adopt_replacement(
+    book: Database, parent: BookRun, repeat_id: str, listener: ProgressListener
+) -> bool:
     """Give the parent's unfinished children weights to build on. False if there are none yet.
 
     Identical weights have put the parent's own files back, so the repeat is dropped.
     """
     restored = parent.has_its_files()
-    with book.write() as session:
-        runs = queries.runs(driver(session), book.files)
-        finished = twin_id in runs and runs[twin_id].status == Status.DONE
+    with book.write() as db:
+        runs = queries.runs(db, book.files)
+        finished = repeat_id in runs and runs[repeat_id].status == Status.DONE
         if restored:
-            spare = finished and twin_id != parent.id and not runs[twin_id].sweeps
-            if spare and not (removal.descendants(runs, [twin_id]) or book.files.is_held(twin_id)):
-                removal.remove(book, session, [twin_id])
-            watcher.say("", f"Run {parent.id} has its checkpoint back: the weights are identical.")
+            spare = finished and repeat_id != parent.id and not runs[repeat_id].sweeps
+            if spare and not (
+                removal.descendants(runs, [repeat_id]) or book.files.is_held(repeat_id)
+            ):
+                removal.remove(book, db, [repeat_id])
+            listener.say("", f"Run {parent.id} has its checkpoint back: the weights are identical.")
             return True
         if not finished:
             return False
         for sweep in parent.record.sweeps:
-            recording.add_to_sweep(session, sweep, [twin_id])
+            recording.add_to_sweep(db, sweep, [repeat_id])
         for child in runs.values():
             if child.parent_id == parent.id and child.status not in SETTLED:
-                recording.clear(session, child.id)
-                recording.update_run(session, child.id, parent_id=twin_id, progress=0.0)
-    watcher.say("", f"Run {parent.id} came out differently, so new children build on {twin_id}.")
+                recording.clear(db, child.id)
+                recording.update_run(db, child.id, parent_id=repeat_id, progress=0.0)
+    listener.say("", f"Run {parent.id} came out differently, so new children build on {repeat_id}.")
     return True

@@ -1,4 +1,4 @@
-"""Matches cells with the runs that the lab book has, and queues the rest."""
+"""Matches planned runs with those that the lab book has, and queues the rest."""
 
 from __future__ import annotations
 
@@ -6,93 +6,113 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from labbook import plugins
 from labbook.execution import settings
-from labbook.execution.planned_runs import Cell, make_cells
-from labbook.execution.progress import Watcher
+from labbook.execution.planned_runs import PlannedRun, plan_runs
+from labbook.execution.progress import ProgressListener
 from labbook.execution.spec import Spec
 from labbook.execution.stored import all_runs
 from labbook.registry import queries, recording
-from labbook.registry.database import Database, driver
+from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status, identity, new_id
 
 Shard = tuple[int, int]
 """Which share, counted from 1, and of how many."""
 
 
-def match(runs: Mapping[str, RunRecord], cells: list[Cell], again: bool = False) -> list[RunRecord]:
-    """For each cell its run: a finished one, else one to resume, else a new record.
+def match(
+    runs: Mapping[str, RunRecord], planned: list[PlannedRun], again: bool = False
+) -> list[RunRecord]:
+    """For each planned run, a finished one, else one to resume, else a new record.
 
     With `again`, a finished run is repeated instead.
     """
-    if not cells:
+    if not planned:
         return []
-    defaults = settings.defaults(plugins.backend(cells[0].backend))
-    by_identity = defaultdict(list)
+    by_identity = _by_identity(runs, planned[0].record.backend, planned[0].record.version)
+    now = time.time()
+    matched = []
+    for wanted in planned:
+        repeats = by_identity[wanted.record.identity]
+        fitting = [run for run in repeats if wanted.accepts(run)]
+        settled = [run for run in fitting if run.status in SETTLED]
+        if settled and not again:
+            matched.append(settled[-1])
+        elif fitting and fitting[-1].status not in SETTLED:
+            matched.append(fitting[-1])
+        else:
+            key = repeats[-1].identity if repeats else wanted.record.identity
+            matched.append(replace(wanted.record, id=new_id(), identity=key, created=now))
+    return matched
+
+
+def _by_identity(
+    runs: Mapping[str, RunRecord], backend: str, version: int
+) -> dict[str, list[RunRecord]]:
+    """A backend's runs, by the identity that each would get if it were planned today."""
+    defaults = settings.defaults(plugins.backend(backend))
+    found = defaultdict(list)
     for run in runs.values():
-        if (run.backend, run.version) == (cells[0].backend, cells[0].version):
+        if (run.backend, run.version) == (backend, version):
             # With today's defaults filled in, a field added since doesn't orphan the run.
             params = defaults | run.params
             parent = runs[run.parent_id].identity if run.parent_id else None
-            key = identity(run.backend, run.version, params, run.data_fingerprint, parent)
-            by_identity[key].append(run)
-    now = time.time()
-    matched = []
-    for cell in cells:
-        repeats = by_identity[cell.identity]
-        twins = [run for run in repeats if cell.accepts(run)]
-        settled = [run for run in twins if run.status in SETTLED]
-        if settled and not again:
-            matched.append(settled[-1])
-        elif twins and twins[-1].status not in SETTLED:
-            matched.append(twins[-1])
-        else:
-            matched.append(_new_run(cell, repeats[-1].identity if repeats else cell.identity, now))
-    return matched
+            found[identity(backend, version, params, run.data_fingerprint, parent)].append(run)
+    return found
 
 
-def rehearse(book: Database, specs: list[Spec], shard: Shard | None) -> list[list[RunRecord]]:
-    """Validate sweeps that may build on each other, and match their cells. Nothing is written."""
-    runs, planned = all_runs(book), dict[str, list[RunRecord]]()
+def match_sweeps(book: Database, specs: list[Spec], shard: Shard | None) -> list[list[RunRecord]]:
+    """Validate sweeps that may build on each other, and match their runs. Nothing is written."""
+    runs, silent = all_runs(book), ProgressListener()
+    upcoming: dict[str, list[RunRecord]] = {}
     matched = []
     for spec in specs:
-        if {spec.parent, spec.base} & {name for name in planned if not planned[name]}:
-            cells = []  # this shard has none of what it builds on
+        empty = {name for name, members in upcoming.items() if not members}
+        if spec.parent in empty or spec.base in empty:
+            planned = []  # this shard has none of what it builds on
         else:
-            cells = make_cells(book, spec, Watcher(), planned)
-        matched.append(match(runs, share(cells, spec, specs, shard, Watcher())))
+            planned = plan_runs(book, spec, silent, upcoming)
+        own = match(runs, take_shard(planned, spec, specs, shard, silent))
+        matched.append(own)
         name = spec.name or ""
-        earlier = planned.get(name, [run for run in runs.values() if name in run.sweeps])
-        planned[name] = list({run.identity: run for run in [*earlier, *matched[-1]]}.values())
+        earlier = upcoming.get(name, [run for run in runs.values() if name in run.sweeps])
+        upcoming[name] = list({run.identity: run for run in [*earlier, *own]}.values())
     return matched
 
 
-def share(
-    cells: list[Cell], spec: Spec, specs: list[Spec], shard: Shard | None, watcher: Watcher
-) -> list[Cell]:
-    """One machine's cells. Sorting by identity gives every machine the same division."""
+def take_shard(
+    planned: list[PlannedRun],
+    spec: Spec,
+    specs: list[Spec],
+    shard: Shard | None,
+    listener: ProgressListener,
+) -> list[PlannedRun]:
+    """One machine's runs. Sorting by identity gives every machine the same division."""
     if shard is None or spec.parent in {each.name for each in specs if each.name}:
-        return cells  # children stay with the parents that this machine has trained
+        return planned  # children stay with the parents that this machine has trained
     index, count = shard
-    mine = set(sorted(cell.identity for cell in cells)[index - 1 :: count])
-    message = f"Shard {index}/{count} of {spec.name} is {len(mine)} of {len(cells)} cells."
+    mine = set(sorted(each.record.identity for each in planned)[index - 1 :: count])
+    message = f"Shard {index}/{count} of {spec.name} is {len(mine)} of {len(planned)} cells."
     if spec.parent:
         message += " If this lab book has only its own share of the parents, leave out --shard."
-    watcher.say("", message)
-    return [cell for cell in cells if cell.identity in mine]
+    listener.say("", message)
+    return [each for each in planned if each.record.identity in mine]
 
 
-def enqueue(book: Database, cells: list[Cell], sweep: str | None, again: bool) -> list[RunRecord]:
+def enqueue(
+    book: Database, planned: list[PlannedRun], sweep: str | None, again: bool
+) -> list[RunRecord]:
     """Match and queue in one transaction, so that two copies of a sweep agree on the runs."""
-    with book.write() as session:
-        runs = queries.runs(driver(session), book.files)
-        matched = match(runs, cells, again)
-        recording.add_runs(session, [run for run in matched if run.id not in runs])
+    with book.write() as db:
+        runs = queries.runs(db, book.files)
+        matched = match(runs, planned, again)
+        recording.add_runs(db, [run for run in matched if run.id not in runs])
         if sweep is not None:
-            recording.add_to_sweep(session, sweep, [run.id for run in matched])
+            recording.add_to_sweep(db, sweep, [run.id for run in matched])
     return matched
 
 
@@ -118,19 +138,3 @@ def estimate(runs: Iterable[RunRecord], left: Iterable[RunRecord]) -> float | No
 
 def _settings(run: RunRecord) -> frozenset[Any]:
     return frozenset((name, str(value)) for name, value in run.params.items() if name != "seed")
-
-
-def _new_run(cell: Cell, key: str, now: float) -> RunRecord:
-    return RunRecord(
-        id=new_id(),
-        backend=cell.backend,
-        version=cell.version,
-        identity=key,
-        parent_id=cell.parent.id if cell.parent else None,
-        status=Status.QUEUED.value,
-        data_name=cell.data.name if cell.data else None,
-        data_fingerprint=cell.data.fingerprint if cell.data else None,
-        synthetic=cell.data.synthetic if cell.data else False,
-        created=now,
-        params=cell.params,
-    )

@@ -28,7 +28,8 @@ _FOLDERS = re.compile(
 @cache
 def provenance(backend: str, database: Path) -> dict[str, Any]:
     """Read once per process: that is when the code was imported."""
-    plugin = plugins.installed()[backend].dist
+    point = plugins.installed().get(backend)  # a script's runs have no plugin
+    plugin = point.dist if point else None
     packages = {plugin.name: plugin.version} if plugin else {}
     for name in PACKAGES:
         with suppress(metadata.PackageNotFoundError):

@@ -72,8 +72,9 @@ def validate(backend: type[Backend], values: Mapping[str, Any]) -> Backend:
         if fault["loc"]:
             message = message.replace("Input should", "it should")
             message = f"{flag(str(fault['loc'][0]))} can't be {fault['input']}: {message}"
-        several = fault["type"].endswith("_parsing") and "," in str(fault["input"])
-        hint = " Write decimals with a point; for several values, use `labbook sweep`." * several
+        hint = ""
+        if fault["type"].endswith("_parsing") and "," in str(fault["input"]):
+            hint = " Write decimals with a point; for several values, use `labbook sweep`."
         raise UsageError(f"{message}.{hint}") from None
 
 
@@ -84,9 +85,10 @@ def _typed(backend: type[Backend], name: str, value: Any) -> Any:
         raise UsageError(f"{flag(name)} can't be {str(value).lower()}: it is not a switch.")
     if not isinstance(value, str):
         return value
-    spellings: dict[str, Any] = {str(v).lower(): v for v in allowed if isinstance(v, str | int)}
-    if NoneType in allowed:
-        spellings = {"none": None} | spellings
+    spellings: dict[str, Any] = {"none": None} if NoneType in allowed else {}
+    for choice in allowed:
+        if isinstance(choice, str | int):
+            spellings[str(choice).lower()] = choice
     return spellings.get(value.strip().lower(), value)
 
 

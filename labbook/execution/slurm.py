@@ -1,4 +1,4 @@
-"""The Slurm executor. Each job trains in a lab book of its own, which `merge` brings home.
+"""The Slurm executor. Each job trains in a lab book of its own, which is merged in later.
 
 All that the submitter knows lies in the jobs' folders, so it can log out at any time.
 """
@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from labbook.errors import LabbookError
-from labbook.execution.lifecycle import Task, advance, has_work
-from labbook.execution.progress import Watcher
+from labbook.execution.execute import Task, execute_run, has_work
+from labbook.execution.progress import ProgressListener
 from labbook.execution.signals import Stopped, stop
 from labbook.execution.stored import BookRun, all_runs, open_run, read_run
 from labbook.registry import queries, recording
@@ -51,26 +51,30 @@ class Slurm:
                 f"There is no {missing[0]} here. Submit from a cluster's login node."
             )
 
-    def __call__(self, book: Database, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+    def __call__(
+        self, book: Database, runs: list[RunRecord], task: Task, listener: ProgressListener
+    ) -> None:
         # One submitter at a time, or two copies of a sweep would each send every run.
         with book.files.hold("slurm", wait=True):
             fresh = [read_run(book, run.id) for run in runs if not _job_id(book, run.id)]
             new = [run for run in fresh if has_work(BookRun(book, run), task)]
             new = [run for run in new if not book.files.is_held(run.id)]
             for start in range(0, len(new), MAX_ARRAY):
-                self._submit(book, new[start : start + MAX_ARRAY], task, watcher)
+                self._submit(book, new[start : start + MAX_ARRAY], task, listener)
         waiting, pause = {run.id for run in runs}, 1.0
         while self.wait and waiting:
             time.sleep(pause)
             pause = min(pause * 1.1, 30)  # a scheduler is shared, and squeue is work for it
-            left = collect(book, waiting, watcher)
+            left = collect(book, waiting, listener)
             for run_id in waiting - left:
                 run = open_run(book, run_id)
                 cut_short = run.record.status == Status.DONE and has_work(run, task)
-                watcher.ended(run_id, Status.FAILED if cut_short else run.record.status)
+                listener.ended(run_id, Status.FAILED if cut_short else run.record.status)
             waiting = left
 
-    def _submit(self, book: Database, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
+    def _submit(
+        self, book: Database, runs: list[RunRecord], task: Task, listener: ProgressListener
+    ) -> None:
         import submitit
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
@@ -106,11 +110,11 @@ class Slurm:
             for run, job in zip(runs, jobs, strict=True):
                 (book.files.job(run.id) / JOB_ID).write_text(job.job_id)
         stop.check()
-        watcher.say("", f"Submitted {len(jobs)} as Slurm job {jobs[0].job_id.partition('_')[0]}.")
+        listener.say("", f"Submitted {len(jobs)} as Slurm job {jobs[0].job_id.partition('_')[0]}.")
 
 
-def collect(book: Database, ids: Iterable[str], watcher: Watcher) -> set[str]:
-    """Bring home the runs whose jobs have left the queue. Returns those that are still in it."""
+def collect(book: Database, ids: Iterable[str], listener: ProgressListener) -> set[str]:
+    """Merge in the runs whose jobs have left the queue. Returns those that are still in it."""
     ids = [run_id for run_id in ids if book.files.job(run_id).exists()]
     if not ids:
         return set()
@@ -121,14 +125,14 @@ def collect(book: Database, ids: Iterable[str], watcher: Watcher) -> set[str]:
             if job_id is None:  # the submitter died before Slurm had it
                 shutil.rmtree(book.files.job(run_id))
             elif job_id not in queue:
-                _bring_home(book, run_id, job_id, watcher)
+                _collect_job(book, run_id, job_id, listener)
             elif queue[job_id] == "RUNNING":
                 done = read_run(_job_book(book, run_id), run_id).progress
-                watcher.progress(run_id, f"job {job_id}", round(done * 1000), 1000)
+                listener.progress(run_id, f"job {job_id}", round(done * 1000), 1000)
     return {run_id for run_id, job_id in jobs.items() if job_id in queue}
 
 
-def _bring_home(book: Database, run_id: str, job_id: str, watcher: Watcher) -> None:
+def _collect_job(book: Database, run_id: str, job_id: str, listener: ProgressListener) -> None:
     before = read_run(book, run_id)
     merge(book, _job_book(book, run_id))
     run = read_run(book, run_id)
@@ -136,10 +140,10 @@ def _bring_home(book: Database, run_id: str, job_id: str, watcher: Watcher) -> N
     if run.status not in (*SETTLED, Status.FAILED) or silent:
         log = f"{book.files.folder.name}/slurm/{job_id}_0_log.out"
         error = f"Slurm job {job_id} ended before the run did. Its log is {log}"
-        watcher.say(run_id, error)
+        listener.say(run_id, error)
         if silent:  # it never got as far as to say so itself
-            with book.write() as session:
-                recording.update_run(session, run_id, status=Status.INTERRUPTED, error=error)
+            with book.write() as db:
+                recording.update_run(db, run_id, status=Status.INTERRUPTED, error=error)
     shutil.rmtree(book.files.job(run_id))
 
 
@@ -165,7 +169,7 @@ def _job_id(book: Database, run_id: str) -> str | None:
     return path.read_text() if path.exists() else None
 
 
-class _LogWatcher(Watcher):
+class _LogListener(ProgressListener):
     def say(self, run_id: str, message: str) -> None:
         print(message, flush=True)
 
@@ -184,7 +188,7 @@ class _Job:
         requeue = signal.getsignal(signal.SIGUSR2)
         try:
             with stop.listening(signal.SIGUSR2):
-                advance(Database(self.path), self.run_id, self.task, _LogWatcher())
+                execute_run(Database(self.path), self.run_id, self.task, _LogListener())
         except Stopped:
             # Pre-emption may send SIGTERM first. `scancel` sends no USR2.
             if signal.SIGUSR2 in stop.heard and callable(requeue):

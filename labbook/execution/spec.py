@@ -17,7 +17,7 @@ from labbook.backend import Backend
 from labbook.errors import UsageError, unknown
 from labbook.execution.settings import alternatives, field_name, flag
 
-MAX_CELLS = 20_000
+MAX_RUNS = 20_000
 NAME_RULE = "a name has 1 to 200 printable characters, no comma, and no space at either end"
 _RANGE = re.compile(r"(uniform|log):([^:]+):([^:]+)")
 
@@ -52,6 +52,15 @@ class Spec(BaseModel):
 
 def is_name(name: str) -> bool:
     return 0 < len(name) <= 200 and name == name.strip() and name.isprintable() and "," not in name
+
+
+def default_name(backend: str, parent: str | None, grid: dict[str, Any]) -> str:
+    """A name for a sweep that was given none: its parent, its backend and what it varies."""
+    words = [parent, backend] if parent else [backend]
+    for field, values in grid.items():
+        if is_range(values) or (isinstance(values, list) and len(values) > 1):
+            words.append(field)
+    return "-".join(words).replace(",", " ")[:200].strip()
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -89,14 +98,14 @@ def _spec(path: Path, table: Any) -> Spec:
             hint = f"{unknown('key', key, keys)} A backend's settings go under [grid]."
             raise UsageError(f"{path}: {hint}") from None
         message = fault["msg"].removeprefix("Value error, ")
-        hint = " To list seeds, write seed = [1, 2] under [grid]." * (key == "seeds")
+        hint = " To list seeds, write seed = [1, 2] under [grid]." if key == "seeds" else ""
         raise UsageError(f"{path}: {key}: {message}.{hint}") from None
 
 
 def expand(spec: Spec, backend: type[Backend], parents: int) -> Iterator[dict[str, Any]]:
-    """The settings of each cell on one parent. Too many are refused before any is made."""
-    grid = {field_name(backend, name): values for name, values in spec.grid.items()}
-    arms = [{field_name(backend, k): v for k, v in arm.items()} for arm in spec.arms] or [{}]
+    """The settings of each run on one parent. Too many are refused before any is made."""
+    grid = _by_field(backend, spec.grid)
+    arms = [_by_field(backend, arm) for arm in spec.arms] or [{}]
     if spec.seeds:
         if "seed" in grid:
             raise UsageError("Give --seeds N for seeds 0 to N-1, or list them in --seed; not both.")
@@ -112,17 +121,21 @@ def expand(spec: Spec, backend: type[Backend], parents: int) -> Iterator[dict[st
     if empty := [name for name, values in axes.items() if not values]:
         raise UsageError(f"{flag(empty[0])} has no values.")
     sizes = [spec.seeds or 1, *(len(v) for v in axes.values() if not isinstance(v, range))]
-    if (cells := math.prod([parents, len(arms), spec.draws or 1, *sizes])) > MAX_CELLS:
+    if (count := math.prod([parents, len(arms), spec.draws or 1, *sizes])) > MAX_RUNS:
         raise UsageError(
-            f"This sweep has {cells:,} cells; the limit is {MAX_CELLS:,}. "
+            f"This sweep has {count:,} cells; the limit is {MAX_RUNS:,}. "
             "Use fewer values, or random draws with --draws."
         )
-    # Seeds come last in each cell's settings and first in time: stop early, and every setting
+    # Seeds come last in each run's settings and first in time: stop early, and every setting
     # has been tried once.
     seeds = [{"seed": seed} for seed in axes.pop("seed", [])] or [{}]
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     parts = itertools.product(seeds, arms, _draws(spec, backend, ranges), points)
     return (arm | draw | point | seed for seed, arm, draw, point in parts)
+
+
+def _by_field(backend: type[Backend], values: dict[str, Any]) -> dict[str, Any]:
+    return {field_name(backend, name): value for name, value in values.items()}
 
 
 def is_range(value: Any) -> bool:
@@ -132,14 +145,15 @@ def is_range(value: Any) -> bool:
 def _draws(spec: Spec, backend: type[Backend], ranges: dict[str, str]) -> list[dict[str, Any]]:
     if bool(ranges) != bool(spec.draws):
         raise UsageError("--draws N and a range, such as --lr log:1e-4:1e-2, need each other.")
-    return [
-        # One stream per setting and draw: more draws, or another range, leave the others as is.
-        {
-            name: _draw(backend, name, text, random.Random(f"{spec.draw_seed} {name} {index}"))
-            for name, text in ranges.items()
-        }
-        for index in range(spec.draws or 1)
-    ]
+    draws = []
+    for index in range(spec.draws or 1):
+        draw = {}
+        for name, text in ranges.items():
+            # One stream per setting and draw: more draws, or another range, leave the others as is.
+            generator = random.Random(f"{spec.draw_seed} {name} {index}")
+            draw[name] = _draw(backend, name, text, generator)
+        draws.append(draw)
+    return draws
 
 
 def _draw(backend: type[Backend], name: str, text: str, generator: random.Random) -> float:
@@ -154,7 +168,8 @@ def _draw(backend: type[Backend], name: str, text: str, generator: random.Random
             "LOW above 0."
         )
     whole = int in alternatives(backend.model_fields[name].annotation)
-    high += whole  # so that rounding down gives the upper end its fair share
+    if whole:
+        high += 1  # so that rounding down gives the upper end its fair share
     share = generator.random()
     value = low * (high / low) ** share if kind == "log" else low + share * (high - low)
     # Four digits can be typed again, and don't depend on the platform's last bit.

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from labbook import plugins
 from labbook.backend import Backend, Data, Scalar, StoredRun
-from labbook.errors import LabbookError, Unavailable
+from labbook.errors import LabbookError, RunRemoved, Unavailable
 from labbook.execution.peers import Peers
 from labbook.registry import queries, stages, tensors
 from labbook.registry.database import Database
@@ -28,7 +28,7 @@ def read_run(book: Database, run_id: str) -> RunRecord:
     with book.read() as db:
         found = queries.runs(db, book.files, [run_id])
     if not found:
-        raise LabbookError(f"Run {run_id} has been removed from the lab book.")
+        raise RunRemoved(run_id)
     return found[run_id]
 
 
@@ -73,13 +73,13 @@ class BookRun(StoredRun):
         return open_run(self.book, self.record.parent_id)
 
     def peers(self, differing: Collection[str] | None = None) -> list[StoredRun]:
-        circle = (self._peers or Peers()).of(self.book, self.record)
-        return [BookRun(self.book, record) for record in circle.around(self.record, differing)]
+        group = (self._peers or Peers()).of(self.book, self.record)
+        return [BookRun(self.book, record) for record in group.peers_of(self.record, differing)]
 
     def checkpoints(self) -> dict[str, str]:
         with self.book.read() as db:
             found = stages.checkpoints(db, [self.id])[self.id]
-        return {name: sha256 for name, sha256 in found.items() if name != stages.SNAPSHOT}
+        return {name: sha256 for name, sha256 in found.items() if name != stages.RESUME_STATE}
 
     def has_its_files(self) -> bool:
         return all(

@@ -1,89 +1,174 @@
-"""Carries out checked cells: queue them, make sure of their parents, hand them to an executor."""
+"""`run`, `sweep` and `sweep --dry-run` as functions, which print nothing and return outcomes.
+
+To have a signal save the runs' states before it stops them, call within `stop.listening()`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
-from labbook import plugins
-from labbook.execution import parents, plan, slurm
-from labbook.execution.lifecycle import Task, has_work
+from labbook.errors import IsASweep
+from labbook.execution import plan
+from labbook.execution.dispatch import Executor, is_over, run_sweep
+from labbook.execution.execute import Task, check_device
 from labbook.execution.local import Local
-from labbook.execution.peers import Peers
-from labbook.execution.planned_runs import Cell
-from labbook.execution.progress import Watcher
-from labbook.execution.stored import BookRun
-from labbook.formats import counted
+from labbook.execution.planned_runs import plan_runs
+from labbook.execution.progress import ProgressListener, StatusKeeper
+from labbook.execution.spec import Spec
+from labbook.execution.stored import BookRun, all_runs
 from labbook.registry import queries
 from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status
 
-Executor = Callable[[Database, list[RunRecord], Task, Watcher], None]
+
+@dataclass(frozen=True)
+class RunOutcome:
+    """How a run stands after a call that asked for it."""
+
+    record: RunRecord
+    ended_as: str | None
+    """How this call's work on it ended, or None if there was none. A run that is done stays so in
+    the lab book if an added measure fails, but has ended as "failed"."""
+    with_slurm: bool
+    """Whether a job has it, for a later call to collect."""
+    error: str | None
+    missing: Mapping[str, str]
+    """Why a measure gave no results, by its name."""
+
+    @property
+    def failed(self) -> bool:
+        """Whether it is neither whole nor left to Slurm."""
+        return not self.with_slurm and (self.ended_as or self.record.status) != Status.DONE
 
 
-def carry_out(
+@dataclass(frozen=True)
+class SweepOutcome:
+    spec: Spec
+    runs: list[RunOutcome]
+
+    @property
+    def records(self) -> list[RunRecord]:
+        return [run.record for run in self.runs]
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    """What a sweep would do."""
+
+    spec: Spec
+    records: list[RunRecord]
+    stored_ids: frozenset[str]
+    """Those of the runs and their parents that the lab book has. Other ids mean nothing yet."""
+    parents_to_retrain: int
+    seconds_left: float | None
+    """None if no earlier run gives an estimate."""
+    warnings: list[str]
+
+
+def run_one(
     book: Database,
-    cells: list[Cell],
-    sweep: str | None,
-    task: Task,
-    executor: Executor,
-    watcher: Watcher,
+    spec: Spec,
+    *,
+    device: str = "auto",
     again: bool = False,
-) -> list[RunRecord]:
-    """Do what is missing, and return each cell's run as it then stands."""
-    ids = [run.id for run in plan.enqueue(book, cells, sweep, again)]
-    submitted = {run_id for run_id in ids if book.files.job(run_id).exists()}
-    with_slurm = slurm.collect(book, ids, watcher)
-    runs = _read(book, ids)
-    # A failure that has only just come home is shown first, and tried again the next time.
-    just_failed = {run.id for run in runs if run.status == Status.FAILED} & (submitted - with_slurm)
-    left = [run for run in runs if run.id not in just_failed and has_work(BookRun(book, run), task)]
-    if with_slurm and isinstance(executor, Local):
-        watcher.say("", f"Leaving {len(with_slurm)} runs to the Slurm jobs that have them.")
-        left = [run for run in left if run.id not in with_slurm]
-    watcher.begin(left, finished=len(runs) - len(left))
-    _execute(book, left, task, executor, watcher)
-    runs = _read(book, ids)
-    if sweep is not None and is_over(runs):
-        _compare_peers(book, runs, task, watcher)
-        runs = _read(book, ids)
-    return runs
+    listener: ProgressListener | None = None,
+) -> RunOutcome:
+    """Train or resume one run, outside any sweep. `spec` has one value for each setting."""
+    keeper = StatusKeeper(listener)
+    planned = plan_runs(book, spec, keeper)
+    if len(planned) > 1:
+        raise IsASweep(str(spec.parent), "Use `labbook sweep`, or name one of its runs.")
+    records = run_sweep(book, planned, None, Task.of(spec, device), Local(), keeper, again)
+    (outcome,) = _outcomes(book, records, keeper.statuses)
+    return outcome
 
 
-def is_over(runs: list[RunRecord]) -> bool:
-    return all(run.status in (*SETTLED, Status.FAILED) for run in runs)
+def run_sweeps(
+    book: Database,
+    specs: list[Spec],
+    *,
+    executor: Executor | None = None,
+    device: str = "auto",
+    shard: plan.Shard | None = None,
+    listener: ProgressListener | None = None,
+) -> list[SweepOutcome]:
+    """Do what is missing of these sweeps, in order. A wrong request raises `UsageError` before
+    anything trains; a run's failure raises nothing. A sweep that must wait has no outcome."""
+    keeper = StatusKeeper(listener)
+    tasks = [Task.of(spec, device) for spec in specs]
+    if len(specs) > 1:
+        plan.match_sweeps(book, specs, shard)
+    started: list[tuple[Spec, list[RunRecord]]] = []
+    unready: set[str] = set()
+    for spec, task in zip(specs, tasks, strict=True):
+        records = []
+        if needed := unready & {spec.parent, spec.base}:
+            keeper.say("", f"Sweep {spec.name} must wait for finished runs of {needed.pop()}.")
+        else:
+            planned = plan.take_shard(plan_runs(book, spec, keeper), spec, specs, shard, keeper)
+            for warning in _changed_data(all_runs(book), spec, [each.record for each in planned]):
+                keeper.say("", warning)
+            records = run_sweep(book, planned, spec.name, task, executor or Local(), keeper)
+            started.append((spec, records))
+        # What builds on a sweep needs all that is to come of it: its best run may change.
+        if not (is_over(records) and any(run.status == Status.DONE for run in records)):
+            unready.add(spec.name or "")
+    return [SweepOutcome(spec, _outcomes(book, runs, keeper.statuses)) for spec, runs in started]
 
 
-def _compare_peers(book: Database, runs: list[RunRecord], task: Task, watcher: Watcher) -> None:
-    """Compute the measures that compare a run with its peers. They need all of them at hand."""
-    measures = plugins.backend(runs[0].backend).measures() if runs else {}
-    task = replace(
-        task, peers=Peers(), skipped=task.skipped | {n for n, m in measures.items() if not m.peers}
-    )
-    done = [run for run in runs if run.status == Status.DONE]
-    if left := [run for run in done if has_work(BookRun(book, run), task)]:
-        watcher.begin(left, finished=0)
-        Local()(book, left, task, watcher)
+def dry_run(
+    book: Database,
+    specs: list[Spec],
+    *,
+    jobs: int = 1,
+    device: str = "auto",
+    shard: plan.Shard | None = None,
+) -> list[SweepPlan]:
+    """What `run_sweeps` would do. Nothing is written."""
+    check_device(device)
+    known = all_runs(book)
+    stored_ids = frozenset(known)
+    plans = []
+    for spec, records in zip(specs, plan.match_sweeps(book, specs, shard), strict=True):
+        left = [run for run in records if run.status not in SETTLED]
+        parent_ids = {run.parent_id for run in left}
+        parents = [known[run_id] for run_id in parent_ids if run_id in known]
+        retrained = [run.repeat() for run in parents if not BookRun(book, run).has_its_files()]
+        seconds = plan.estimate(known.values(), [*left, *retrained])
+        if seconds:
+            seconds /= min(jobs, len(left))
+        warnings = _changed_data(known, spec, records)
+        plans.append(SweepPlan(spec, records, stored_ids, len(retrained), seconds, warnings))
+    return plans
 
 
-def _execute(
-    book: Database, runs: list[RunRecord], task: Task, executor: Executor, watcher: Watcher
-) -> None:
-    absent = parents.without_files(book, [run for run in runs if run.status not in SETTLED])
-    twins = {parent.id: parents.stand_in(book, parent.record) for parent in absent}
-    if twins:
-        watcher.say("", f"Retraining {counted(len(twins), 'parent')}, for lack of checkpoints.")
-        slurm.collect(book, [twin.id for twin in twins.values()], watcher)
-        untrained = _read(book, [twin.id for twin in twins.values()])
-        untrained = [twin for twin in untrained if twin.status not in SETTLED]
-        _execute(book, untrained, Task(task.device), executor, watcher)
-        unready = [p.id for p in absent if not parents.settle(book, p, twins[p.id].id, watcher)]
-        runs = _read(book, [run.id for run in runs if run.parent_id not in unready])
-    if runs:
-        executor(book, runs, task, watcher)
-
-
-def _read(book: Database, ids: list[str]) -> list[RunRecord]:
+def _outcomes(
+    book: Database, records: list[RunRecord], statuses: Mapping[str, str]
+) -> list[RunOutcome]:
     with book.read() as db:
-        found = queries.runs(db, book.files, ids)
-    return [found[run_id] for run_id in dict.fromkeys(ids) if run_id in found]
+        remarks = queries.remarks(db, [run.id for run in records])
+    outcomes = []
+    for run in records:
+        own = remarks.get(run.id, {})  # it may have been removed just now
+        with_slurm = book.files.job(run.id).exists()
+        ended_as = statuses.get(run.id)
+        outcomes.append(
+            RunOutcome(run, ended_as, with_slurm, own.get("error"), own.get("missing", {}))
+        )
+    return outcomes
+
+
+def _changed_data(
+    known: Mapping[str, RunRecord], spec: Spec, wanted: Iterable[RunRecord]
+) -> list[str]:
+    """Why a sweep starts over, if its data has kept its name but not its content."""
+    used = {(run.data_name, run.data_fingerprint) for run in wanted}
+    members = [run for run in known.values() if spec.name in run.sweeps]
+    had = {(run.data_name, run.data_fingerprint) for run in members}
+    new_names = {name for name, _ in used - had if name}
+    old_names = {name for name, _ in had - used if name}
+    return [
+        f"Sweep {spec.name} has runs on other data called {name}. They don't count as done."
+        for name in sorted(new_names & old_names)
+    ]

@@ -1,6 +1,7 @@
 """Finding a lab book, and the two ways into it: a read or a write transaction.
 
-Reads use sqlite3 directly, because importing SQLModel takes longer than most queries.
+Both yield a plain sqlite3 connection. Importing SQLModel takes longer than most queries, and its
+objects would be ten times too slow for curve points.
 """
 
 from __future__ import annotations
@@ -22,7 +23,6 @@ from labbook.registry.files import Files
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
-    from sqlmodel import Session
 
 FILE_NAME = "labbook.db"
 ATTEMPT = 1.0
@@ -88,26 +88,21 @@ class Database:
                 raise
 
     @contextmanager
-    def write(self, wait: bool = True) -> Iterator[Session]:
+    def write(self, wait: bool = True) -> Iterator[sqlite3.Connection]:
         """One transaction that commits whole or not at all; creates or migrates the file first."""
-        from sqlmodel import Session
-
-        with (
-            self._explained(),
-            self._engine.begin() as connection,
-            Session(connection, expire_on_commit=False) as session,
-        ):
+        with self._explained(), self._engine.begin() as connection:
+            db = connection.connection.driver_connection
+            assert isinstance(db, sqlite3.Connection)
             # The whole lock at the start, so that the commit can't fail for a slow reader.
-            self._lock(driver(session), "BEGIN EXCLUSIVE", wait)
-            schema.bring_up_to_date(connection, driver(session), self.path)
+            self._lock(db, "BEGIN EXCLUSIVE", wait)
+            schema.bring_up_to_date(connection, db, self.path)
             if not self._verified:
                 # On a read-only file, SQLite grants BEGIN EXCLUSIVE without taking the lock.
-                driver(session).execute("DELETE FROM sweep WHERE 0")
+                db.execute("DELETE FROM sweep WHERE 0")
                 # What is added to a damaged file would be lost when the file is restored.
-                schema.verify_pages(driver(session), self.path)
+                schema.verify_pages(db, self.path)
                 self._verified = True
-            yield session
-            session.commit()
+            yield db
 
     def compact(self) -> None:
         """Give the space of deleted rows back."""
@@ -168,17 +163,11 @@ class Database:
             raise BookError(_EXPLANATIONS[code].format(self.path)) from None
 
 
-def driver(session: Session) -> sqlite3.Connection:
-    """The sqlite3 connection under a write, to run `queries` and bulk inserts inside it."""
-    db = session.connection().connection.driver_connection
-    assert isinstance(db, sqlite3.Connection)
-    return db
-
-
 def _code(error: Exception) -> int:
     """SQLite's primary result code, or 0 for an error that is not about the file."""
     error = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's error
     # Pages have no checksums, so damage within a value first shows when Python decodes it.
+    # The sqlite3 module gives that error neither a type nor a code of its own.
     bad_text = isinstance(error, sqlite3.Error) and str(error).startswith("Could not decode")
     if bad_text or isinstance(error, UnicodeDecodeError | JSONDecodeError):
         return sqlite3.SQLITE_CORRUPT

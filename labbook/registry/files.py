@@ -58,7 +58,7 @@ class Files:
         from filelock import FileLock, Timeout
 
         self.make("locks")
-        lock = FileLock(self.lock(name))
+        lock = FileLock(self.lock(name), thread_local=False)  # any thread may end a run
         try:
             lock.acquire(timeout=-1 if wait else CLAIM_PATIENCE)
         except Timeout:

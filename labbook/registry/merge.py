@@ -9,11 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from sqlite3 import Connection
 
-from sqlmodel import Session
-
 from labbook.errors import LabbookError, UsageError
 from labbook.registry import queries, recording, stages, tables
-from labbook.registry.database import Database, driver
+from labbook.registry.database import Database
 from labbook.registry.files import sha256_of, write_durably
 from labbook.registry.records import SETTLED, RunRecord, new_id
 
@@ -41,12 +39,12 @@ def merge(book: Database, other: Database, ids: Collection[str] | None = None) -
         # Files can be large, so they are copied before the database is locked.
         staged = _stage_files(book, other, hashes, book.files.staging(holder))
         # The inner of the two is the one that SQLite's complaints are put down to.
-        with other.read() as source, book.write() as session:
+        with other.read() as source, book.write() as target:
             theirs = queries.runs(source, other.files, ids)
             if not all(run_id.isalnum() for run_id in theirs):  # ids become names of files
                 raise LabbookError(f"{other.path} has a run id that labbook did not write.")
-            merged = _merge_rows(book, session, source, theirs)
-            wanted = _hashes(driver(session), [*merged.added, *merged.updated, *merged.unchanged])
+            merged = _merge_rows(book, target, source, theirs)
+            wanted = _hashes(target, [*merged.added, *merged.updated, *merged.unchanged])
             for sha256 in staged.keys() & wanted:
                 book.files.keep(staged[sha256], sha256)
                 merged.files += 1
@@ -78,16 +76,15 @@ def _stage_files(
 
 
 def _merge_rows(
-    book: Database, session: Session, source: Connection, theirs: dict[str, RunRecord]
+    book: Database, target: Connection, source: Connection, theirs: dict[str, RunRecord]
 ) -> Merged:
-    target = driver(session)
     names = _local_ids(target, source, book, theirs)
     ours = queries.runs(target, book.files, names.values())
     merged = Merged()
     for run in theirs.values():
-        _sort(merged, book, names[run.id], ours.get(names[run.id]), run)
+        _classify(merged, book, names[run.id], ours.get(names[run.id]), run)
     for run_id in merged.updated:
-        recording.clear(session, run_id)
+        recording.clear(target, run_id)
     before = _result_counts(target, merged.unchanged)
     _copy(target, source, names, merged, theirs, ours)
     gained = {run_id for run_id, _ in _result_counts(target, merged.unchanged) - before}
@@ -122,7 +119,7 @@ def _local_ids(
     }
 
 
-def _sort(
+def _classify(
     merged: Merged, book: Database, run_id: str, own: RunRecord | None, run: RunRecord
 ) -> None:
     if own is None:
@@ -161,7 +158,7 @@ def _copy(
         for run_id, run in theirs.items()
         if names[run_id] in whole or (names[run_id] in finished and run.status in SETTLED)
     ]
-    kinds: list[type[tables.OfRun]] = [tables.Param, *recording.PRODUCTS]
+    kinds: list[type[tables.OfRun]] = [tables.Param, *recording.PRODUCTS.values()]
     for table in kinds:
         _copy_rows(target, source, str(table.__tablename__), names, filled)
     _copy_sweeps(target, source, names)
@@ -194,7 +191,7 @@ def _copy_rows(
     if table == tables.Stage.__tablename__:  # they computed what we could not
         conflict = "UPDATE SET missing = excluded.missing, final = excluded.final WHERE NOT final"
     target.executemany(
-        f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))}) ON CONFLICT DO {conflict}",
+        f"INSERT INTO {table} VALUES ({recording.marks(columns)}) ON CONFLICT DO {conflict}",
         ((names[row[0]], *row[1:]) for row in rows),
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import fields
@@ -10,7 +11,7 @@ from functools import cache
 from sqlite3 import Connection
 from typing import Any
 
-from labbook.errors import UsageError, unknown
+from labbook.errors import IsASweep, UsageError, unknown
 from labbook.registry.files import Files
 from labbook.registry.records import ResultRecord, RunRecord, Status, load_number
 
@@ -24,9 +25,12 @@ Curves = dict[str, list[tuple[int, float]]]
 
 def among(**filters: Collection[str] | None) -> tuple[str, list[str]]:
     """A WHERE clause and its arguments: each column among its values, or any where None."""
-    given = {column: values for column, values in filters.items() if values is not None}
-    tests = [f"{column} IN (SELECT value FROM json_each(?))" for column in given]
-    return " WHERE " + " AND ".join(tests or ["1"]), [json.dumps([*v]) for v in given.values()]
+    tests, arguments = [], []
+    for column, values in filters.items():
+        if values is not None:
+            tests.append(f"{column} IN (SELECT value FROM json_each(?))")
+            arguments.append(json.dumps(list(values)))
+    return " WHERE " + (" AND ".join(tests) or "1"), arguments
 
 
 def runs(db: Connection, files: Files, ids: Collection[str] | None = None) -> dict[str, RunRecord]:
@@ -111,29 +115,65 @@ def sweeps(db: Connection) -> dict[str, list[str]]:
     return dict(found)
 
 
-def find_run(db: Connection, prefix: str, kind: str = "run", others: Collection[str] = ()) -> str:
-    """The id that starts with `prefix`. `others` are further names to suggest."""
-    ids: list[str] = [run_id for (run_id,) in db.execute("SELECT id FROM run")]
+def run_ids(db: Connection, identity: str | None = None) -> list[str]:
+    """The ids of all runs, or of the repeats of one experiment."""
+    where, arguments = among(identity=None if identity is None else [identity])
+    return [run_id for (run_id,) in db.execute(f"SELECT id FROM run {where}", arguments)]
+
+
+def sweep_names(db: Connection) -> list[str]:
+    return [name for (name,) in db.execute("SELECT name FROM sweep")]
+
+
+def column_names(db: Connection) -> list[str]:
+    """The names of all parameters, also as `backend.name`, and of all results and coordinates."""
+    query = """
+        SELECT name FROM param UNION SELECT name FROM result
+        UNION SELECT backend || '.' || name FROM param JOIN run ON id = run_id
+        UNION SELECT key FROM (SELECT DISTINCT at FROM result), json_each(at)
+    """
+    return [name for (name,) in db.execute(query)]
+
+
+def imported_from(db: Connection, file: str) -> dict[str, str]:
+    """The identity, by id, of each run imported from a file of this name; children come first."""
+    query = (
+        "SELECT id, identity FROM run WHERE json_extract(notes, '$.imported_from') = ? "
+        "ORDER BY parent_id IS NULL"
+    )
+    return dict(db.execute(query, [file]))
+
+
+def find_run(db: Connection, prefix: str) -> str:
+    """The one id that starts with `prefix`. A sweep's name is never taken for a prefix."""
+    if prefix in sweeps(db):
+        listing = shlex.join(["labbook", "ls", "--sweep", prefix])
+        raise IsASweep(prefix, f"Name one of its runs, from `{listing}`.")
+    return _complete_id(db, prefix, "run", ())
+
+
+def find_runs(db: Connection, name: str) -> list[str]:
+    """The ids in the sweep of that name, or else the one id that starts with it."""
+    members = sweeps(db)
+    if name in members:
+        return members[name]
+    if len(name) < SHORTEST_PREFIX:  # or a misspelt sweep could hit a run
+        error = unknown("run or sweep", name, members)
+        raise UsageError(f"{error} An id needs at least {SHORTEST_PREFIX} characters here.")
+    return [_complete_id(db, name, "run or sweep", members)]
+
+
+def _complete_id(db: Connection, prefix: str, kind: str, also_suggest: Collection[str]) -> str:
+    ids = run_ids(db)
     matches = [run_id for run_id in ids if prefix and run_id.startswith(prefix.lower())]
-    if not matches and prefix in sweeps(db):
-        raise UsageError(f'"{prefix}" is a sweep. Name one of its runs, from `labbook ls --sweep`.')
     if not matches:
-        raise unknown(kind, prefix, [*ids, *others])
+        raise unknown(kind, prefix, [*ids, *also_suggest])
     if len(matches) > 1:
         raise UsageError(
             f'{len(matches)} runs start with "{prefix}", such as {matches[0]} and {matches[1]}. '
             "Type more of the id."
         )
     return matches[0]
-
-
-def find_runs(db: Connection, name: str) -> list[str]:
-    """The ids in the sweep of that name, or else the one id that starts with it."""
-    members = sweeps(db)
-    if name not in members and len(name) < SHORTEST_PREFIX:  # or a misspelt sweep could hit a run
-        error = unknown("run or sweep", name, members)
-        raise UsageError(f"{error} An id needs at least {SHORTEST_PREFIX} characters here.")
-    return members.get(name) or [find_run(db, name, "run or sweep", members)]
 
 
 def lineage(everything: Mapping[str, RunRecord], run_id: str) -> list[RunRecord]:

@@ -14,6 +14,8 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 ID_LENGTH = 10
+_FIRST_LETTERS = "ghkmnpqrstuvwxyz"
+_LATER_CHARACTERS = string.digits + "abcdefghjkmnpqrstvwxyz"
 
 
 class Status(StrEnum):
@@ -31,11 +33,29 @@ SETTLED = (Status.DONE, Status.DIVERGED)
 """Training again would give the same, so these are never resumed."""
 
 
+class Product(StrEnum):
+    """The kinds of row that training and measuring add to a run, and what each holds."""
+
+    POINT = "point"
+    """name, step, value"""
+    RESULT = "result"
+    """name, coordinates as `canonical` text, value, reason"""
+    STAGE = "stage"
+    """name, missing, final, key"""
+    CHECKPOINT = "checkpoint"
+    """name, sha256, size"""
+    ARRAY = "array"
+    """name, content"""
+
+
 class ResultRecord(NamedTuple):
     name: str
     at: dict[str, Any]
     value: float
     reason: str | None = None
+
+    def as_object(self) -> dict[str, Any]:
+        return {"name": self.name, "value": self.value, "at": self.at}
 
 
 @dataclass(slots=True)
@@ -91,10 +111,11 @@ def new_id(seed: str | None = None) -> str:
     number parsing; one past "f" keeps it from looking like a hash."""
     number = int(digest(seed), 16) if seed else secrets.randbits(64)
     characters = []
-    for alphabet in ["ghkmnpqrstuvwxyz", *[string.digits + "abcdefghjkmnpqrstvwxyz"] * ID_LENGTH]:
+    for position in range(ID_LENGTH):
+        alphabet = _FIRST_LETTERS if position == 0 else _LATER_CHARACTERS
         number, index = divmod(number, len(alphabet))
         characters.append(alphabet[index])
-    return "".join(characters[:ID_LENGTH])
+    return "".join(characters)
 
 
 def identity(
@@ -135,7 +156,7 @@ def load_number(value: float | None) -> float:
 
 
 def as_object(run: RunRecord, results: Iterable[ResultRecord]) -> dict[str, Any]:
-    """A run as `--json` prints it."""
+    """A run as `--json` prints it. `show` adds keys to this, and `sweep` picks some."""
     return {
         "id": run.id,
         "backend": run.backend,
@@ -145,5 +166,5 @@ def as_object(run: RunRecord, results: Iterable[ResultRecord]) -> dict[str, Any]
         "synthetic": run.synthetic,
         "sweeps": run.sweeps,
         "params": run.params,
-        "results": [{"name": each.name, "value": each.value, "at": each.at} for each in results],
+        "results": [each.as_object() for each in results],
     }

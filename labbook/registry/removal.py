@@ -8,11 +8,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from sqlite3 import Connection
 
-from sqlmodel import Session, col, delete, select
-
 from labbook.errors import LabbookError
-from labbook.registry import queries, tables
-from labbook.registry.database import Database, driver
+from labbook.registry import queries
+from labbook.registry.database import Database
 from labbook.registry.files import Files
 from labbook.registry.records import RunRecord
 
@@ -31,7 +29,7 @@ def descendants(runs: Mapping[str, RunRecord], ids: Collection[str]) -> list[str
 
 
 def remove(
-    book: Database, session: Session, ids: Collection[str], sweeps: Collection[str] = ()
+    book: Database, db: Connection, ids: Collection[str], sweeps: Collection[str] = ()
 ) -> None:
     """Delete runs with all their rows, and sweeps that are named or left empty. Files stay."""
     if live := [run_id for run_id in ids if book.files.is_held(run_id)]:
@@ -41,15 +39,13 @@ def remove(
             f"Run {submitted[0]} was sent to Slurm. Cancel its job and run `labbook gc`, or run "
             "its sweep again to collect it; nothing was removed."
         )
-    if children := descendants(queries.runs(driver(session), book.files), ids):
+    if children := descendants(queries.runs(db, book.files), ids):
         raise LabbookError(f"Run {children[0]} was trained on one of these; nothing was removed.")
+    db.execute("PRAGMA secure_delete = ON")  # or the rows' bytes stay in the file
     where, arguments = queries.among(id=ids)
-    driver(session).execute("PRAGMA secure_delete = ON")  # or the rows' bytes stay in the file
-    driver(session).execute(f"DELETE FROM run {where}", arguments)
-    name = col(tables.Sweep.name)
-    session.exec(
-        delete(tables.Sweep).where(name.in_(sweeps) | name.not_in(select(tables.Member.sweep)))
-    )
+    db.execute(f"DELETE FROM run {where}", arguments)
+    where, arguments = queries.among(name=sweeps)
+    db.execute(f"DELETE FROM sweep {where} OR name NOT IN (SELECT sweep FROM member)", arguments)
 
 
 def collect_garbage(book: Database, dry_run: bool = False) -> tuple[int, int]:
@@ -58,8 +54,8 @@ def collect_garbage(book: Database, dry_run: bool = False) -> tuple[int, int]:
         with book.read() as db:
             return _total(_garbage(book.files, db))
     # Checkpoints move into place inside a write, so within ours none is there without its row.
-    with book.write() as session:
-        garbage = _garbage(book.files, driver(session))
+    with book.write() as db:
+        garbage = _garbage(book.files, db)
         total = _total(garbage)
         for path in garbage:
             _delete(book.files, path)
@@ -68,10 +64,12 @@ def collect_garbage(book: Database, dry_run: bool = False) -> tuple[int, int]:
 
 def _garbage(files: Files, db: Connection) -> list[Path]:
     used = {sha256 for (sha256,) in db.execute("SELECT sha256 FROM checkpoint")}
-    ids = {run_id for (run_id,) in db.execute("SELECT id FROM run")}
+    ids = set(queries.run_ids(db))
     find = files.folder.glob
     checkpoints = [path for path in find("checkpoints/*.safetensors") if path.stem not in used]
-    leftovers = [*find("staging/*"), *([] if any(find("jobs/*")) else find("slurm"))]
+    leftovers = list(find("staging/*"))
+    if not any(find("jobs/*")):
+        leftovers += find("slurm")
     leftovers += [path for path in find("locks/*") if path.name not in ids]
     return checkpoints + [path for path in leftovers if not files.is_held(path.name)]
 
@@ -82,12 +80,17 @@ def _delete(files: Files, path: Path) -> None:
         return
     # The rest is named after a lock, which a process may have taken since we looked.
     with files.hold(path.name) as ours:
-        if ours:
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        if ours and path.is_dir():
+            shutil.rmtree(path)
+        elif ours:
+            path.unlink(missing_ok=True)
 
 
 def _total(paths: list[Path]) -> tuple[int, int]:
     """How many files that are not empty lie at or under these paths, and their bytes."""
-    found = (each for path in paths for each in [path, *path.rglob("*")] if each.is_file())
-    sizes = [size for each in found if (size := each.stat().st_size)]
+    sizes = []
+    for path in paths:
+        for each in [path, *path.rglob("*")]:
+            if each.is_file() and (size := each.stat().st_size):
+                sizes.append(size)
     return len(sizes), sum(sizes)

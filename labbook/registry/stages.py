@@ -11,7 +11,7 @@ from labbook.registry.records import RunRecord
 
 TRAIN = "train"
 """The stage that comes before the measures."""
-SNAPSHOT = ".resume"
+RESUME_STATE = ".resume"
 """The checkpoint that an unfinished run goes on from."""
 
 
@@ -29,6 +29,11 @@ def checkpoints(db: Connection, ids: Collection[str] | None = None) -> dict[str,
     ):
         found[run_id][name] = sha256
     return found
+
+
+def resume_state(db: Connection, run_id: str) -> str | None:
+    """The hash of the state that the run's training would go on from."""
+    return checkpoints(db, [run_id])[run_id].get(RESUME_STATE)
 
 
 def arrays(db: Connection, run_id: str, prefix: str = "") -> dict[str, bytes]:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from labbook.errors import UsageError, unknown
@@ -30,7 +29,8 @@ class StudyInstance:
 
     @property
     def prefix(self) -> str:
-        return f"{self.name}/{self.scale}" + f"+{self.label}" * bool(self.label)
+        prefix = f"{self.name}/{self.scale}"
+        return f"{prefix}+{self.label}" if self.label else prefix
 
     def sweep(self, name: str) -> str:
         return f"{self.prefix}/{name}"
@@ -41,16 +41,42 @@ class StudyInstance:
 
 
 def instances_in(sweeps: Iterable[str], files: Mapping[str, Path]) -> list[StudyInstance]:
-    """The trials that these sweeps belong to, in the order of `files` and then of size."""
-    found = {m.groups("") for name in sweeps if (m := _SWEEP_NAME.fullmatch(name))}
-    scales = cache(read)
-    return [
-        StudyInstance(name, scale, label, study)
-        for name, path in files.items()
-        if any(each[0] == name for each in found)
-        for scale, study in scales(path).items()
-        for label in sorted(each[2] for each in found if each[:2] == (name, scale))
-    ]
+    """The instances that these sweeps belong to, in the order of `files` and then of size."""
+    labels: dict[str, dict[str, set[str]]] = {}  # by study, then by scale
+    for sweep in sweeps:
+        if found := _SWEEP_NAME.fullmatch(sweep):
+            name, scale, label = found.groups("")
+            labels.setdefault(name, {}).setdefault(scale, set()).add(label)
+    instances = []
+    for name, path in files.items():
+        if name not in labels:
+            continue
+        for scale, study in read(path).items():
+            for label in sorted(labels[name].get(scale, ())):
+                instances.append(StudyInstance(name, scale, label, study))
+    return instances
+
+
+def checked_specs(
+    book: Database,
+    instance: StudyInstance,
+    data: Sequence[str],
+    sharded: bool,
+    say: Callable[[str], None],
+) -> list[Spec]:
+    """The study's sweeps on the data given, validated and ready for `run_sweeps` or `dry_run`."""
+    study = instance.study
+    chosen = chosen_data(study, data)
+    sweeps = _specs(instance, chosen)
+    if sharded and any(spec.best for spec in sweeps):
+        raise UsageError("This study picks a best run, which one shard can't. Leave out --shard.")
+    say(f"Scale {instance.scale}. {study.scale.differs}")
+    if left_out := [name for name in study.data if name not in chosen]:
+        say(f"Leaving out {join_words(left_out)}. To run it, add --data {left_out[0]}=DATA.")
+    _check(book, instance, sweeps)
+    if study.scale.needs:
+        say(study.scale.needs)
+    return sweeps
 
 
 def chosen_data(study: Study, given: Sequence[str]) -> dict[str, str]:
@@ -87,31 +113,32 @@ def _meant(names: list[str], text: str) -> str:
     return max(alike, key=len)
 
 
-def specs(trial: StudyInstance, data: Mapping[str, str]) -> list[Spec]:
+def _specs(instance: StudyInstance, data: Mapping[str, str]) -> list[Spec]:
     """The sweeps whose data was chosen, as `labbook sweep` takes them."""
     made: list[Spec] = []
-    for sweep in trial.study.sweep:
-        if trial.study.data_of(sweep.name) not in (None, *data):
+    for sweep in instance.study.sweep:
+        if instance.study.data_of(sweep.name) not in (None, *data):
             continue
-        grid = trial.study.scale.settings.get(sweep.backend, {}) | sweep.grid
-        grid |= {"data": [data[sweep.data]]} if sweep.data else {}
+        grid = instance.study.scale.settings.get(sweep.backend, {}) | sweep.grid
+        if sweep.data:
+            grid["data"] = [data[sweep.data]]
         in_arms = {name for arm in sweep.arms for name in arm}
         changes = {
             "grid": {name: values for name, values in grid.items() if name not in in_arms},
-            "name": trial.sweep(sweep.name),
-            "parent": sweep.parent and trial.sweep(sweep.parent),
-            "base": sweep.base and trial.sweep(sweep.base),
+            "name": instance.sweep(sweep.name),
+            "parent": sweep.parent and instance.sweep(sweep.parent),
+            "base": sweep.base and instance.sweep(sweep.base),
         }
         made.append(sweep.model_copy(update=changes))
     return made
 
 
-def check(book: Database, trial: StudyInstance, sweeps: list[Spec]) -> None:
-    """Validate every cell against its data, and refuse to mix data sets in one sweep."""
+def _check(book: Database, instance: StudyInstance, sweeps: list[Spec]) -> None:
+    """Validate every run against its data, and refuse to mix data sets in one sweep."""
     try:
-        planned = plan.rehearse(book, sweeps, None)
+        planned = plan.match_sweeps(book, sweeps, None)
     except UsageError as error:
-        raise UsageError(f"{error} {trial.study.scale.needs}".strip()) from None
+        raise UsageError(f"{error} {instance.study.scale.needs}".strip()) from None
     wanted = {
         spec.name: {run.data_fingerprint for run in runs}
         for spec, runs in zip(sweeps, planned, strict=True)
@@ -120,6 +147,6 @@ def check(book: Database, trial: StudyInstance, sweeps: list[Spec]) -> None:
     for run in all_runs(book).values():
         if any(name in wanted and run.data_fingerprint not in wanted[name] for name in run.sweeps):
             raise UsageError(
-                f'This lab book has {trial.prefix} on other data, "{run.data_name}". '
+                f'This lab book has {instance.prefix} on other data, "{run.data_name}". '
                 "Give that as --data to resume it, or keep the two apart with --label TEXT."
             )

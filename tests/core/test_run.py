@@ -11,7 +11,7 @@ import pytest
 
 from labbook import plugins
 from labbook.backend import Data
-from labbook.errors import UsageError
+from labbook.errors import DataNotFound
 from labbook.execution.provenance import provenance, without_paths
 
 
@@ -131,8 +131,10 @@ def test_a_base_run_whose_data_has_another_name_here_points_to_the_flag(cli, mon
     walk = plugins.backend("walk")
     monkeypatch.setattr(walk, "prepare", lambda self, _: (self, Data("birds", "1234")))
     base = cli("run", "walk", "--json").json["id"]
-    monkeypatch.setattr(walk, "prepare", Mock(side_effect=UsageError('There is no "birds".')))
-    assert "give that as --data" in cli("run", "walk", "--from", base, code=2).stderr
+    for absent in ("birds", "fish"):
+        monkeypatch.setattr(walk, "prepare", Mock(side_effect=DataNotFound("Not here.", absent)))
+        said = cli("run", "walk", "--from", base, code=2).stderr
+        assert ("give that as --data" in said) == (absent == "birds")
 
 
 def test_a_traceback_is_kept_without_paths_or_names(cli, book, folder):

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from labbook.execution import slurm
-from labbook.execution.lifecycle import Task
+from labbook.execution.execute import Task
 from labbook.registry.database import Database
 
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")

@@ -10,9 +10,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlmodel import SQLModel
+from sqlalchemy import NullPool, create_engine
 
-from labbook.registry import schema
+from labbook.registry import schema, tables
 from labbook.registry.database import Database
 
 MIGRATION = """
@@ -49,12 +49,11 @@ def test_db_works_before_the_command_and_with_an_odd_name(cli, folder):
 
 
 def test_the_migrated_schema_equals_the_models(book):
-    with book.write() as session:
-        assert (
-            compare_metadata(MigrationContext.configure(session.connection()), SQLModel.metadata)
-            == []
-        )
-    for name, table in SQLModel.metadata.tables.items():
+    with book.write():
+        pass
+    with create_engine(f"sqlite:///{book.path}", poolclass=NullPool).connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.Run.metadata) == []
+    for name, table in tables.Run.metadata.tables.items():
         columns = execute(book.path, f"SELECT name, pk > 0 FROM pragma_table_info('{name}')")
         assert columns == [(column.name, column.primary_key) for column in table.columns]
     assert ScriptDirectory(str(files("labbook.migrations"))).get_current_head() == schema.CURRENT

@@ -79,13 +79,13 @@ def test_points_after_the_snapshot_are_dropped(cli, start, until, runs, book):
     until(lambda: runs("running"))
     process.terminate()
     process.wait()
-    with book.write() as session:
+    with book.write() as db:
         rows = [
             (runs_id, name, 9999, 1.0)
-            for runs_id in queries.runs(book_module.driver(session), book.files)
+            for runs_id in queries.runs(db, book.files)
             for name in ("loss", "late")
         ]
-        book_module.driver(session).executemany("INSERT INTO point VALUES (?, ?, ?, ?)", rows)
+        db.executemany("INSERT INTO point VALUES (?, ?, ?, ?)", rows)
     curves = cli(*LONG_RUN, "--json").json["curves"]
     assert {name: [step for step, _ in found] for name, found in curves.items()} == {
         "loss": list(range(400))
@@ -134,7 +134,9 @@ def test_no_worker_outlives_its_sweep(start, until, runs, book, how):
     until(lambda: not any(is_alive(child) for child in children))
     assert len(runs("interrupted")) == len(runs("queued")) == 2
     with book.read() as db:
-        assert [list(named) for named in stages.checkpoints(db).values()] == [[stages.SNAPSHOT]] * 2
+        assert [list(named) for named in stages.checkpoints(db).values()] == [
+            [stages.RESUME_STATE]
+        ] * 2
 
 
 def is_alive(process):

@@ -289,7 +289,7 @@ def test_a_sweeps_time_left_is_never_below_that_of_a_running_cell(cli, runs, mon
     quick, slow, _ = records = runs()
     clock = SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.setattr(live, "time", clock)
-    view = live.View()
+    view = live.LogView()
     view.begin(records, finished=0)
     view.ended(quick.id, "done")
     view.progress(slow.id, "train", 0, 100)

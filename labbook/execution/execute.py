@@ -1,4 +1,4 @@
-"""One run's life: claim it, do what is missing of training and measures, record how it ended."""
+"""Has a backend do what is missing of one run: its training, then its measures."""
 
 from __future__ import annotations
 
@@ -6,29 +6,28 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
-from typing import Any
 
 from labbook.backend import Backend, Measure
 from labbook.errors import (
-    BookError,
-    Diverged,
     LabbookError,
     NotApplicable,
+    RunBusy,
+    RunRemoved,
     Unavailable,
     UsageError,
     is_out_of_memory,
 )
 from labbook.execution.active import ActiveRun
+from labbook.execution.lifetime import INTERRUPTIONS, RunLifetime, claim
 from labbook.execution.peers import Peers
-from labbook.execution.progress import Watcher
-from labbook.execution.provenance import provenance, short_traceback, without_paths
-from labbook.execution.recorder import Recorder
-from labbook.execution.signals import Stopped, stop
+from labbook.execution.progress import ProgressListener
+from labbook.execution.provenance import without_paths
+from labbook.execution.signals import stop
 from labbook.execution.spec import Spec
 from labbook.execution.stored import BookRun
-from labbook.registry import queries, recording, stages, tables
+from labbook.registry import recording, stages
 from labbook.registry.database import Database
 from labbook.registry.files import sha256_of
 from labbook.registry.records import SETTLED, Status
@@ -70,16 +69,20 @@ class Task:
 def missing_measures(run: BookRun, task: Task) -> dict[str, str]:
     """The measures to compute, each with the key that it will be recorded under."""
     finished = run.record.status == Status.DONE
-    wanted = {n: m for n, m in run.config.measures().items() if task.wants(n, m, finished)}
+    measures = run.config.measures()
+    wanted = [name for name, measure in measures.items() if task.wants(name, measure, finished)]
     if not wanted:
         return {}
     with run.book.read() as db:
         done = stages.completed(db, run.id)
-    keys = {
-        name: task.peers.of(run.book, run.record).key if each.peers and task.peers else ""
-        for name, each in wanted.items()
-    }
-    return {name: key for name, key in keys.items() if done.get(name) != key}
+    missing = {}
+    for name in wanted:
+        key = ""
+        if measures[name].peers and task.peers:
+            key = task.peers.of(run.book, run.record).key
+        if done.get(name) != key:
+            missing[name] = key
+    return missing
 
 
 def has_work(run: BookRun, task: Task) -> bool:
@@ -91,55 +94,49 @@ def has_work(run: BookRun, task: Task) -> bool:
     return record.status not in SETTLED
 
 
-def advance(book: Database, run_id: str, task: Task, watcher: Watcher, wait: bool = False) -> str:
+def execute_run(
+    book: Database, run_id: str, task: Task, listener: ProgressListener, wait: bool = False
+) -> str:
     """Do what is missing of a run. Returns its status: "running" if another process has it.
 
     A finished run whose added measure fails stays `done` in the lab book, but returns "failed".
     """
-    with book.files.hold(run_id, wait) as ours:
-        if not ours:
+    with ExitStack() as held:
+        try:
+            record = held.enter_context(claim(book, run_id, wait))
+        except RunBusy:
             return Status.RUNNING
-        with book.read() as db:
-            record = queries.runs(db, book.files, [run_id]).get(run_id)
-        if record is None:
-            watcher.say(run_id, "This run has been removed, so it is left out.")
+        except RunRemoved:
+            listener.say(run_id, "This run has been removed, so it is left out.")
             return Status.DONE
         stored = BookRun(book, record)
         if not has_work(stored, task):
             return record.status
         with redirect_stdout(sys.stderr):  # a backend's prints must not spoil --json
-            return _attempt(stored, task, watcher)
+            return _train_and_measure(stored, task, listener)
 
 
-def _attempt(stored: BookRun, task: Task, watcher: Watcher) -> str:
+def _train_and_measure(stored: BookRun, task: Task, listener: ProgressListener) -> str:
     record, config = stored.record, stored.config
-    unfinished = record.status not in SETTLED
-    trained = not unfinished or _keep_what_is_whole(stored)
-    recorder = Recorder(stored.book, record)
-    recorder.columns = _opening_columns(stored, unfinished)
-    run = ActiveRun(record, recorder, watcher, task.device, task.peers)
-    status, error = Status.DONE, None
-    try:
-        with recorder.beating():
+    finished = record.status in SETTLED
+    trained = finished or _keep_what_is_whole(stored)
+    lifetime = RunLifetime(stored.book, record, claimed=True)
+    with lifetime as recorder:
+        run = ActiveRun(record, recorder, listener, task.device, task.peers)
+        try:
             if not trained:
-                _train(run, config, watcher)
+                _train(run, config, listener)
             for name, key in missing_measures(stored, task).items():
-                _measure(run, config, name, key, name in task.asked, watcher)
-    except (Stopped, KeyboardInterrupt, BookError):  # no fault of this run's, and it ends them all
-        status = Status.INTERRUPTED
-        raise
-    except (Exception, SystemExit) as fault:
-        status = Status.DIVERGED if isinstance(fault, Diverged) else Status.FAILED
-        expected = isinstance(fault, LabbookError)
-        error = without_paths(str(fault)) if expected else short_traceback(fault)
-        run.say(f"{status.capitalize()} in {run.stage}: {_cause(fault)}")
-        if not unfinished:
-            recorder.add(tables.Stage, run.stage, error, False, "")
-    finally:
-        with stop.postponed():
-            recorder.finish(**(_closing_columns(status, error) if unfinished else {}))
+                _measure(run, config, name, key, name in task.asked, listener)
+        except INTERRUPTIONS:
+            raise
+        except (Exception, SystemExit) as fault:  # it ends this run, and the sweep goes on
+            lifetime.fail(fault)
+            run.say(f"{lifetime.status.capitalize()} in {run.stage}: {_cause(fault)}")
+            if finished:
+                recorder.add_stage(run.stage, lifetime.error, final=False)
     stop.check()
-    return status
+    return lifetime.status
 
 
 def _cause(fault: BaseException) -> str:
@@ -150,31 +147,36 @@ def _cause(fault: BaseException) -> str:
     return f"{type(fault).__name__}: {fault} (`labbook show RUN` has the traceback)"
 
 
-def _train(run: ActiveRun, config: Backend, watcher: Watcher) -> None:
-    with _stage(run, stages.TRAIN, watcher):
+def _train(run: ActiveRun, config: Backend, listener: ProgressListener) -> None:
+    with _stage(run, stages.TRAIN, listener):
         config.train(run)
-    run.recorder.add(tables.Stage, stages.TRAIN, None, True, "")
+    run.recorder.add_stage(stages.TRAIN)
 
 
 def _measure(
-    run: ActiveRun, config: Backend, name: str, key: str, requested: bool, watcher: Watcher
+    run: ActiveRun,
+    config: Backend,
+    name: str,
+    key: str,
+    requested: bool,
+    listener: ProgressListener,
 ) -> None:
     run.requested = requested
     missing, final = None, True
     try:
-        with _stage(run, name, watcher):
+        with _stage(run, name, listener):
             getattr(config, name)(run)
     except Unavailable as why:
         missing, final = without_paths(str(why)), isinstance(why, NotApplicable)
         if requested or not config.measures()[name].peers:
             run.say(f"No {name}: {why}")
-    run.recorder.add(tables.Stage, name, missing, final, key)
+    run.recorder.add_stage(name, missing, final, key)
 
 
 @contextmanager
-def _stage(run: ActiveRun, name: str, watcher: Watcher) -> Iterator[None]:
+def _stage(run: ActiveRun, name: str, listener: ProgressListener) -> Iterator[None]:
     run.stage = name
-    watcher.progress(run.id, name, 0, 0)
+    listener.progress(run.id, name, 0, 0)
     with run.loops:
         yield
     stop.check()
@@ -190,28 +192,8 @@ def _keep_what_is_whole(run: BookRun) -> bool:
         saved = stages.checkpoints(db, [run.id])[run.id]
     paths = [book.files.checkpoint(sha256) for sha256 in saved.values()]
     whole = all(path.exists() and sha256_of(path) == path.stem for path in paths)
-    if whole and (trained or stages.SNAPSHOT in saved):
+    if whole and (trained or stages.RESUME_STATE in saved):
         return trained
-    with book.write() as session:
-        recording.clear(session, run.id)
+    with book.write() as db:
+        recording.clear(db, run.id)
     return False
-
-
-def _opening_columns(run: BookRun, unfinished: bool) -> dict[str, Any]:
-    notes = {}
-    if run.record.heartbeat is not None:
-        with run.book.read() as db:
-            notes = queries.remarks(db, [run.id])[run.id]["notes"]
-    if not unfinished:
-        return {"notes": notes}
-    source = provenance(run.record.backend, run.book.path)
-    return {"notes": notes, "provenance": source, "status": Status.RUNNING, "error": None}
-
-
-def _closing_columns(status: Status, error: str | None) -> dict[str, Any]:
-    columns: dict[str, Any] = {"status": status, "error": error}
-    if status in SETTLED:
-        columns["finished"] = time.time()
-    if status == Status.DONE:
-        columns["progress"] = 1.0
-    return columns

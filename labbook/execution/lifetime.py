@@ -1,0 +1,118 @@
+"""A run's lifetime: claim it, mark it running, record, and write down how it ended.
+
+Nothing here knows what does the training, so it serves a backend and a script alike.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from labbook.errors import BookError, Diverged, LabbookError, RunBusy, RunRemoved
+from labbook.execution.provenance import provenance, short_traceback, without_paths
+from labbook.execution.recorder import Recorder
+from labbook.execution.signals import Stopped, stop
+from labbook.registry import queries
+from labbook.registry.database import Database
+from labbook.registry.records import SETTLED, RunRecord, Status
+
+INTERRUPTIONS = (Stopped, KeyboardInterrupt, BookError)
+"""No fault of the run's, and they end a whole sweep."""
+
+
+@contextmanager
+def claim(book: Database, run_id: str, wait: bool = False) -> Iterator[RunRecord]:
+    """Hold a run's lock, and yield the run as it then stands. Raises `RunBusy` or `RunRemoved`."""
+    with book.files.hold(run_id, wait) as ours:
+        if not ours:
+            raise RunBusy(f"Another process is working on run {run_id}. Wait for it, or stop it.")
+        with book.read() as db:
+            found = queries.runs(db, book.files, [run_id])
+        if not found:
+            raise RunRemoved(run_id)
+        yield found[run_id]
+
+
+class RunLifetime:
+    """One process's work on a run that is in the lab book.
+
+        with RunLifetime(book, record) as recorder:
+            recorder.add_point("loss", 0, 2.3)
+
+    An exception decides the run's status, and is raised on. `start` and `finish` do the same
+    without `with`. A run that is already done or diverged keeps its status and provenance, and
+    only gains rows and cost. Give `claimed` if `record` comes from a `claim` that is still held.
+    """
+
+    recorder: Recorder
+
+    def __init__(self, book: Database, record: RunRecord, claimed: bool = False) -> None:
+        self.book = book
+        self.record = record
+        self.status = Status.DONE
+        """How this work ends, unless something goes wrong from now on."""
+        self.error: str | None = None
+        self._claimed = claimed
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Recorder:
+        return self.start()
+
+    def __exit__(self, kind: object, fault: BaseException | None, traceback: object) -> None:
+        self.finish(fault)
+
+    def start(self) -> Recorder:
+        """Claim the run and begin to record. It shows as running from the first heartbeat."""
+        with ExitStack() as cleanup:
+            if not self._claimed:
+                self.record = cleanup.enter_context(claim(self.book, self.record.id))
+            self.recorder = Recorder(self.book, self.record, self._opening_columns())
+            cleanup.callback(self._write_ending)
+            try:
+                cleanup.enter_context(self.recorder.heartbeat())
+            except BaseException as fault:
+                self.fail(fault)
+                raise
+            self._cleanup = cleanup.pop_all()
+        return self.recorder
+
+    def fail(self, fault: BaseException) -> None:
+        """Have the run end as `fault` implies: interrupted, diverged or failed."""
+        if isinstance(fault, INTERRUPTIONS):
+            self.status, self.error = Status.INTERRUPTED, None
+            return
+        self.status = Status.DIVERGED if isinstance(fault, Diverged) else Status.FAILED
+        if isinstance(fault, LabbookError):
+            self.error = without_paths(str(fault))
+        else:
+            self.error = short_traceback(fault)
+
+    def finish(self, fault: BaseException | None = None) -> None:
+        """Write what is left and how the run ended, and let go of it. Only the first call acts."""
+        with stop.postponed(), self._cleanup:
+            if fault is not None:
+                self.fail(fault)
+
+    def _opening_columns(self) -> dict[str, Any]:
+        record = self.record
+        columns: dict[str, Any] = {"notes": {}}
+        if record.heartbeat is not None:
+            with self.book.read() as db:
+                columns["notes"] = queries.remarks(db, [record.id])[record.id]["notes"]
+        if record.status not in SETTLED:
+            columns["provenance"] = provenance(record.backend, self.book.path)
+            columns["status"] = Status.RUNNING
+            columns["error"] = None
+        return columns
+
+    def _write_ending(self) -> None:
+        columns: dict[str, Any] = {}
+        if self.record.status not in SETTLED:
+            columns = {"status": self.status, "error": self.error}
+            if self.status in SETTLED:
+                columns["finished"] = time.time()
+            if self.status == Status.DONE:
+                columns["progress"] = 1.0
+        self.recorder.finish(**columns)
