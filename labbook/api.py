@@ -12,10 +12,14 @@ from labbook.errors import unknown
 from labbook.query import frame, selection
 from labbook.query.columns import Names, listed
 from labbook.query.snapshot import Snapshot
-from labbook.registry import queries, user_sql
+from labbook.registry import curves, queries, user_sql
 from labbook.registry.database import Database
+from labbook.stats import tests
+from labbook.stats.comparisons import compare
+from labbook.stats.correlation import correlate
 from labbook.stats.findings import Findings, for_each
-from labbook.stats.units import Options
+from labbook.stats.population import Options
+from labbook.stats.summary import summarize
 
 
 class Grouping(TypedDict, total=False):
@@ -62,7 +66,7 @@ class LabBook:
         with self._book.read() as db:
             found = queries.curves(db, ids, listed(name) or None)
             for each in set(listed(name)).difference(*found.values()):
-                known = [row[0] for row in db.execute("SELECT DISTINCT name FROM point")]
+                known = curves.owners(db)
                 if each not in known:
                     raise unknown("curve", each, known)
         rows = [
@@ -91,8 +95,6 @@ class LabBook:
         self, metric: Names, by: Names = None, *, median: bool = False, **grouping: Unpack[Grouping]
     ) -> pd.DataFrame:
         """One row for each group: `n`, `mean` or `median`, and the 95% bounds `low` and `high`."""
-        from labbook.stats.summary import summarize
-
         snapshot, options = Snapshot(self._book), Options(**grouping)
         summary = summarize(snapshot, metric, by, options, "median" if median else "mean")
         return _with_notes(summary.records(), summary.notes, stacklevel=3)
@@ -101,19 +103,19 @@ class LabBook:
         self, metric: Names, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
     ) -> pd.DataFrame:
         """Each level of the factors `by` against the lowest; one row for each test."""
-        return _tests(self._compare("mannwhitney", metric, by, pool, grouping))
+        return _tests(self._compare(tests.MANN_WHITNEY, metric, by, pool, grouping))
 
     def wilcoxon(
         self, metric: Names, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
     ) -> pd.DataFrame:
         """As `mannwhitney`, over pairs of runs that differ in nothing but the factor."""
-        return _tests(self._compare("wilcoxon", metric, by, pool, grouping))
+        return _tests(self._compare(tests.WILCOXON, metric, by, pool, grouping))
 
     def kruskal(
         self, metric: Names, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
     ) -> pd.DataFrame:
         """Whether any levels of each factor differ; one row for each test."""
-        return _tests(self._compare("kruskal", metric, by, pool, grouping))
+        return _tests(self._compare(tests.KRUSKAL, metric, by, pool, grouping))
 
     def kendall(
         self,
@@ -125,16 +127,16 @@ class LabBook:
         **grouping: Unpack[Grouping],
     ) -> pd.DataFrame:
         """Kendall's tau, also `within` each level of a factor; one row for each test."""
-        from labbook.stats.correlation import correlate
-
         snapshot, options = Snapshot(self._book), Options(**grouping)
-        return _tests(for_each(y, lambda each: correlate(snapshot, x, each, within, options, pool)))
+        return _tests(
+            for_each(
+                y, lambda each: correlate(snapshot, tests.KENDALL, x, each, within, options, pool)
+            )
+        )
 
     def _compare(
-        self, test: str, metric: Names, by: Names, pool: bool, grouping: Grouping
+        self, test: tests.Test, metric: Names, by: Names, pool: bool, grouping: Grouping
     ) -> Findings:
-        from labbook.stats.comparisons import compare
-
         snapshot, options = Snapshot(self._book), Options(**grouping)
         return for_each(metric, lambda each: compare(snapshot, test, each, by, options, pool))
 

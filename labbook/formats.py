@@ -8,7 +8,7 @@ import json
 import math
 import re
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -103,6 +103,35 @@ def join_words(items: Sequence[str], most: int = 4) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def describe_at(at: Mapping[str, Any], synthetic: bool = False) -> str:
+    """Such as "data = signs (synthetic), layer = 3"."""
+    parts = {name: f"{name} = {format_param(value)}" for name, value in at.items()}
+    if synthetic and "data" in parts:
+        parts["data"] += " (synthetic)"
+    words = ", ".join(parts.values())
+    return f"{words} (synthetic data)" if synthetic and "data" not in parts else words
+
+
+def with_interval(centre: float, interval: tuple[float, float], digits: int = 4) -> str:
+    """Such as "0.91 [0.89, 0.93]", with more digits if the bounds would look alike."""
+    low, high = interval
+    if low != low:
+        return number(centre, digits)
+    while low < high and number(low, digits) == number(high, digits) and digits < 17:
+        digits += 1
+    return f"{number(centre, digits)} [{number(low, digits)}, {number(high, digits)}]"
+
+
+def span(counts: Collection[int]) -> str:
+    """Such as "4 to 6", or "4" if all are."""
+    return f"{min(counts)} to {max(counts)}" if max(counts) > min(counts) else str(min(counts))
+
+
+def prefixed(label: str, words: str) -> str:
+    """The words after the label and a colon, if there is a label."""
+    return f"{label}: {words}" if label else words
 
 
 def counted(count: int, noun: str) -> str:
@@ -273,7 +302,9 @@ def _to_text(table: Table, width: int | None) -> str:
 
     lines = [wrapped(table.title)] if table.title else []
     for index, block in enumerate(_blocks(padded_columns(table), table.keys, width)):
-        lines += [""] * (index > 0) + [GAP.join(row).rstrip() for row in zip(*block, strict=True)]
+        if index > 0:
+            lines.append("")
+        lines += [GAP.join(row).rstrip() for row in zip(*block, strict=True)]
     return "\n".join([*lines, *map(wrapped, table.notes)])
 
 

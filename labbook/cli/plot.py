@@ -18,7 +18,7 @@ from labbook.query.columns import listed
 from labbook.query.snapshot import Snapshot
 from labbook.registry import queries
 from labbook.registry.database import Database
-from labbook.stats.units import Options
+from labbook.stats.population import Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

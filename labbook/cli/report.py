@@ -55,32 +55,32 @@ def report(
     from labbook.report.context import ReportContext
     from labbook.report.figures_section import portraits
 
-    source = ReportContext(book, options.names(sweep))
-    sweeps = source.sweeps
-    first = [] if sweep else _studies(source, study or [], pictures != Pictures.NONE)
+    context = ReportContext(book, options.names(sweep))
+    sweeps = context.sweeps
+    first = [] if sweep else _studies(context, study or [], pictures != Pictures.NONE)
     gallery = partial(portraits, most=None if pictures == Pictures.ALL else 1)
-    _write(build(source, title, [] if pictures == Pictures.NONE else [gallery], first), out)
+    _write(build(context, title, [] if pictures == Pictures.NONE else [gallery], first), out)
     if as_json:
-        output.print_json({"file": str(out), "runs": len(source.nodes), "sweeps": sweeps})
+        output.print_json({"file": str(out), "runs": len(context.nodes), "sweeps": sweeps})
     else:
-        print(escape_terminal(f"Wrote {out}, of {counted(len(source.nodes), 'run')}."))
+        print(escape_terminal(f"Wrote {out}, of {counted(len(context.nodes), 'run')}."))
 
 
-def _studies(source: "ReportContext", own: list[str], pictures: bool) -> "list[Part]":
+def _studies(context: "ReportContext", own: list[str], pictures: bool) -> "list[Part]":
     """The studies' part of the report. Their sweeps then need no sections of their own."""
     from labbook.studies.definition import built_in, find, read
     from labbook.studies.instance import instances_in
     from labbook.studies.sections import study_sections
 
     asked = {path.stem: path for path in map(find, own)}
-    trials = instances_in(source.sweeps, asked | built_in())
+    instances = instances_in(context.sweeps, asked | built_in())
     for name, path in asked.items():
-        if not any(trial.name == name for trial in trials):
+        if not any(instance.name == name for instance in instances):
             read(path)  # a missing file is the likelier cause
             raise UsageError(f"This lab book has no runs of {name}. Run `labbook study` on it.")
-    covered = {name for trial in trials for name in trial.sweeps}
-    source.sweeps = [name for name in source.sweeps if name not in covered]
-    return [partial(study_sections, trials=trials, pictures=pictures)]
+    covered = {name for instance in instances for name in instance.sweeps}
+    context.sweeps = [name for name in context.sweeps if name not in covered]
+    return [partial(study_sections, instances=instances, pictures=pictures)]
 
 
 def _write(document: "Report", out: Path) -> None:

@@ -14,7 +14,8 @@ from labbook.formats import Format, Table
 from labbook.query.snapshot import Snapshot, collector_paused
 from labbook.registry.database import Database
 from labbook.stats.findings import Findings, for_each
-from labbook.stats.units import Options
+from labbook.stats.population import Options
+from labbook.stats.tests import TESTS, Layout, Test
 
 
 class Tests(TyperGroup):
@@ -39,18 +40,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-COMPARISONS = {
-    "mannwhitney": "Compare each level of a factor with the lowest, as independent samples.",
-    "wilcoxon": "Compare each level with the lowest, over runs that differ in nothing else.",
-    "kruskal": "Test whether any of a factor's levels differ.",
-}
 Pool = Annotated[bool, typer.Option("--pool", help="Make one table of all sweeps and loose runs.")]
 Full = Annotated[
     bool, typer.Option("--full", help="Also print tables in which nothing could be significant.")
 ]
 
 
-def _comparison(test: str) -> Callable[..., None]:
+def _comparison(test: Test) -> Callable[..., None]:
     def command(
         metric: Annotated[str, column_option("--metric", "The result, or several.", "RESULTS")],
         by: Annotated[str, column_option("--by", "The factor, or several: wd,vit.lr.")],
@@ -67,9 +63,9 @@ def _comparison(test: str) -> Callable[..., None]:
     ) -> None:
         with collector_paused():
             snapshot = Snapshot(Database.find(db))
+            chosen = Options(where, sweep, per, over, unit)
             from labbook.stats.comparisons import compare
 
-            chosen = Options(where, sweep, per, over, unit)
             findings = for_each(
                 metric, lambda each: compare(snapshot, test, each, by, chosen, pool)
             )
@@ -78,36 +74,40 @@ def _comparison(test: str) -> Callable[..., None]:
     return command
 
 
-for _test, _help in COMPARISONS.items():
-    app.command(_test, help=_help)(_comparison(_test))
+def _correlation(test: Test) -> Callable[..., None]:
+    def command(
+        x: Annotated[str, column_option("--x", "A parameter, coordinate or result.", "COLUMN")],
+        y: Annotated[str, column_option("--y", "A result, or several.", "RESULTS")],
+        within: Annotated[
+            str | None, column_option("--within", "Give one tau for each level of these factors.")
+        ] = None,
+        per: Per = None,
+        over: Over = None,
+        where: output.Where = None,
+        sweep: output.Sweep = None,
+        unit: Unit = None,
+        pool: Pool = False,
+        full: Full = False,
+        form: output.Format = output.TABLE,
+        as_json: options.Json = False,
+        db: options.Db = None,
+    ) -> None:
+        with collector_paused():
+            snapshot = Snapshot(Database.find(db))
+            chosen = Options(where, sweep, per, over, unit)
+            from labbook.stats.correlation import correlate
+
+            findings = for_each(
+                y, lambda each: correlate(snapshot, test, x, each, within, chosen, pool)
+            )
+        _print(findings, Format.JSON if as_json else form, full)
+
+    return command
 
 
-@app.command()
-def kendall(
-    x: Annotated[str, column_option("--x", "A parameter, coordinate or result.", "COLUMN")],
-    y: Annotated[str, column_option("--y", "A result, or several.", "RESULTS")],
-    within: Annotated[
-        str | None, column_option("--within", "Give one tau for each level of these factors.")
-    ] = None,
-    per: Per = None,
-    over: Over = None,
-    where: output.Where = None,
-    sweep: output.Sweep = None,
-    unit: Unit = None,
-    pool: Pool = False,
-    full: Full = False,
-    form: output.Format = output.TABLE,
-    as_json: options.Json = False,
-    db: options.Db = None,
-) -> None:
-    """Test whether two columns rise together."""
-    with collector_paused():
-        snapshot = Snapshot(Database.find(db))
-        from labbook.stats.correlation import correlate
-
-        chosen = Options(where, sweep, per, over, unit)
-        findings = for_each(y, lambda each: correlate(snapshot, x, each, within, chosen, pool))
-    _print(findings, Format.JSON if as_json else form, full)
+for _test in TESTS.values():
+    _command = _correlation(_test) if _test.layout == Layout.POINTS else _comparison(_test)
+    app.command(_test.name, help=_test.help)(_command)
 
 
 def _print(findings: Findings, form: Format, full: bool) -> None:

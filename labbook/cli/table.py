@@ -10,7 +10,7 @@ from labbook.formats import Format
 from labbook.query.columns import listed
 from labbook.query.snapshot import Snapshot, collector_paused
 from labbook.registry.database import Database
-from labbook.stats.units import Options
+from labbook.stats.population import Options
 
 
 def table(

@@ -7,10 +7,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from labbook.errors import UsageError
-from labbook.formats import NumericText, Table, counted, format_param, join_words
+from labbook.formats import (
+    NumericText,
+    Table,
+    counted,
+    describe_at,
+    format_param,
+    join_words,
+    with_interval,
+)
 from labbook.grouping import grouped
 from labbook.query.columns import absent, order_all
-from labbook.stats import wording
 from labbook.stats.summary import Group, Summary
 
 MAX_COLUMNS = 500
@@ -38,7 +45,7 @@ def pivot(summary: Summary, across: Sequence[str] = (), digits: int = 4) -> Tabl
         for key, members in grouped(groups, lambda group: _key(group, down)).items()
     ]
     title = f"{summary.centre.capitalize()} {join_words(metrics, 8)} [95% interval]"
-    if place := wording.place(summary.common, summary.synthetic and "data" not in [*down, *across]):
+    if place := describe_at(summary.common, summary.synthetic and "data" not in [*down, *across]):
         title += f": {place.strip()}"
     notes = [_sizes(summary, same_n), *summary.notes]
     return Table([*down, *headings], rows, title, notes, keys=len(down))
@@ -46,7 +53,7 @@ def pivot(summary: Summary, across: Sequence[str] = (), digits: int = 4) -> Tabl
 
 def _heading(group: Group, across: Sequence[str], name_metric: bool) -> str:
     at = dict(zip(across, _key(group, across), strict=True))
-    place = wording.place(at, group.synthetic and "data" in across)
+    place = describe_at(at, group.synthetic and "data" in across)
     return f"{group.metric}, {place}" if name_metric and place else place or group.metric
 
 
@@ -87,7 +94,7 @@ def _spelling(groups: Sequence[Group], digits: int) -> Callable[[Group], str]:
     widths = [group.high - group.low for group in groups]
     most = max(0, least, *decimals(centres, min(digits, 2)), *decimals(widths, 1))
     if most > min(least, digits) + MAX_SPARE_DECIMALS:
-        return lambda g: wording.with_interval(g.centre, (g.low, g.high), digits)
+        return lambda g: with_interval(g.centre, (g.low, g.high), digits)
     if all(absent(g.low) and g.centre % 1 == 0 for g in groups):  # single counts
         most = 0
 

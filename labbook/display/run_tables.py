@@ -73,7 +73,8 @@ def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> T
     notes = []
     if width is not None:
         settings = sorted(params, key=is_seed)
-        first = ["id", "status", *["data"] * ("data" in facts), *sorted_by, *list(results)[:1]]
+        first: list[str] = [name for name in ("id", "status", "data") if name in facts]
+        first += [*sorted_by, *list(results)[:1]]
         shown = _fitting(grid, [*first, *settings, *results, *facts], width)
         if hidden := [name for name in grid if name not in shown]:
             notes.append(f"No room for {join_words(hidden, 8)}. Choose with --columns a,b.")

@@ -122,7 +122,9 @@ def draw(chart: Chart, look: Look) -> Figure:
     shrink = 1 if count == 1 else 0.8
     has_legend = any(chart.labels) and len(chart.labels) > 1
     longest = max(map(len, [*chart.labels, chart.legend]))
-    width = style.PANEL[0] * shrink * columns + has_legend * (0.5 + 0.07 * min(longest, 24))
+    width = style.PANEL[0] * shrink * columns
+    if has_legend:
+        width += 0.5 + 0.07 * min(longest, 24)
     height = max(style.PANEL[1] * shrink * rows, 0.2 * len(chart.labels) + 0.6)
     figure, grid = style.new_figure(rows, columns, look.size or (width, height))
     handles: dict[str, Artist] = {}

@@ -3,31 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from labbook.errors import UsageError, unknown
 from labbook.formats import join_words
-from labbook.grouping import grouped
 from labbook.plotting import results
 from labbook.plotting.charts import Chart, Series
-from labbook.query.columns import Column, Names, Row, listed
+from labbook.query.columns import Column, Names, Row, listed, run_ids, split, varies
 from labbook.query.snapshot import Node, Snapshot
+from labbook.registry import curves as registry_curves
 from labbook.registry import queries
 from labbook.registry.database import Database
-from labbook.stats import wording
-from labbook.stats.summary import Centre, by_source, estimate
-from labbook.stats.units import (
-    Exclusion,
-    Options,
-    Population,
-    by_reason,
-    populations,
-    run_ids,
-    split,
-    unit_of,
-)
+from labbook.stats import exclusions
+from labbook.stats.exclusions import Exclusion, by_reason
+from labbook.stats.population import Options, Population, populations
+from labbook.stats.samples import Design, Sample, Sweeps, Unit, collect, rows_of
+from labbook.stats.summary import Centre, estimate
 from labbook.style import COLORS
 
 if TYPE_CHECKING:
@@ -43,11 +36,8 @@ class Curves:
     def __init__(self, book: Database, snapshot: Snapshot) -> None:
         self.book, self.snapshot = book, snapshot
         with book.read() as db:
-            pairs = db.execute("SELECT DISTINCT name, run_id FROM point").fetchall()
-        self.owners = {
-            name: {run_id for _, run_id in found if run_id in snapshot.nodes}
-            for name, found in grouped(sorted(pairs), lambda pair: pair[0]).items()
-        }
+            owners = registry_curves.owners(db)
+        self.owners = {name: ids & snapshot.nodes.keys() for name, ids in owners.items()}
 
     def names(self, nodes: Sequence[Node]) -> list[str]:
         ids = {node.run.id for node in nodes}
@@ -92,24 +82,21 @@ def mean_chart(
             raise unknown("curve", name, curves.owners)
         owners = curves.owners[name]
         for population in _populations(curves.snapshot, owners, options, by):
-            columns = population.columns(by, "--by")
-            rows = population.rows([column for column in columns if column.kind != "fact"])
-            has = grouped(rows.kept, lambda row: row.node.run.id in owners)  # noqa: B023
-            left_out += rows.left_out + [Exclusion(row, f"no {name}") for row in has.get(False, ())]
-            if not (kept := has.get(True)):
-                continue
-            columns = columns or _default_groups(population, kept)
-            colours += [column.label for column in columns]
-            depth = population.lineage.depth
-            unit = population.unit(kept, min((c.depth for c in columns), default=depth), climb=True)
-            points = curves.read(name, run_ids(kept))
-            for at, members in _lines(population, kept, unit, columns):
-                drawn, n = _average(members, unit, points, centre, most_steps, notes)
-                traces.append(results.trace_of(name, at, drawn, members))
-                sizes.append((n, population.backend(unit)))
-                if mixed := [c.label for c in population.varying(members, range(depth + 1))]:
+            design = _design(population, name, owners, by)
+            samples = collect(population, design)
+            left_out += samples.exclusions
+            lines = results.series_of(samples)
+            if lines:
+                colours += [column.label for column in design.factors]
+            for at, stratum, members in lines:
+                rows = rows_of(members)
+                points = curves.read(name, run_ids(rows))
+                drawn = _average(members, points, centre, most_steps, notes)
+                traces.append(results.trace_of(name, at, drawn, rows))
+                sizes.append((len(members), stratum.unit_name))
+                if mixed := [column.label for column in stratum.others if varies(column, rows)]:
                     notes.append(f"Lines mix runs that differ in {join_words(mixed, 8)}.")
-    notes += wording.left_out(by_reason(left_out))
+    notes += exclusions.describe(by_reason(left_out))
     if not traces:
         raise results.nothing_to_draw(notes)
     chart = results.arrange("curve", "step", traces, [*dict.fromkeys(colours)], listed(options.per))
@@ -117,16 +104,15 @@ def mean_chart(
     return chart
 
 
-def _lines(
-    population: Population, rows: list[Row], unit: int, by: Sequence[Column]
-) -> list[tuple[dict[str, Any], list[Row]]]:
-    """As in `table`, a trial run is kept apart from a sweep's seeds."""
-    apart = [*population.strata(rows, unit, by), *by]
-    return [
-        (at | source, members)
-        for source, part in by_source(population, rows, unit, apart)
-        for at, members in results.cells(population, part, unit, by)
-    ]
+def _design(population: Population, name: str, owners: Collection[str], by: Names) -> Design:
+    def lacks_curve(row: Row) -> str | None:
+        return None if row.node.run.id in owners else f"no {name}"
+
+    columns = results.colour_columns(population, by)
+    if not columns:
+        rows = [row for row in population.rows()[0] if row.node.run.id in owners]
+        columns = _default_groups(population, rows)
+    return Design([], columns, Unit.PARENT, Sweeps.POOLED_IF_ALIKE, check=lacks_curve)
 
 
 def _populations(
@@ -137,25 +123,25 @@ def _populations(
     owners = snapshot.members(listed(options.sweep)).intersection(owners) or owners
     lineages = dict.fromkeys(node.lineage for i, node in snapshot.nodes.items() if i in owners)
     every = populations(snapshot, lineages, Options(options.where, options.sweep))
-    kept = [each.lineage for each in every if each.rows([]).kept]
+    kept = [each.lineage for each in every if each.rows()[0]]
     return populations(snapshot, kept or lineages, options, by)
 
 
 def _default_groups(population: Population, rows: Sequence[Row]) -> list[Column]:
-    varying = population.varying(rows, range(population.lineage.depth + 1))
+    varying = population.varying(rows, population.depths)
     columns = [each for each in varying if each not in (*population.over, *population.per)]
     return columns if len(split(rows, columns)) <= len(COLORS) else []
 
 
 def _average(
-    rows: Sequence[Row],
-    unit: int,
+    samples: Sequence[Sample],
     points: Mapping[str, Points],
     centre: Centre,
     most_steps: int | None,
     notes: list[str],
-) -> tuple[Series, int]:
+) -> Series:
     """The same runs stand behind every step, or the line would jump where one of them ends."""
+    rows = rows_of(samples)
     grids = [points[run_id][:, 0] for run_id in run_ids(rows)]
     steps = np.unique(np.concatenate(grids))
     if any(len(grid) < len(steps) for grid in grids):
@@ -175,9 +161,9 @@ def _average(
         notes.append(f"Drawn at {most_steps} evenly spaced points; the command draws them all.")
     with np.errstate(invalid="ignore", over="ignore"):
         units = [
-            np.mean([np.interp(steps, *points[row.node.run.id].T) for row in members], axis=0)
-            for members in grouped(rows, lambda row: unit_of(row, unit)).values()
+            np.mean([np.interp(steps, *points[row.node.run.id].T) for row in sample.rows], axis=0)
+            for sample in samples
         ]
     estimates = [estimate(values, centre) for values in np.transpose(units).tolist()]
     middle, low, high = np.array(estimates).reshape(-1, 3).T.tolist()
-    return Series("", steps.astype(int).tolist(), middle, low, high), len(units)
+    return Series("", steps.astype(int).tolist(), middle, low, high)

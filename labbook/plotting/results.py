@@ -8,25 +8,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from labbook.errors import LabbookError, UsageError
-from labbook.formats import counted, format_param, join_words
+from labbook.formats import counted, describe_at, format_param, join_words, span
 from labbook.grouping import grouped
 from labbook.plotting.charts import Chart, Kind, Panel, Series
 from labbook.query import metric_lookup
-from labbook.query.columns import Catalog, Column, Names, Row, listed, order_all
+from labbook.query.columns import Catalog, Column, Names, Row, listed, order_all, run_ids
 from labbook.query.snapshot import Snapshot
-from labbook.stats import wording
-from labbook.stats.correlation import axes_of
-from labbook.stats.redundant_columns import following
+from labbook.stats import exclusions, redundant_columns
+from labbook.stats.exclusions import Exclusion, by_reason
+from labbook.stats.population import Options, Population, populations
+from labbook.stats.samples import Design, Sample, Samples, Stratum, Sweeps, Unit, collect, rows_of
+from labbook.stats.strata import unasked_settings
 from labbook.stats.summary import Centre, Group, Summary, summarize
-from labbook.stats.units import (
-    Exclusion,
-    Options,
-    Population,
-    by_reason,
-    populations,
-    run_ids,
-    split,
-)
 
 NEVER_COLOURS = ("data", "backend")
 """Splits that get panels, since their results are seldom on one scale."""
@@ -84,7 +77,7 @@ def arrange(
 
 
 def _title(at: Mapping[str, Any], traces: Sequence[Trace], names_data: bool) -> str:
-    return wording.place(at, names_data and all(trace.synthetic for trace in traces)).strip()
+    return describe_at(at, names_data and all(trace.synthetic for trace in traces)).strip()
 
 
 def means_chart(
@@ -124,9 +117,8 @@ def spread_note(centre: Centre, sizes: Iterable[tuple[int, str]]) -> str:
     unit = " or ".join(dict.fromkeys(units))
     if max(counts) == 1:
         return f"Each point is from one {unit} run, so there are no intervals."
-    size = f"{min(counts)}" + f" to {max(counts)}" * (max(counts) > min(counts))
     few = 2 if centre == "mean" else 6
-    note = f"{centre.capitalize()}s with 95% intervals over {size} {unit} runs."
+    note = f"{centre.capitalize()}s with 95% intervals over {span(counts)} {unit} runs."
     return f"{note} An interval needs {few}." if min(counts) < few else note
 
 
@@ -138,7 +130,7 @@ def nothing_to_draw(notes: Sequence[str]) -> LabbookError:
 def is_result(snapshot: Snapshot, x: str, y: Names) -> bool:
     """Whether x is an outcome of training for the runs that have y, as opposed to a setting."""
     lineages = [
-        lineage for name in listed(y) for lineage in metric_lookup.subjects(snapshot, name, "--y")
+        lineage for name in listed(y) for lineage in metric_lookup.owners(snapshot, name, "--y")
     ]
     columns = [metric_lookup.find(Catalog(lineage), x, "--x") for lineage in lineages]
     return any(column.measured for column in columns if column)
@@ -146,24 +138,20 @@ def is_result(snapshot: Snapshot, x: str, y: Names) -> bool:
 
 def scatter_chart(snapshot: Snapshot, x: str, y: str, by: Names, options: Options) -> Chart:
     """One point for each run, and for each coordinate of its results."""
-    axes = axes_of(snapshot, x, y)
+    axes = metric_lookup.axes_of(snapshot, x, y)
     traces, kinds = [], []
     left_out: list[Exclusion] = []
     for population in populations(snapshot, axes, options, by):
         across, up = axes[population.lineage]
-        colours = population.columns(by, "--by")
-        # The deeper result comes first, so that its coordinates choose among the other's.
-        needed = sorted([across, up], key=lambda column: (not column.measured, -column.depth))
-        rows = population.rows([*needed, *(c for c in colours if c.kind != "fact")])
-        finite = grouped(rows.kept, lambda row: _is_finite(row, needed))  # noqa: B023
-        left_out += rows.left_out + [Exclusion(row, "infinite") for row in finite.get(False, ())]
-        if kept := finite.get(True):
+        samples = collect(population, _scatter_design(across, up, colour_columns(population, by)))
+        left_out += samples.exclusions
+        if found := series_of(samples):
             kinds.append(population.lineage.backend)
-            depth = population.lineage.depth
-            for at, members in cells(population, kept, depth, colours, needed):
-                points = Series("", *([c.value(row) for row in members] for c in (across, up)))
-                traces.append(trace_of(y, at, points, members))
-    notes = wording.left_out(by_reason(left_out))
+        for at, _, members in found:
+            rows = rows_of(members)
+            xs, ys = [across.value(row) for row in rows], [up.value(row) for row in rows]
+            traces.append(trace_of(y, at, Series("", xs, ys), rows))
+    notes = exclusions.describe(by_reason(left_out))
     if not traces:
         raise nothing_to_draw(notes)
     chart = arrange("scatter", x, traces, listed(by), listed(options.per))
@@ -171,28 +159,39 @@ def scatter_chart(snapshot: Snapshot, x: str, y: str, by: Names, options: Option
     return chart
 
 
-def _is_finite(row: Row, columns: Sequence[Column]) -> bool:
-    return all(column.value(row) not in (math.inf, -math.inf) for column in columns)
+def _scatter_design(x: Column, y: Column, by: Sequence[Column]) -> Design:
+    def infinite(row: Row) -> str | None:
+        return "infinite" if {x.value(row), y.value(row)} & {math.inf, -math.inf} else None
+
+    results = [column for column in (x, y) if column.measured]
+    return Design(results, by, Unit.RUN, Sweeps.POOLED, required=[x, y], check=infinite)
 
 
-def cells(
-    population: Population,
-    rows: Sequence[Row],
-    unit: int,
-    by: Sequence[Column],
-    given: Sequence[Column] = (),
-) -> list[tuple[dict[str, Any], list[Row]]]:
-    """Rows in groups that may be drawn as one series, each with what sets it apart."""
-    if measured := [column.label for column in by if column.measured]:
+def colour_columns(population: Population, by: Names) -> list[Column]:
+    columns = population.columns(by, "--by")
+    if measured := [column.label for column in columns if column.measured]:
         raise UsageError(f'"{measured[0]}" is a result, so it has no levels for --by.')
-    strata = population.strata(rows, unit, [*by, *given])
-    found = []
-    for key, members in split(rows, [*strata, *by]).items():
-        pairs = zip([*strata, *by], key, strict=True)
-        at = {column.label: value for column, value in pairs if value is not None or column in by}
-        found.append(({"backend": population.lineage.backend} | at, members))
-    implied = following([at for at, _ in found], population.incidental(strata)).followers
-    return [({n: v for n, v in at.items() if n not in implied}, members) for at, members in found]
+    return columns
+
+
+def series_of(samples: Samples) -> list[tuple[dict[str, Any], Stratum, list[Sample]]]:
+    """The samples of each level in each stratum, with what sets them apart."""
+    series, optional = [], []
+    for found in samples.groups:
+        for stratum in found.strata:
+            population, factors = stratum.population, stratum.design.factors
+            optional += unasked_settings(population, found.columns)
+            for levels, members in grouped(stratum.samples, lambda each: each.levels).items():
+                at = {"backend": population.lineage.backend} | stratum.at
+                at |= {factor.label: level for factor, level in zip(factors, levels, strict=True)}
+                if not found.group.pooled:
+                    at["sweep"] = found.group.name
+                series.append((at, stratum, members))
+    redundant = redundant_columns.find([at for at, _, _ in series], set(optional))
+    for at, _, _ in series:
+        for name in redundant.names:
+            at.pop(name, None)
+    return series
 
 
 def trace_of(y_label: str, at: Mapping[str, Any], drawn: Series, rows: Sequence[Row]) -> Trace:

@@ -12,8 +12,9 @@ from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from labbook.errors import UsageError, unknown
+from labbook.errors import UnknownName, UsageError, unknown
 from labbook.formats import exact, join_words
+from labbook.grouping import grouped
 from labbook.query.snapshot import At, Lineage, Node
 from labbook.registry.records import ResultRecord, canonical
 
@@ -206,14 +207,16 @@ class Catalog:
     def _ambiguous(self, name: str, found: list[Column], option: str) -> Ambiguous:
         kinds = {"parameter" if column.kind == "param" else column.kind for column in found}
         owners = list(dict.fromkeys(self.lineage.chain[c.depth].backend for c in found))
+        whose = " and ".join(owners)
+        if len(owners) == 2:
+            whose = f"both {whose}"
         return Ambiguous(
-            f'"{name}" is a {" and a ".join(sorted(kinds))} of {"both " * (len(owners) == 2)}'
-            f"{' and '.join(owners)}. "
+            f'"{name}" is a {" and a ".join(sorted(kinds))} of {whose}. '
             f"Use {' or '.join(f'{option} {self.full_name(column)}' for column in found)}."
         )
 
 
-def no_such_column(name: str, catalogs: Iterable[Catalog], kind: str = "column") -> UsageError:
+def no_such_column(name: str, catalogs: Iterable[Catalog], kind: str = "column") -> UnknownName:
     """The error for a name that none of these lineages has."""
     start = name.partition("[")[0]
     names: set[str] = set()
@@ -226,8 +229,8 @@ def no_such_column(name: str, catalogs: Iterable[Catalog], kind: str = "column")
         for level in catalog.lineage.chain if start != name else ():
             names |= {placed(start, at) for at in level.results.get(start.rpartition(".")[2], ())}
     error = unknown(kind, name, names)
-    if kind == "column" and varying and "Did you mean" not in str(error):
-        return UsageError(
+    if kind == "column" and varying and not error.suggestions:
+        return UnknownName(
             f'There is no column "{name}". The parameters that vary: '
             f"{join_words(sorted(varying), 20)}. "
             "`labbook show RUN` lists a run's other parameters, and its results."
@@ -272,3 +275,16 @@ def order(value: Any) -> tuple[int, Any]:
 
 def order_all(values: Iterable[Any]) -> list[tuple[int, Any]]:
     return [order(value) for value in values]
+
+
+def varies(column: Column, rows: Sequence[Row]) -> bool:
+    first = column.value(rows[0]) if rows else None
+    return any((value := column.value(row)) is not first and value != first for row in rows)
+
+
+def split(rows: Iterable[Row], columns: Sequence[Column]) -> dict[tuple[Any, ...], list[Row]]:
+    return grouped(rows, lambda row: tuple([column.value(row) for column in columns]))
+
+
+def run_ids(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(row.node.run.id for row in rows))

@@ -8,7 +8,7 @@ from typing import Any
 from labbook.formats import Table
 from labbook.grouping import grouped
 from labbook.query.columns import FACTS, MAIN_FACTS, Names, Row, listed, order_all, placed
-from labbook.query.metric_lookup import subjects
+from labbook.query.metric_lookup import owners
 from labbook.query.selection import Filter, Scope, lineages_of, select
 from labbook.query.snapshot import Lineage, Node, Snapshot, collector_paused
 
@@ -53,9 +53,10 @@ def wide(nodes: Sequence[Node], placed_results: bool = True) -> Grid:
         for level in lineage.chain:
             sources = [place[nodes[i].chain[level.depth]] for i in targets]
             for name, values in own[level].items():
-                owners = [each for each in lineage.chain if name in own[each]]
+                holders = [each for each in lineage.chain if name in own[each]]
                 labels = [f"{level.backend}.{name}"]
-                labels += [_free(name)] * (level is lineage or owners == [level])
+                if level is lineage or holders == [level]:
+                    labels.append(_free(name))
                 for cells in (grid[label] for label in labels if label in grid):
                     for target, source in zip(targets, sources, strict=True):
                         cells[target] = values[source]
@@ -103,7 +104,7 @@ def own_results(nodes: Sequence[Node], placed_results: bool = True) -> Grid:
 
 
 def _long(snapshot: Snapshot, names: list[str], where: str | None, sweep: Names) -> Grid:
-    found = {name: subjects(snapshot, name) for name in names}
+    found = {name: owners(snapshot, name) for name in names}
     lineages = {lineage for each in found.values() for lineage in each}
     scope = Scope(lineages, "--metric")
     condition = Filter(where, Scope(lineages, "--where"))

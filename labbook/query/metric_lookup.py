@@ -1,11 +1,11 @@
-"""Which runs a question is about: those that own its measure."""
+"""Which runs a question is about: those that own its metric."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from labbook.errors import UsageError
+from labbook.errors import UnknownName, UsageError
 from labbook.query.columns import Ambiguous, Catalog, Column, no_such_column
 from labbook.query.snapshot import Lineage, Snapshot
 
@@ -17,17 +17,18 @@ class NoResult(UsageError):
 class Unrecorded(NoResult):
     """No run has a name. It may be misspelt, or belong to a backend that has no runs yet."""
 
-    def __init__(self, name: str, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, name: str, error: UnknownName) -> None:
+        super().__init__(str(error))
         self.name = name
+        self.suggestions = error.suggestions
 
 
-def subjects(snapshot: Snapshot, metric: str, option: str = "--metric") -> dict[Lineage, Column]:
+def owners(snapshot: Snapshot, metric: str, option: str = "--metric") -> dict[Lineage, Column]:
     """The lineages whose own runs have a result, or a cost such as `wall_seconds`."""
     catalogs = [Catalog(lineage) for lineage in snapshot.lineages]
     named = {catalog.lineage: _as_metric(catalog, metric, option) for catalog in catalogs}
     if not any(c.has(metric) for c in catalogs):
-        raise Unrecorded(metric, str(no_such_column(metric, catalogs, "result")))
+        raise Unrecorded(metric, no_such_column(metric, catalogs, "result"))
     found = {each: c for each, c in named.items() if c and c.depth == each.depth and c.measured}
     if not found:
         raise NoResult(
@@ -35,6 +36,34 @@ def subjects(snapshot: Snapshot, metric: str, option: str = "--metric") -> dict[
             "`labbook ls` shows the results."
         )
     return found
+
+
+def axes_of(snapshot: Snapshot, x: str, y: str) -> dict[Lineage, tuple[Column, Column]]:
+    """The lineages that own the deeper result, and can reach the other column."""
+    found: dict[Lineage, Column] = {}
+    problems = {}
+    for name, option in ((y, "--y"), (x, "--x")):
+        try:
+            found |= owners(snapshot, name, option)
+        except NoResult as problem:
+            problems[name] = problem
+    if not found:
+        raise next(
+            (each for each in problems.values() if isinstance(each, Unrecorded)),
+            UsageError(f'Neither "{x}" nor "{y}" is a result. Make one of --x and --y a result.'),
+        )
+    axes, missing = {}, x
+    for lineage in found:
+        catalog = Catalog(lineage)
+        first, second = catalog.find(x, "--x"), catalog.find(y, "--y")
+        if first and second:
+            axes[lineage] = (first, second)
+        missing = x if first is None else y
+    if not axes:
+        raise out_of_reach(snapshot, missing, list(found))
+    if any(first == second for first, second in axes.values()):
+        raise UsageError(f'--x and --y are both "{x}". Name two columns.')
+    return axes
 
 
 def _as_metric(catalog: Catalog, name: str, option: str) -> Column | None:
@@ -71,4 +100,4 @@ def out_of_reach(snapshot: Snapshot, name: str, lineages: Sequence[Lineage]) -> 
                 f'"{name}" belongs to {other.backend} runs, which are no ancestors of '
                 f"{backends} runs. Name a column of {backends}, or a result of {other.backend}."
             )
-    return Unrecorded(name, str(no_such_column(name, map(Catalog, lineages))))
+    return Unrecorded(name, no_such_column(name, map(Catalog, lineages)))

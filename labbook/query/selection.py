@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from operator import attrgetter
 from typing import Any
 
 from labbook.errors import UsageError, unknown
@@ -12,7 +13,7 @@ from labbook.query.columns import Ambiguous, Catalog, Column, Names, Row, absent
 from labbook.query.snapshot import Lineage, Node, Snapshot
 from labbook.query.where import Comparison, Verdict, parse
 from labbook.registry.database import Database
-from labbook.registry.records import Status
+from labbook.registry.records import RunRecord, Status
 
 
 class Scope:
@@ -45,8 +46,14 @@ class RunScope(Scope):
 class Filter:
     """A --where condition, checked against the runs that it will judge."""
 
-    def __init__(self, where: str | None, scope: Scope) -> None:
+    def __init__(
+        self,
+        where: str | None,
+        scope: Scope,
+        sweeps_of: Callable[[RunRecord], Iterable[str]] = attrgetter("sweeps"),
+    ) -> None:
         self.scope = scope
+        self.sweeps_of = sweeps_of
         self.condition = parse(where) if where is not None else None
         self.comparisons = list(self.condition.comparisons()) if self.condition else []
         self.names = list(dict.fromkeys(each.name for each in self.comparisons))
@@ -67,7 +74,7 @@ class Filter:
     def _value(self, row: Row, name: str) -> Any:
         column = self.scope.column(row.node.lineage, name)
         if column and (column.kind, column.name) == ("fact", "sweep"):
-            return tuple(row.node.chain[column.depth].run.sweeps) or None
+            return tuple(self.sweeps_of(row.node.chain[column.depth].run)) or None
         if column and (column.kind, column.name) == ("fact", "data"):
             return row.node.chain[column.depth].data_names or column.value(row)
         return column.value(row) if column else None

@@ -119,9 +119,12 @@ class Snapshot:
                 raise unknown("sweep", name, self.sweeps)
         return {run_id for name in sweeps for run_id in self.sweeps[name]}
 
-    @cached_property
-    def sweeps_by_identity(self) -> dict[str, set[str]]:
+    def sweeps_of(self, run: RunRecord) -> set[str]:
         """A repeat stands in for the run that it repeats, in all of that run's sweeps."""
+        return self._sweeps_by_identity[run.identity]
+
+    @cached_property
+    def _sweeps_by_identity(self) -> dict[str, set[str]]:
         found = defaultdict(set)
         for node in self.nodes.values():
             found[node.run.identity].update(node.run.sweeps)

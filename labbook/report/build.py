@@ -18,13 +18,15 @@ Part = Callable[[ReportContext], list[Section]]
 
 
 def build(
-    source: ReportContext, title: str, extra: Sequence[Part] = (), first: Sequence[Part] = ()
+    context: ReportContext, title: str, extra: Sequence[Part] = (), first: Sequence[Part] = ()
 ) -> Report:
     """The overview, the `first` parts, the sweeps, the `extra` parts, cost, and the run list."""
     parts = [*first, sweep_sections, *extra, sections.cost, sections.run_list]
     with collector_paused():
-        body = [section for part in parts for section in part(source)]
-        overview = sections.overview(source, [line for each in body for line in each.highlights])
-    subtitle = source.book.path.name + f", only {join_words(source.only)}" * bool(source.only)
+        body = [section for part in parts for section in part(context)]
+        overview = sections.overview(context, [line for each in body for line in each.highlights])
+    subtitle = context.book.path.name
+    if context.only:
+        subtitle += f", only {join_words(context.only)}"
     subtitle += f" · {time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime())}"
     return Report(title, f"{subtitle} · labbook {version('labbook')}", [overview, *body])

@@ -10,7 +10,7 @@ from labbook.plotting.curves import Curves
 from labbook.query.selection import select
 from labbook.query.snapshot import Node, Snapshot
 from labbook.registry.database import FILE_NAME, Database
-from labbook.stats.units import Options
+from labbook.stats.population import Options
 
 
 class ReportContext:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from labbook.errors import UsageError
 from labbook.query.columns import Column
 from labbook.report.experiment import Experiment
 from labbook.stats import ranktests
-from labbook.stats.comparisons import compare
-from labbook.stats.correlation import correlate
-from labbook.stats.findings import ALPHA, Findings, Test
-from labbook.stats.units import unit_of
+from labbook.stats.comparisons import add_comparison
+from labbook.stats.correlation import add_correlation
+from labbook.stats.families import Families
+from labbook.stats.findings import ALPHA, Findings, TestResult
+from labbook.stats.notes import Kind
+from labbook.stats.tests import KENDALL, KRUSKAL, MANN_WHITNEY, WILCOXON, Layout, Test
+from labbook.stats.units import count_units, depth_of_parents
 
 MAX_METRICS = 40
 MAX_FACTORS = 12
@@ -28,16 +30,16 @@ class Question:
     factor: Column
     findings: Findings
     command: str
-    holding: list[Test] = field(default_factory=list)
+    holding: list[TestResult] = field(default_factory=list)
     """The tests that stay significant when adjusted for all the others of the experiment."""
 
     @property
-    def tests(self) -> list[Test]:
+    def tests(self) -> list[TestResult]:
         """Without those that could not have been significant, which can't be false alarms."""
-        return [test for test in self.findings.tests if not test.hopeless]
+        return [test for test in self.findings.tests if not test.untestable]
 
     @property
-    def leads(self) -> list[Test]:
+    def leads(self) -> list[TestResult]:
         """Significant within their own table."""
         return [test for test in self.tests if test.significant]
 
@@ -58,14 +60,15 @@ class Question:
 
     @property
     def confounded(self) -> bool:
-        return any("confounded" in note for test in self.leads for note in test.notes)
+        return any(note.kind == Kind.CONFOUNDED for test in self.leads for note in test.notes)
 
     @property
     def direction(self) -> int:
         """1 if the result rises with the factor in every significant test, -1 if it falls."""
         tests = self.holding or self.leads
         ordered = all(
-            test.name != "kruskal" and all(isinstance(v, int | float) for v in test.levels)
+            test.test.layout != Layout.ALL_LEVELS
+            and all(isinstance(v, int | float) for v in test.levels)
             for test in tests
         )
         signs = {int(math.copysign(1, test.outcome.effect)) for test in tests}
@@ -77,7 +80,7 @@ class Question:
         return (0 if self.holding else 1 if self.leads else 2), self.p
 
 
-def could_hold(tests: Sequence[Test]) -> bool:
+def could_hold(tests: Sequence[TestResult]) -> bool:
     """Whether any would survive adjustment for all, if the groups separated completely."""
     return min(ranktests.holm([test.outcome.smallest_p for test in tests]), default=1) < ALPHA
 
@@ -99,36 +102,29 @@ def screen(experiment: Experiment) -> list[Question]:
     return questions
 
 
-def test_for(experiment: Experiment, factor: Column) -> str:
+def test_for(experiment: Experiment, factor: Column) -> Test:
     """The design alone chooses the test: results have no say, or p would mean nothing."""
     levels = experiment.levels(factor)
     numeric = all(isinstance(level, int | float) for level in levels)
-    if experiment.population.unit(experiment.rows, factor.depth, climb=True) < factor.depth:
-        return "kendall" if numeric and len(levels) > 2 else "wilcoxon"  # within each parent
+    if depth_of_parents(experiment.rows, factor.depth) < factor.depth:
+        return KENDALL if numeric and len(levels) > 2 else WILCOXON  # within each parent
     if len(levels) == 2:
-        return "mannwhitney"
-    units = len({unit_of(row, factor.depth) for row in experiment.rows})
-    replicated = len(levels) <= min(FEW_LEVELS, units / 3)
-    return "kendall" if numeric and not replicated else "kruskal"
+        return MANN_WHITNEY
+    replicated = len(levels) <= min(FEW_LEVELS, count_units(experiment.rows, factor.depth) / 3)
+    return KENDALL if numeric and not replicated else KRUSKAL
 
 
-def _ask(experiment: Experiment, metric: str, factor: Column, test: str) -> Question:
-    source, options = experiment.source, experiment.options
-    name, pool = experiment.name(metric), experiment.sweep is None
-    words = ["stats", test, *["--pool"] * pool]
-    try:
-        if test == "kendall":
-            command = source.command(*words, x=factor.label, y=name, options=options)
-            found = correlate(source.snapshot, factor.label, name, None, options, pool)
-        else:
-            command = source.command(*words, metric=name, by=factor.label, options=options)
-            found = compare(source.snapshot, test, name, [factor.label], options, pool)
-    except UsageError as error:  # such as a name that means two things in another lineage
-        found = Findings(notes=[str(error)])
-    own = set(experiment.runs)
-    families = [
-        replace(family, source="outside sweeps") if pool else family
-        for family in found.families
-        if family.tests[0].runs[0] in own
-    ]
-    return Question(metric, factor, replace(found, families=families), command)
+def _ask(experiment: Experiment, metric: str, factor: Column, test: Test) -> Question:
+    column, pool, families = experiment.column(metric), experiment.sweep is None, Families()
+    if test.layout == Layout.POINTS:
+        add_correlation(families, experiment.population, test, factor, column, pool)
+        flags = {"x": factor.label, "y": column.label}
+    else:
+        add_comparison(families, experiment.population, test, column, factor, pool)
+        flags = {"metric": column.label, "by": factor.label}
+    found = families.findings()
+    for family in found.families if pool else ():
+        family.source = "outside sweeps"
+    words = ["stats", test.name, "--pool"] if pool else ["stats", test.name]
+    command = experiment.context.command(*words, options=experiment.options, **flags)
+    return Question(metric, factor, found, command)

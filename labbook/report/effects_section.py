@@ -22,7 +22,9 @@ LEGEND = (
 )
 
 
-def mattered(experiment: Experiment, questions: Sequence[Question], anchor: str) -> list[Block]:
+def what_mattered(
+    experiment: Experiment, questions: Sequence[Question], anchor: str
+) -> list[Block]:
     if not questions:
         return []
     anchors = {id(question): f"{anchor}-{index}" for index, question in enumerate(questions)}
@@ -50,7 +52,9 @@ def _grid(
     blocks: list[Block] = [Numbers(Table(columns, rows[:FIRST_ROWS]))]
     if rest := rows[FIRST_ROWS:]:
         blocks.append(Folded(counted(len(rest), "more result"), [Numbers(Table(columns, rest))]))
-    notes = [LEGEND, *[f"Constant: {join_words(constant, 12)}."] * bool(constant)]
+    notes = [LEGEND]
+    if constant:
+        notes.append(f"Constant: {join_words(constant, 12)}.")
     return [*blocks, Paragraph(" ".join([*notes, *_not_tested(experiment)]), "faint")]
 
 
@@ -59,8 +63,10 @@ def highlights(experiment: Experiment, questions: Sequence[Question], anchor: st
     only_leads = not could_hold([test for question in questions for test in question.tests])
     place = f"{experiment.backend} runs "
     place += f"of {experiment.sweep}" if experiment.sweep else "outside sweeps"
-    place += ", on synthetic data" * any(row.node.run.synthetic for row in experiment.rows)
-    place += ". Only a lead: too few runs to allow for all the tests" * only_leads
+    if any(row.node.run.synthetic for row in experiment.rows):
+        place += ", on synthetic data"
+    if only_leads:
+        place += ". Only a lead: too few runs to allow for all the tests"
     found = [q for q in questions if (q.leads if only_leads else q.holding)]
     lines = []
     for factor, each in grouped(found, lambda question: question.factor).items():
@@ -68,8 +74,11 @@ def highlights(experiment: Experiment, questions: Sequence[Question], anchor: st
             f"{join_words([q.metric for q in alike], 4)} {_verb(way, len(alike))} {factor.label}"
             for way, alike in grouped(each, lambda question: question.direction).items()
         ]
-        small = place + ". Confounded with another setting" * any(q.confounded for q in each)
-        small += ". Not at every layer or setting" * any(map(_is_partial, each))
+        small = place
+        if any(question.confounded for question in each):
+            small += ". Confounded with another setting"
+        if any(map(_is_partial, each)):
+            small += ". Not at every layer or setting"
         lines.append(Link("; ".join(clauses), anchor, small=f"{small}."))
     return lines
 
@@ -95,13 +104,11 @@ def _verdict(questions: Sequence[Question]) -> str:
         return f"One test was run, and it is {'' if holding else 'not '}significant at 0.05."
     words = (
         f"Each result below was tested against each setting, in {len(tests)} tests. "
-        f"{holding or 'None'} of them hold{'s' * (holding < 2)} after Holm's adjustment for all "
-        f"{len(tests)}."
+        f"{holding or 'None'} of them {'holds' if holding < 2 else 'hold'} after "
+        f"Holm's adjustment for all {len(tests)}."
     )
     if leads:
-        tables = sum(
-            not all(t.hopeless for t in f.tests) for q in questions for f in q.findings.families
-        )
+        tables = sum(not f.untestable for q in questions for f in q.findings.families)
         words += (
             f" {counted(leads, 'test')} {'is' if leads == 1 else 'are'} significant only within "
             f"one table. Take {'it as a lead' if leads == 1 else 'them as leads'} to confirm with "
@@ -121,7 +128,9 @@ def _cell(question: Question, anchor: str) -> Link:
             anchor,
             "faint",
         )
-    small = f"p = {p_value(question.p)}" + ", confounded" * question.confounded
+    small = f"p = {p_value(question.p)}"
+    if question.confounded:
+        small += ", confounded"
     if not question.leads:
         return Link("too few runs" if question.powerless else "no evidence", anchor, "faint", small)
     tone: Tone = "strong" if question.holding else "weak"

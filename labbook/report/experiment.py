@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from labbook.plugins import by_importance, labels
 from labbook.query import metric_lookup
-from labbook.query.columns import LAYER, Column, Row
+from labbook.query.columns import LAYER, Column, Row, run_ids, split, varies
 from labbook.query.snapshot import Node
 from labbook.report.context import ReportContext
-from labbook.stats.units import Options, populations, run_ids, split, varies
+from labbook.stats.population import Options, populations
 
 MAX_PLACES = 16
 """A result at more coordinates than this is drawn, not tested at each of them."""
@@ -18,16 +18,16 @@ MAX_PLACES = 16
 class Experiment:
     """`sweep` is None for the runs that are in none."""
 
-    def __init__(self, source: ReportContext, sweep: str | None, nodes: Sequence[Node]) -> None:
-        self.source, self.sweep, self.nodes = source, sweep, nodes
+    def __init__(self, context: ReportContext, sweep: str | None, nodes: Sequence[Node]) -> None:
+        self.context, self.sweep, self.nodes = context, sweep, nodes
         self.lineage = lineage = nodes[0].lineage
         self.backend = lineage.backend
         self.options = Options(sweep=[sweep]) if sweep else Options(where="sweep is missing")
-        [self.population] = populations(source.snapshot, [lineage], self.options)
-        self.rows: list[Row] = self.population.rows([]).kept
+        [self.population] = populations(context.snapshot, [lineage], self.options)
+        self.rows: list[Row] = self.population.rows()[0]
         """One for each run that counts: finished, and not repeated by a newer one."""
         self.runs = run_ids(self.rows)
-        self.factors = self.population.varying(self.rows, range(lineage.depth + 1))
+        self.factors = self.population.varying(self.rows, self.population.depths)
         self.places: dict[str, dict[int, dict[str, object]]] = {}
         """The coordinates at which each result occurs."""
         for row in self.rows:
@@ -35,9 +35,12 @@ class Experiment:
                 self.places.setdefault(result.name, {})[id(result.at)] = result.at
         self.metrics = by_importance(self.backend, self.places.keys() - labels(self.backend))
 
+    def column(self, result: str) -> Column:
+        return Column("result", result, self.lineage.depth, label=self.name(result))
+
     def name(self, result: str) -> str:
         """A result's name in commands: with the backend, if another has such a column too."""
-        rivals = (each for each in self.source.snapshot.lineages if each.backend != self.backend)
+        rivals = (each for each in self.context.snapshot.lineages if each.backend != self.backend)
         column = Column("result", result, self.lineage.depth)
         if any(result in each.results or result in each.params for each in rivals):
             return self.population.catalog.full_name(column)
@@ -60,7 +63,7 @@ class Experiment:
 
     def varied(self) -> list[Column]:
         """The factors, with the data and seeds if they vary too."""
-        own = self.population.settings(range(self.lineage.depth + 1))
+        own = self.population.settings(self.population.depths)
         seeds = [c for c in own if c.name == "seed" and varies(c, self.rows)]
         data = metric_lookup.data_set(self.lineage)
-        return [*[data] * varies(data, self.rows), *self.factors, *seeds]
+        return [data, *self.factors, *seeds] if varies(data, self.rows) else self.factors + seeds

@@ -15,27 +15,27 @@ from labbook.report.context import ReportContext
 from labbook.report.document import Block, Gallery, Heading, Paragraph, Picture, Section
 
 
-def portraits(source: ReportContext, most: int | None) -> list[Section]:
+def portraits(context: ReportContext, most: int | None) -> list[Section]:
     """Each backend's first `most` pictures of its newest finished run."""
-    trained = [n for n in source.nodes if n.run.status == Status.DONE and not n.run.imported]
+    trained = [n for n in context.nodes if n.run.status == Status.DONE and not n.run.imported]
     newest = [nodes[0] for nodes in grouped(trained, lambda node: node.run.backend).values()]
-    blocks = [block for node in newest for block in _of_run(source, node, most)]
+    blocks = [block for node in newest for block in _of_run(context, node, most)]
     return [Section("pictures", "Pictures", blocks)] if blocks else []
 
 
-def _of_run(source: ReportContext, node: Node, most: int | None) -> list[Block]:
-    run, backend = BookRun(source.book, node.run), node.run.backend
+def _of_run(context: ReportContext, node: Node, most: int | None) -> list[Block]:
+    run, backend = BookRun(context.book, node.run), node.run.backend
     try:
         names = run.config.figures()
     except LabbookError:
         words = f"No pictures of {backend} runs: that backend is not installed, or has changed."
         return [Paragraph(words, "faint")]
-    made = [portrait(source, node, name, {}) for name in names[:most]]
+    made = [portrait(context, node, name, {}) for name in names[:most]]
     drawn = [each for each in made if isinstance(each, Picture)]
     notes = [each for each in made if isinstance(each, Paragraph)]
     if others := names[len(names[:most]) :]:
         words = f"Other pictures: {join_words(others, 12)}."
-        notes.append(Paragraph(words, "faint", [source.command("plot", run.id)]))
+        notes.append(Paragraph(words, "faint", [context.command("plot", run.id)]))
     title = " on ".join(filter(None, [f"The newest {backend} run", node.data_label]))
     return [Heading(title), Gallery(drawn), *notes] if names else []
 
@@ -47,12 +47,12 @@ def _reason(error: Exception) -> str:
 
 
 def portrait(
-    source: ReportContext, node: Node, name: str, options: Mapping[str, str]
+    context: ReportContext, node: Node, name: str, options: Mapping[str, str]
 ) -> Picture | Paragraph:
     """One picture of a run, or why there is none."""
-    run = BookRun(source.book, node.run)
+    run = BookRun(context.book, node.run)
     settings = [word for pair in options.items() for word in ("--set", "=".join(pair))]
-    command = source.command("plot", run.id, *settings, figure=name)
+    command = context.command("plot", run.id, *settings, figure=name)
     try:
         figure = backend_figures.picture(run, name, options)
         return Picture(

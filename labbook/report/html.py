@@ -58,7 +58,7 @@ def _cells(row: Sequence[Any], numeric: Sequence[bool], sortable: bool = False) 
     cells = []
     for value, right in zip(row, numeric, strict=True):
         content = _link(value) if isinstance(value, Link) else escape(formats.text(value))
-        attributes = ' class="n"' * right
+        attributes = ' class="n"' if right else ""
         if sortable and isinstance(value, float) and not math.isnan(value):
             attributes += f' title="{formats.exact(value)}"'  # all its digits, also to sort by
         cells.append(f"<td{attributes}>{content}</td>")

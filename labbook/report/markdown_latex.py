@@ -56,8 +56,8 @@ class Printer(ABC):
             case Bullets():
                 return [self.bullets([_unlinked(item) for item in block.items])]
             case Numbers():
-                commands = [self.command(block.command)] * bool(block.command)
-                return [self.table(_plain(block.table)), *commands]
+                parts = [self.table(_plain(block.table))]
+                return [*parts, self.command(block.command)] if block.command else parts
             case Gallery():
                 return [part for picture in block.pictures for part in self._picture(picture)]
             case Folded():
@@ -65,9 +65,9 @@ class Printer(ABC):
             case Judgement():
                 ours = [f"Paper: {block.paper}", f"Ours: {' '.join(block.ours)}"]
                 parts = [self.heading(f"{block.claim} ({block.verdict})", 3), self.bullets(ours)]
-                return parts + self._block(Folded("Evidence", block.evidence)) * bool(
-                    block.evidence
-                )
+                if block.evidence:
+                    parts += self._block(Folded("Evidence", block.evidence))
+                return parts
             case RunList():
                 return self.run_list([_plain(table) for table in block.tables])
 
@@ -100,7 +100,7 @@ class Printer(ABC):
 
 
 def _unlinked(link: Link) -> str:
-    return link.text + f" ({link.small})" * bool(link.small)
+    return f"{link.text} ({link.small})" if link.small else link.text
 
 
 def _plain(table: Table) -> Table:
@@ -189,7 +189,7 @@ class Latex(Printer):
 
     def table(self, table: Table) -> str:
         """In pieces that fit a page, since a scaled box can't break."""
-        parts = [rf"\textbf{{{self.words(table.title)}}}\nopagebreak"] * bool(table.title)
+        parts = [rf"\textbf{{{self.words(table.title)}}}\nopagebreak"] if table.title else []
         for start in range(0, len(table.rows), PAGE_ROWS):
             piece = Table(table.columns, table.rows[start : start + PAGE_ROWS])
             parts.append(rf"\fit{{\small{formats.render(piece, 'latex').translate(_MATH)}}}")

@@ -11,7 +11,7 @@ from labbook.plugins import by_importance
 from labbook.query import frame
 from labbook.query.columns import FACTS, MAIN_FACTS, hashable
 from labbook.query.snapshot import Node
-from labbook.registry import user_sql
+from labbook.registry import costs, user_sql
 from labbook.registry.records import Status
 from labbook.report.context import ReportContext, data_labels
 from labbook.report.document import (
@@ -29,18 +29,17 @@ from labbook.report.sweeps import sweep_anchor
 
 NEWEST = 6
 MAX_HIGHLIGHTS = 10
-HAS_TIME = "WHERE wall_seconds IS NOT NULL"
 
 
-def overview(source: ReportContext, highlights: Sequence[Link]) -> Section:
-    nodes = source.nodes
+def overview(context: ReportContext, highlights: Sequence[Link]) -> Section:
+    nodes = context.nodes
     if not nodes:
         words = "This lab book has no runs yet. Train one, or bring in results from elsewhere."
         commands = ["labbook run vit", "labbook import results.csv --backend NAME --metrics a,b"]
         return Section("overview", "Overview", [Paragraph(words, commands=commands)])
     kinds = Counter(node.run.backend for node in reversed(nodes))
     words = join_words([counted(n, f"{backend} run") for backend, n in kinds.items()], 8)
-    sweeps = len(source.only or source.snapshot.sweeps)
+    sweeps = len(context.only or context.snapshot.sweeps)
     words += f", with {counted(sweeps, 'sweep')}." if sweeps else "."
     if unfinished := Counter(n.run.status for n in nodes if n.run.status != Status.DONE):
         words += (
@@ -53,18 +52,18 @@ def overview(source: ReportContext, highlights: Sequence[Link]) -> Section:
         share = "Every run" if synthetic == len(nodes) else f"{synthetic} of the runs"
         warning = f"{share} learnt from synthetic data. What holds there may not on real data."
         blocks.append(Paragraph(warning, "warning"))
-    blocks += [Heading("Newest runs"), _newest(source)]
+    blocks += [Heading("Newest runs"), _newest(context)]
     if highlights:
         blocks += [Heading("Findings"), Bullets(highlights[:MAX_HIGHLIGHTS])]
     if more := highlights[MAX_HIGHLIGHTS:]:
         blocks.append(Paragraph(f"The sections below have {len(more)} more.", "faint"))
-    if source.sweeps:
-        blocks += [Heading("Sweeps"), _sweeps(source)]
+    if context.sweeps:
+        blocks += [Heading("Sweeps"), _sweeps(context)]
     return Section("overview", "Overview", blocks)
 
 
-def _newest(source: ReportContext) -> Numbers:
-    nodes = sorted(source.nodes, key=lambda node: node.run.status == Status.QUEUED)[:NEWEST]
+def _newest(context: ReportContext) -> Numbers:
+    nodes = sorted(context.nodes, key=lambda node: node.run.status == Status.QUEUED)[:NEWEST]
     rows = [
         [
             run_link(node.run.id),
@@ -78,7 +77,7 @@ def _newest(source: ReportContext) -> Numbers:
         for node in nodes
     ]
     columns = ["run", "backend", "status", "results", "settings", "data", "started (UTC)"]
-    return Numbers(Table(columns, rows), source.command("show", nodes[0].run.id))
+    return Numbers(Table(columns, rows), context.command("show", nodes[0].run.id))
 
 
 def _created(node: Node) -> str:
@@ -110,17 +109,17 @@ def _brief(value: object) -> str:
     return words if len(words) <= 24 else f"{words[:23]}…"
 
 
-def _sweeps(source: ReportContext) -> Numbers:
+def _sweeps(context: ReportContext) -> Numbers:
     rows, runs = [], []
-    for name in source.sweeps:
-        runs.append(source.snapshot.sweeps[name])
-        nodes = [source.snapshot.nodes[run_id] for run_id in runs[-1]]
+    for name in context.sweeps:
+        runs.append(context.snapshot.sweeps[name])
+        nodes = [context.snapshot.nodes[run_id] for run_id in runs[-1]]
         varied = {
             p: 0 for each in frame.by_lineage(nodes).values() for p in listing.varying_params(each)
         }
         rows.append(
             [
-                Link(name, sweep_anchor(source, name)),
+                Link(name, sweep_anchor(context, name)),
                 ", ".join(dict.fromkeys(node.run.backend for node in nodes)),
                 join_words(list(varied), 8),
                 join_words(data_labels(nodes)),
@@ -130,49 +129,42 @@ def _sweeps(source: ReportContext) -> Numbers:
     return Numbers(Table(["sweep", "backend", "varied", "data", "done"], rows), runs=runs)
 
 
-def cost(source: ReportContext) -> list[Section]:
+def cost(context: ReportContext) -> list[Section]:
     """Summed by the SQL that the report shows, over runs of any status."""
-    if not (timed := _timed(source)):
+    if not (timed := _timed(context)):
         return []
     blocks: list[Block] = []
-    if not source.only:
-        query = f"SELECT backend, {_sums(timed)} FROM run {HAS_TIME} GROUP BY 1"
-        table = user_sql.query(source.book, query)
+    if not context.only:
+        query = costs.by_backend(_has_energy(timed))
+        table = user_sql.query(context.book, query)
         table.title = "All runs, finished or not"
         runs = [[n.run.id for n in timed if n.run.backend == row[0]] for row in table.rows]
-        blocks.append(Numbers(table, source.command("sql", query), runs))
-    return [Section("cost", "Cost", blocks + cost_by_sweep(source, source.only))]
+        blocks.append(Numbers(table, context.command("sql", query), runs))
+    return [Section("cost", "Cost", blocks + cost_by_sweep(context, context.only))]
 
 
-def cost_by_sweep(source: ReportContext, sweeps: Sequence[str]) -> list[Block]:
+def cost_by_sweep(context: ReportContext, sweeps: Sequence[str]) -> list[Block]:
     """Of these sweeps, or of all if none is named."""
-    timed = _timed(source)
+    timed = _timed(context)
     if not any(node.run.sweeps for node in timed):
         return []
-    names = ", ".join("'" + name.replace("'", "''") + "'" for name in sweeps)
-    query = f"SELECT sweep, {_sums(timed)} FROM run JOIN member ON id = run_id {HAS_TIME} "
-    query += f"AND sweep IN ({names}) " * bool(names) + "GROUP BY 1"
-    table = user_sql.query(source.book, query)
+    query = costs.by_sweep(sweeps, _has_energy(timed))
+    table = user_sql.query(context.book, query)
     table.title, table.notes = "By sweep", ["A run that is in two sweeps counts in both."]
     runs = [[n.run.id for n in timed if row[0] in n.run.sweeps] for row in table.rows]
-    return [Numbers(table, source.command("sql", query), runs)]
+    return [Numbers(table, context.command("sql", query), runs)]
 
 
-def _timed(source: ReportContext) -> list[Node]:
-    return [node for node in source.nodes if node.run.wall_seconds is not None]
+def _timed(context: ReportContext) -> list[Node]:
+    return [node for node in context.nodes if node.run.wall_seconds is not None]
 
 
-def _sums(timed: Sequence[Node]) -> str:
-    sums = "sum(wall_seconds) AS wall_s, avg(wall_seconds) AS wall_s_per_run, "
-    sums += "sum(cpu_seconds) AS cpu_s, max(peak_memory) / 1e6 AS peak_MB"
-    if any(node.run.energy_kwh is not None for node in timed):
-        sums += ", sum(energy_kwh) AS kWh, sum(co2e_kg) AS kg_CO2e, "
-        sums += "group_concat(DISTINCT energy_kind) AS energy"
-    return sums
+def _has_energy(nodes: Sequence[Node]) -> bool:
+    return any(node.run.energy_kwh is not None for node in nodes)
 
 
-def run_list(source: ReportContext) -> list[Section]:
-    tables = [_runs_of_a_kind(nodes) for nodes in frame.by_lineage(source.nodes).values()]
+def run_list(context: ReportContext) -> list[Section]:
+    tables = [_runs_of_a_kind(nodes) for nodes in frame.by_lineage(context.nodes).values()]
     return [Section("runs", "All runs", [RunList(tables)])] if tables else []
 
 

@@ -16,8 +16,8 @@ from labbook.report.context import joined
 from labbook.report.document import Block, Gallery, Paragraph, Picture
 from labbook.report.effect_screening import FEW_LEVELS, Question
 from labbook.report.experiment import Experiment
+from labbook.stats.population import Options
 from labbook.stats.summary import summarize
-from labbook.stats.units import Options
 
 MAX_RESULTS = 4
 MAX_CURVES = 4
@@ -63,7 +63,7 @@ def main_factor(experiment: Experiment, questions: Sequence[Question]) -> Column
 def _result_figure(
     experiment: Experiment, metric: str, factor: Column | None, shaped: bool
 ) -> Picture:
-    source, y = experiment.source, experiment.name(metric)
+    context, y = experiment.context, experiment.name(metric)
     levels = experiment.levels(factor) if factor else {}
     by = [factor.label] if factor and len(levels) <= FEW_LEVELS else []
     layers = [each.label for each in experiment.factors if each.name == LAYER and each != factor]
@@ -77,26 +77,26 @@ def _result_figure(
         assert factor is not None
         x, by = factor.label, []
     if not shaped and len(levels) > max(FEW_LEVELS, len(experiment.rows) / 2):  # random draws
-        chart = results.scatter_chart(source.snapshot, x, y, by, experiment.options)
+        chart = results.scatter_chart(context.snapshot, x, y, by, experiment.options)
         drawn = [value for panel in chart.panels for each in panel.series for value in each.x]
         log_x = charts.spans_decades(drawn)
-        words = ["plot", "--scatter", *["--log-x"] * log_x]
-        command = source.command(*words, y=y, x=x, options=experiment.options)
+        words = ["plot", "--scatter", "--log-x"] if log_x else ["plot", "--scatter"]
+        command = context.command(*words, y=y, x=x, options=experiment.options)
         return chart_picture(chart, f"{metric} against {x}.", command, log_x)
     options = experiment.options
-    summary = summarize(source.snapshot, [y], [*by, x], options)
+    summary = summarize(context.snapshot, [y], [*by, x], options)
     chart = results.from_summary(summary, x, options)
     if not _fits(chart):
-        splits = [*summary.splits, *summary.following.followers]
+        splits = [*summary.splits, *summary.redundant.names]
         options = replace(options, over=[s for s in splits if s not in results.NEVER_COLOURS])
-        chart = results.means_chart(source.snapshot, x, [y], by, options)
-    command = source.command("plot", y=y, x=x, by=joined(by), options=options)
+        chart = results.means_chart(context.snapshot, x, [y], by, options)
+    command = context.command("plot", y=y, x=x, by=joined(by), options=options)
     return chart_picture(chart, f"{metric} against {x}.", command)
 
 
 def curve_figures(experiment: Experiment, factor: Column | None) -> list[Block]:
-    source = experiment.source
-    names = source.curves.names([row.node for row in experiment.rows])
+    context = experiment.context
+    names = context.curves.names([row.node for row in experiment.rows])
     names.sort(key=lambda name: ("loss" not in name, "accuracy" not in name))
     by = [factor.label] if factor else []
     options = _one_backend(experiment)
@@ -105,20 +105,20 @@ def curve_figures(experiment: Experiment, factor: Column | None) -> list[Block]:
     pictures = []
     for name in names[:MAX_CURVES]:
         with suppress(LabbookError):
-            chart = curves.mean_chart(source.curves, [name], by, options, most_steps=MAX_STEPS)
-            command = source.command("plot", curve=name, by=joined(by), options=options)
+            chart = curves.mean_chart(context.curves, [name], by, options, most_steps=MAX_STEPS)
+            command = context.command("plot", curve=name, by=joined(by), options=options)
             pictures.append(chart_picture(chart, f"{name} during training.", command))
     blocks: list[Block] = [Gallery(pictures)] if pictures else []
     if others := names[MAX_CURVES:]:
-        command = source.command("plot", curve=others[0], by=joined(by), options=options)
+        command = context.command("plot", curve=others[0], by=joined(by), options=options)
         blocks.append(Paragraph(f"Also logged: {join_words(others, 12)}.", "faint", [command]))
     return blocks
 
 
 def _one_backend(experiment: Experiment) -> Options:
     """A curve's name has no backend in it, and most backends have a loss."""
-    source, sweep = experiment.source, experiment.sweep
-    peers = (n for n in source.nodes if (sweep in n.run.sweeps if sweep else not n.run.sweeps))
+    context, sweep = experiment.context, experiment.sweep
+    peers = (n for n in context.nodes if (sweep in n.run.sweeps if sweep else not n.run.sweeps))
     if all(node.run.backend == experiment.backend for node in peers):
         return experiment.options
     conditions = [experiment.options.where, f'backend = "{experiment.backend}"']

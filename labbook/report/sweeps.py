@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from labbook.display.pivot import pivot
 from labbook.errors import LabbookError
-from labbook.formats import Table, counted, format_param, join_words, text
+from labbook.formats import Table, counted, format_param, join_words, span, text
 from labbook.grouping import grouped
-from labbook.query.columns import order
+from labbook.query.columns import order, split
 from labbook.query.frame import by_lineage
 from labbook.query.snapshot import Node
 from labbook.report import effects_section, sweep_figures
@@ -20,7 +20,8 @@ from labbook.report.document import Block, Folded, Heading, Numbers, Paragraph, 
 from labbook.report.effect_screening import MAX_METRICS, screen
 from labbook.report.experiment import Experiment
 from labbook.stats.summary import summarize
-from labbook.stats.units import split, unit_of
+from labbook.stats.sweep_groups import outermost
+from labbook.stats.units import count_units
 
 MAX_SWEEPS = 20
 MAX_ROWS = 64
@@ -28,45 +29,59 @@ FEW_ROWS = 10
 MAX_LEVELS = 12
 
 
-def sweep_sections(source: ReportContext) -> list[Section]:
+def sweep_sections(context: ReportContext) -> list[Section]:
     """The newest sweeps, then the runs that are in none."""
-    shown = source.only or source.sweeps[:MAX_SWEEPS]
-    sections = [
-        _section(source, name, [source.snapshot.nodes[i] for i in source.snapshot.sweeps[name]])
-        for name in shown
-    ]
-    if not source.only and (loose := [node for node in source.nodes if not node.run.sweeps]):
-        sections.append(_section(source, None, loose))
-    if older := source.sweeps[len(shown) :]:
+    shown = context.only or context.sweeps[:MAX_SWEEPS]
+    snapshot = context.snapshot
+    nodes = {name: [snapshot.nodes[run_id] for run_id in snapshot.sweeps[name]] for name in shown}
+    members = {name: frozenset(node.run.identity for node in nodes[name]) for name in shown}
+    groups = outermost(members)
+    sections = []
+    for name in shown:
+        outer = next(names[0] for own, names in groups.items() if members[name] <= own)
+        if outer == name:
+            sections.append(_section(context, name, nodes[name]))
+        else:
+            sections.append(_inner_section(context, name, outer))
+    loose = [node for node in context.nodes if not snapshot.sweeps_of(node.run)]
+    if loose and not context.only:
+        sections.append(_section(context, None, loose))
+    if older := context.sweeps[len(shown) :]:
         words = f"These have no section here: {', '.join(older)}. Ask for any by name."
-        command = source.command("report", sweep=older[0])
+        command = context.command("report", sweep=older[0])
         sections.append(Section("older", "Older sweeps", [Paragraph(words, commands=[command])]))
     return sections
 
 
-def sweep_anchor(source: ReportContext, name: str | None) -> str:
+def sweep_anchor(context: ReportContext, name: str | None) -> str:
     """By position, since a name can be any text."""
     if name is None:
         return "loose"
-    position = source.sweeps.index(name)
-    return f"sweep-{position + 1}" if source.only or position < MAX_SWEEPS else "older"
+    position = context.sweeps.index(name)
+    return f"sweep-{position + 1}" if context.only or position < MAX_SWEEPS else "older"
 
 
-def _section(source: ReportContext, name: str | None, nodes: Sequence[Node]) -> Section:
-    section = Section(sweep_anchor(source, name), name or "Runs outside sweeps")
+def _inner_section(context: ReportContext, name: str, outer: str) -> Section:
+    words = f"All its runs are in {outer} too, and are counted there. To see them alone:"
+    paragraph = Paragraph(words, commands=[context.command("report", sweep=name)])
+    return Section(sweep_anchor(context, name), name, [paragraph], group="Sweeps")
+
+
+def _section(context: ReportContext, name: str | None, nodes: Sequence[Node]) -> Section:
+    section = Section(sweep_anchor(context, name), name or "Runs outside sweeps")
     section.group = "Sweeps" if name else ""
     kinds = sorted(by_lineage(nodes).values(), key=lambda each: each[0].lineage.depth)
     for number, members in enumerate(kinds):
-        experiment = Experiment(source, name, members)
+        experiment = Experiment(context, name, members)
         section.blocks.append(Paragraph(describe(members)))
-        if not experiment.metrics and not source.curves.names(members):
+        if not experiment.metrics and not context.curves.names(members):
             continue
         anchor = f"{section.anchor}-{number}"
         questions = screen(experiment)
         factor = sweep_figures.main_factor(experiment, questions)
         parts = {
             "What varied": varied(experiment),
-            "What mattered": effects_section.mattered(experiment, questions, anchor),
+            "What mattered": effects_section.what_mattered(experiment, questions, anchor),
             "Results": sweep_figures.result_figures(experiment, questions) + _means(experiment),
             "Curves": sweep_figures.curve_figures(experiment, factor),
         }
@@ -86,7 +101,8 @@ def describe(nodes: Sequence[Node]) -> str:
         words += f" on {counted(parents, f'{lineage.chain[-2].backend} run')}"
     if data := data_labels(nodes):
         words += f", trained on {join_words(data)}"
-    words += ", imported" * all(node.run.imported for node in nodes)
+    if all(node.run.imported for node in nodes):
+        words += ", imported"
     statuses = Counter(node.run.status for node in nodes)
     if set(statuses) == {"done"}:
         return f"{words}."
@@ -99,8 +115,8 @@ def varied(experiment: Experiment) -> list[Block]:
     for column in experiment.varied():
         levels = experiment.levels(column)
         ordered = sorted(levels, key=order)
-        sizes = {len({unit_of(row, column.depth) for row in each}) for each in levels.values()}
-        size = f"{min(sizes)}" + f" to {max(sizes)}" * (len(sizes) > 1)
+        sizes = [count_units(each, column.depth) for each in levels.values()]
+        size = span(sizes)
         values = ", ".join(map(format_param, ordered))
         if len(ordered) > MAX_LEVELS:
             values = f"{len(ordered)} values, from {text(ordered[0])} to {text(ordered[-1])}"
@@ -110,21 +126,21 @@ def varied(experiment: Experiment) -> list[Block]:
 
 def _means(experiment: Experiment) -> list[Block]:
     """The results without coordinates, for each combination of settings if there are few."""
-    source, options = experiment.source, experiment.options
+    context, options = experiment.context, experiment.options
     plain = [name for name in experiment.metrics if not experiment.coordinates(name)]
     names = [experiment.name(name) for name in plain[:MAX_METRICS]]
     if not names or len(split(experiment.rows, experiment.factors)) > MAX_ROWS:
         return []
     by = [factor.label for factor in experiment.factors]
     with suppress(LabbookError):  # such as a name that means two things in another lineage
-        summary = summarize(source.snapshot, names, by, options)
+        summary = summarize(context.snapshot, names, by, options)
         down = [*summary.splits, *summary.by]
         cells = grouped(summary.groups, lambda group: tuple(map(group.at.get, down)))
         table = pivot(summary)
         if len(cells) <= FEW_ROWS // 2 < len(names):
             table, cells = _turned(table), grouped(summary.groups, lambda group: (group.metric,))
         runs = [[run for group in groups for run in group.runs] for groups in cells.values()]
-        command = source.command("table", metric=joined(names), rows=joined(by), options=options)
+        command = context.command("table", metric=joined(names), rows=joined(by), options=options)
         block = Numbers(table, command, runs)
         return [block if len(runs) <= FEW_ROWS else Folded("All means, with intervals", [block])]
     return []

@@ -10,44 +10,22 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from labbook import plugins
 from labbook.errors import LabbookError, unknown
-from labbook.formats import format_param, number
+from labbook.formats import format_param
 from labbook.query.columns import order
 from labbook.query.metric_lookup import Unrecorded
 from labbook.query.snapshot import Lineage, Snapshot
 from labbook.registry.records import RunRecord, Status
-from labbook.stats.findings import Findings, Test
+from labbook.stats.findings import Findings
+from labbook.stats.tests import Layout, Test
 
 if TYPE_CHECKING:
     from labbook.backend import Backend
 
     Backends = dict[str, type[Backend]]
 
-SEEDS = {"mannwhitney": 5, "kruskal": 5, "kendall": 6, "wilcoxon": 6}
-"""Enough for a p below 0.05 between two levels."""
-ENOUGH = {"mannwhitney": "4 v 4", "kruskal": "4 in each", "kendall": "5 or 6", "wilcoxon": "6"}
-
-
-def why_hopeless(test: Test) -> list[str]:
-    """A note if the values are constant, or too few for any p below 0.05."""
-    if not test.hopeless:
-        return []
-    if not test.outcome.constant:
-        sizes = " v ".join(map(str, test.n)) if isinstance(test.n, list) else test.n
-        equal = test.name == "wilcoxon" and any(a == b for a, b in zip(*test.samples, strict=True))
-        return [
-            f"n = {sizes}{', less the equal pairs,' * equal} is too small for any p below 0.05, "
-            f"which takes {ENOUGH[test.name]}."
-        ]
-    if len({value for sample in test.samples for value in sample}) > 1 and test.name == "wilcoxon":
-        return [f"{test.metric} is constant within every pair."]
-    name, sample = test.metric, test.samples[-1]
-    if len(set(sample)) > 1:
-        name, sample = test.by, test.samples[0]
-    return [f"{name} is constant at {number(sample[0])}."]
-
 
 def unrecorded(
-    snapshot: Snapshot, error: Unrecorded, metric: str, factor: str, test: str
+    snapshot: Snapshot, error: Unrecorded, metric: str, factor: str, test: Test
 ) -> Findings:
     """No run has the metric. Say how to get it if a backend reports it; else it is misspelt."""
     backends = _backends()
@@ -55,7 +33,7 @@ def unrecorded(
     owners = [b for b, kind in backends.items() if name in kind.reports and prefix in ("", b)]
     reported = {each for kind in backends.values() for each in kind.reports}
     if not owners:
-        near = get_close_matches(metric, reported) and "Did you mean" not in str(error)
+        near = get_close_matches(metric, reported) and not error.suggestions
         raise unknown("result", metric, reported) if near else error
     chains = [_chain(owner, backends) for owner in owners]
     fitting = [chain for chain in chains if _owner(chain, factor, backends) is not None] or chains
@@ -72,7 +50,7 @@ def unrecorded(
 
 
 def completed(
-    findings: Findings, snapshot: Snapshot, lineages: Sequence[Lineage], factor: str, test: str
+    findings: Findings, snapshot: Snapshot, lineages: Sequence[Lineage], factor: str, test: Test
 ) -> Findings:
     """Add the commands, if no test has enough runs."""
     if not findings.families and not findings.notes:
@@ -80,7 +58,7 @@ def completed(
         return findings
     if not findings.families:
         findings.notes.insert(0, "Nothing to test yet.")
-    if all(each.hopeless and not each.outcome.constant for each in findings.tests):
+    if all(each.untestable and not each.outcome.constant for each in findings.tests):
         chain = [level.backend for level in lineages[-1].chain]
         trained = any(not node.run.imported for node in lineages[-1].nodes)
         if trained and set(chain) <= plugins.installed().keys():
@@ -108,7 +86,7 @@ def _owner(chain: Sequence[str], factor: str, backends: Backends) -> str | None:
 
 
 def _commands(
-    snapshot: Snapshot, chain: list[str], factor: str, test: str, backends: Backends
+    snapshot: Snapshot, chain: list[str], factor: str, test: Test, backends: Backends
 ) -> list[str]:
     """A sweep of the factor's owner around its newest run, and sweeps of children on that."""
     owner = _owner(chain, factor, backends)
@@ -116,7 +94,7 @@ def _commands(
     own = [run for run in done if run.backend == (owner or chain[0])]
     if owner is None:  # for a correlation, seeds alone make results vary
         owner, field, flags = chain[0], "seeds", []
-        enough = test == "kendall"
+        enough = test.layout == Layout.POINTS
     else:
         field = _field(factor)
         used = [run.params.get(field) for run in reversed(own)]
@@ -130,7 +108,7 @@ def _commands(
     position, present = chain.index(owner), {run.backend for run in done}
     commands = [["run", ancestor] for ancestor in chain[:position] if ancestor not in present]
     commands.append(["sweep", owner, "--name", name, *(["--from", own[-1].id] if own else [])])
-    commands[-1] += [*flags, "--seeds", str(SEEDS[test])]
+    commands[-1] += [*flags, "--seeds", str(test.seeds)]
     for child in chain[position + 1 :]:
         like = [["--from", run.id] for run in done if run.backend == child] or [[]]
         commands.append(["sweep", child, "--name", f"{name}-{child}", "--parent", name, *like[-1]])

@@ -1,8 +1,8 @@
-"""Does a factor shift a result? Mann-Whitney, Wilcoxon and Kruskal-Wallis tests over runs."""
+"""Does a factor shift a result? Tests that compare a factor's levels."""
 
 from __future__ import annotations
 
-import statistics
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,35 +11,31 @@ from labbook.errors import UsageError
 from labbook.formats import join_words
 from labbook.grouping import grouped
 from labbook.query import metric_lookup
-from labbook.query.columns import Column, Names, Row, listed, order
+from labbook.query.columns import Column, Names, listed, order, run_ids
 from labbook.query.snapshot import Snapshot
-from labbook.stats import advice, diagnostics, ranktests
-from labbook.stats.design import Builder, Cell, Plan
-from labbook.stats.findings import Findings, Test
-from labbook.stats.units import (
-    Exclusion,
-    Options,
-    by_reason,
-    mean,
-    populations,
-    run_ids,
-    unit_means,
-    unit_of,
-)
+from labbook.stats import advice, diagnostics, pairing
+from labbook.stats.exclusions import Exclusion, by_reason
+from labbook.stats.families import Families, NoTest
+from labbook.stats.findings import Findings, TestResult
+from labbook.stats.notes import Kind, Note
+from labbook.stats.population import Options, Population, populations
+from labbook.stats.samples import Design, Sample, Stratum, Sweeps, Unit, rows_of
+from labbook.stats.tests import Layout, Test
+from labbook.stats.units import mean
 
 MAX_LEVELS = 100
-Levels = dict[Any, list[Row]]
+Levels = dict[Any, list[Sample]]
 
 
 def compare(
     snapshot: Snapshot,
-    test: str,
+    test: Test,
     metric: str,
     by: Names,
     options: Options | None = None,
     pool: bool = False,
 ) -> Findings:
-    """Run "mannwhitney", "wilcoxon" or "kruskal" on a result, for each of the factors `by`.
+    """Run a test on a result, for each of the factors `by`.
 
     `pool` makes one table of all runs, where the default is one for each sweep.
     """
@@ -47,46 +43,69 @@ def compare(
     if not factors:
         raise UsageError("--by names no column. Give a parameter, such as --by wd.")
     try:
-        measures = metric_lookup.subjects(snapshot, metric)
+        metrics = metric_lookup.owners(snapshot, metric)
     except metric_lookup.Unrecorded as error:
         return advice.unrecorded(snapshot, error, metric, factors[0], test)
-    builder = Builder(pool)
-    for population in populations(snapshot, measures, options, factors):
-        measure = measures[population.lineage]
+    families = Families()
+    for population in populations(snapshot, metrics, options, factors):
         for factor in population.columns(factors, "--by"):
             if factor.measured:
                 raise UsageError(
                     f'"{factor.label}" is a result, which has no levels to compare. Use '
                     f"`labbook stats kendall --x {factor.label} --y {metric}`."
                 )
-            run = partial(_test_cell, test, measure)
-            builder.add(population, Plan(factor, [measure, factor], run, climb=test == "wilcoxon"))
-    return advice.completed(builder.findings(), snapshot, list(measures), factors[0], test)
+            add_comparison(families, population, test, metrics[population.lineage], factor, pool)
+    return advice.completed(families.findings(), snapshot, list(metrics), factors[0], test)
 
 
-def _test_cell(name: str, measure: Column, cell: Cell) -> list[Test] | str:
-    factor = cell.factor
-    _leave_out_undefined(measure, cell)
-    found = grouped(cell.rows, factor.value)
-    levels = {key: found[key] for key in sorted(found, key=_control_first)}
-    if len(levels) < 2:
-        return f"they have results for just one level of {factor.label}"
-    if len(levels) > MAX_LEVELS:
-        return f"{factor.label} has over {MAX_LEVELS} levels, so use `stats kendall`"
-    if name == "kruskal":
-        return [_unpaired(name, measure, cell, levels)]
+def add_comparison(
+    families: Families,
+    population: Population,
+    test: Test,
+    metric: Column,
+    factor: Column,
+    pool: bool,
+) -> None:
+    """As `compare`, for columns that are resolved already."""
+    unit = Unit.PARENT if test.layout == Layout.PAIRS else Unit.OWNER
+    sweeps = Sweeps.POOLED if pool else Sweeps.APART
+    design = Design([metric], [factor], unit, sweeps, required=[factor])
+    families.add(population, design, partial(_test_stratum, test))
+
+
+def _test_stratum(test: Test, stratum: Stratum) -> list[TestResult]:
+    levels = _levels(stratum)
+    if test.layout == Layout.ALL_LEVELS:
+        return [_unpaired(test, stratum, levels)]
     lowest, *others = levels
-    twos = [{lowest: levels[lowest], other: levels[other]} for other in others]
-    if name == "mannwhitney":
-        return [_unpaired(name, measure, cell, two) for two in twos]
-    tests, lonely = [], []
-    for two, other in zip(twos, others, strict=True):
-        if pairs := diagnostics.pairs(levels[lowest], levels[other], cell):
-            tests.append(partial(_paired, measure, cell, two, pairs))
+    if test.layout == Layout.TWO_LEVELS:
+        return [_unpaired(test, stratum, {lowest: levels[lowest], b: levels[b]}) for b in others]
+    matched = {}
+    for other in others:
+        if pairs := pairing.pairs(stratum, levels[lowest], levels[other]):
+            matched[other] = pairs
         else:
-            lonely += levels[other]
-    cell.left_out += [Exclusion(row, "no partner") for row in lonely]
-    return [test() for test in tests] or _why_no_pairs(cell)
+            stratum.exclusions += _excluded(levels[other], "no partner")
+    if not matched:
+        raise NoTest(_why_no_pairs(stratum))
+    return [
+        _paired(test, stratum, {lowest: levels[lowest], other: levels[other]}, pairs)
+        for other, pairs in matched.items()
+    ]
+
+
+def _levels(stratum: Stratum) -> Levels:
+    """The samples at each level, lowest first."""
+    factor = stratum.design.factors[0]
+    undefined = [sample for sample in stratum.samples if math.isnan(sample.value)]
+    stratum.exclusions += _excluded(undefined, "averages inf with -inf")
+    defined = [sample for sample in stratum.samples if not math.isnan(sample.value)]
+    found = grouped(defined, lambda sample: sample.levels[0])
+    if len(found) < 2:
+        raise NoTest(f"they have results for just one level of {factor.label}")
+    if len(found) > MAX_LEVELS:
+        raise NoTest(f"{factor.label} has over {MAX_LEVELS} levels, so use `stats kendall`")
+    return {level: found[level] for level in sorted(found, key=_control_first)}
 
 
 def _control_first(level: Any) -> tuple[bool, tuple[int, Any]]:
@@ -94,56 +113,45 @@ def _control_first(level: Any) -> tuple[bool, tuple[int, Any]]:
     return str(level).lower() != "none", order(level)
 
 
-def _leave_out_undefined(measure: Column, cell: Cell) -> None:
-    """A unit whose children gave both infinities has no mean."""
-    units = grouped(cell.rows, lambda row: (unit_of(row, cell.unit), cell.factor.value(row)))
-    cell.rows = []
-    for rows in units.values():
-        if len(rows) > 1 and {float("inf"), float("-inf")} <= {measure.value(row) for row in rows}:
-            cell.left_out += [Exclusion(row, "averages inf with -inf") for row in rows]
-        else:
-            cell.rows += rows
+def _excluded(samples: Sequence[Sample], reason: str) -> list[Exclusion]:
+    return [Exclusion(row, reason, sample.levels) for sample in samples for row in sample.rows]
 
 
-def _unpaired(name: str, measure: Column, cell: Cell, levels: Levels) -> Test:
+def _unpaired(test: Test, stratum: Stratum, levels: Levels) -> TestResult:
     groups = list(levels.values())
-    samples = [list(unit_means(rows, cell.unit, measure.value).values()) for rows in groups]
-    outcome = ranktests.kruskal(samples) if name == "kruskal" else ranktests.mannwhitney(*samples)
-    notes = diagnostics.pairing(groups[0], groups[1], cell)
-    n = [len(sample) for sample in samples]
-    return _test(name, measure, cell, levels, n, samples, outcome, notes)
+    values = [[sample.value for sample in samples] for samples in groups]
+    notes = diagnostics.pairing(stratum, groups[0], groups[1])
+    return _result(test, stratum, levels, [len(each) for each in values], values, notes)
 
 
-def _paired(measure: Column, cell: Cell, levels: Levels, pairs: list[diagnostics.Pair]) -> Test:
-    first, second = levels.values()
-    sides = list(zip(*pairs, strict=True))
-    means = [[unit_means(rows, cell.unit, measure.value) for rows in side] for side in sides]
-    samples = [[mean(list(units.values())) for units in side] for side in means]
-    used = {
-        level: [r for rows in side for r in rows] for level, side in zip(levels, sides, strict=True)
-    }
-    taken = {id(row) for rows in used.values() for row in rows}
-    lonely = [Exclusion(row, "no partner") for row in [*first, *second] if id(row) not in taken]
+def _paired(test: Test, stratum: Stratum, levels: Levels, pairs: list[pairing.Pair]) -> TestResult:
+    values, used, lonely = [], {}, []
+    for side, (level, samples) in enumerate(levels.items()):
+        values.append([mean([sample.value for sample in pair[side]]) for pair in pairs])
+        used[level] = [sample for pair in pairs for sample in pair[side]]
+        taken = set(map(id, used[level]))
+        lonely += _excluded([each for each in samples if id(each) not in taken], "no partner")
     notes = []
-    if equal := sum(a == b for a, b in zip(*samples, strict=True)):
-        notes.append(f"{equal} of {len(pairs)} pairs are equal, and drop out of the ranking.")
-    if any(len(units) > 1 for side in means for units in side):
-        notes.append(f"Where several {cell.unit_name} runs match, their mean stands in the pair.")
-    if cell.factor.depth > cell.unit and cell.population.options.unit is None and len(pairs) < 6:
-        owner = cell.population.backend(cell.factor.depth)
-        notes.append(f"--unit {owner} would pair {owner} runs, to test these parents only.")
-    outcome = ranktests.wilcoxon(*samples)
-    return _test("wilcoxon", measure, cell, used, len(pairs), samples, outcome, notes, lonely)
+    if equal := sum(a == b for a, b in zip(*values, strict=True)):
+        notes.append(Note(f"{equal} of {len(pairs)} pairs are equal, and drop out of the ranking."))
+    if any(len(side) > 1 for pair in pairs for side in pair):
+        unit = stratum.unit_name
+        notes.append(Note(f"Where several {unit} runs match, their mean stands in the pair."))
+    factor, population = stratum.design.factors[0], stratum.population
+    if factor.depth > stratum.depth and population.options.unit is None and len(pairs) < test.seeds:
+        owner = population.backend(factor.depth)
+        hint = f"--unit {owner} would pair {owner} runs, to test these parents only."
+        notes.append(Note(hint, Kind.OTHER_UNIT))
+    return _result(test, stratum, used, len(pairs), values, notes, lonely)
 
 
-def _why_no_pairs(cell: Cell) -> str:
-    factor = cell.factor.label
-    if cell.repeated:
-        return f"no {cell.unit_name} has runs at the lowest {factor} and at another"
-    names = [column.label for column in diagnostics.matching(cell.rows, cell)]
-    names += ["the parent"] * (
-        len({row.node.chain[cell.unit].run.parent_id for row in cell.rows}) > 1
-    )
+def _why_no_pairs(stratum: Stratum) -> str:
+    factor = stratum.design.factors[0].label
+    if pairing.is_within_units(stratum):
+        return f"no {stratum.unit_name} has runs at the lowest {factor} and at another"
+    names = [column.label for column in pairing.matching_columns(stratum, stratum.samples)]
+    if len({sample.parent for sample in stratum.samples}) > 1:
+        names.append("the parent")
     if not names:
         return "no seed or setting tells which runs are partners, so use `stats mannwhitney`"
     return (
@@ -152,38 +160,34 @@ def _why_no_pairs(cell: Cell) -> str:
     )
 
 
-def _test(
-    name: str,
-    measure: Column,
-    cell: Cell,
+def _result(
+    test: Test,
+    stratum: Stratum,
     levels: Levels,
     n: int | list[int],
-    samples: list[list[float]],
-    outcome: ranktests.Outcome,
-    notes: list[str],
+    values: list[list[float]],
+    notes: list[Note],
     lonely: Sequence[Exclusion] = (),
-) -> Test:
+) -> TestResult:
     groups = list(levels.values())
-    rows = [row for group in groups for row in group]
-    test = Test(
-        name=name,
-        metric=measure.label,
-        by=cell.factor.label,
+    samples = [sample for group in groups for sample in group]
+    result = TestResult(
+        test=test,
+        metric=stratum.design.values[0].label,
+        by=stratum.design.factors[0].label,
         levels=list(levels),
         n=n,
-        samples=samples,
-        medians=[statistics.median(sample) for sample in samples],
-        means=[mean(sample) for sample in samples],
-        outcome=outcome,
-        runs=run_ids(rows),
-        left_out=by_reason([*cell.left_out, *lonely]),
-        notes=[
-            *diagnostics.confounding(rows, cell),
-            *diagnostics.shared_parents(groups, cell),
-            *diagnostics.averaging(groups, cell),
-            *notes,
-        ],
-        unit=cell.unit_name,
+        values=values,
+        outcome=test.compute(values),
+        runs=run_ids(rows_of(samples)),
+        left_out=by_reason([*stratum.exclusions, *lonely]),
+        unit=stratum.unit_name,
     )
-    test.notes[:0] = advice.why_hopeless(test)
-    return test
+    result.notes = [
+        *diagnostics.why_untestable(result),
+        *diagnostics.confounding(stratum, samples),
+        *diagnostics.shared_parents(stratum, groups),
+        *diagnostics.averaging(stratum, groups),
+        *notes,
+    ]
+    return result

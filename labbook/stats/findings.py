@@ -2,53 +2,61 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from labbook.errors import UsageError
 from labbook.query.columns import Names, listed
-from labbook.stats.redundant_columns import Following
+from labbook.stats.notes import Note, texts
+from labbook.stats.redundant_columns import Redundant
+from labbook.stats.tests import Test
+from labbook.stats.units import mean
 
 if TYPE_CHECKING:
     from labbook.stats.ranktests import Outcome
 
 ALPHA = 0.05
-EFFECTS = {
-    "mannwhitney": "Cliff's delta",
-    "wilcoxon": "rank-biserial r",
-    "kruskal": "epsilon squared",
-    "kendall": "tau-b",
-}
 
 
 @dataclass
-class Test:
-    """One test. For Kendall's, `by` is x and `metric` is y."""
+class TestResult:
+    """One test in one stratum. For Kendall's, `by` is x and `metric` is y."""
 
-    name: str
+    test: Test
     metric: str
     by: str
     levels: list[Any]
     n: int | list[int]
     """Units in each level; for Wilcoxon's test, pairs; for Kendall's, points or units."""
-    samples: list[list[float]]
+    values: list[list[float]]
     """The numbers that were tested: one list for each level, or x and y."""
-    medians: list[float]
-    means: list[float]
     outcome: Outcome
     runs: list[str]
     left_out: dict[str, list[str]]
     """Run ids by the reason that they were not used."""
-    notes: list[str]
     unit: str
     """The backend of the runs that count as independent."""
+    notes: list[Note] = field(default_factory=list)
     at: dict[str, Any] = field(default_factory=dict)
     """What sets it apart within its family: the layer, or a level of --within."""
     p_holm: float = 1.0
 
     @property
-    def hopeless(self) -> bool:
+    def medians(self) -> list[float]:
+        return [statistics.median(values) for values in self.values]
+
+    @property
+    def means(self) -> list[float]:
+        return [mean(values) for values in self.values]
+
+    @property
+    def sizes(self) -> str:
+        return " v ".join(map(str, self.n)) if isinstance(self.n, list) else str(self.n)
+
+    @property
+    def untestable(self) -> bool:
         """Whether it could not have been significant, whichever way the values fell."""
         return self.outcome.constant or self.outcome.smallest_p >= ALPHA
 
@@ -68,16 +76,20 @@ class Family:
     """Where the runs come from, in words."""
     at: dict[str, Any]
     """What sets it apart from other families: data, coordinates and settings."""
-    synthetic: bool
-    tests: list[Test]
+    synthetic: bool = False
+    tests: list[TestResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    following: Following = field(default_factory=Following)
+    redundant: Redundant = field(default_factory=Redundant)
     """The names in its `at`, or its tests', that only JSON and CSV show."""
+
+    @property
+    def untestable(self) -> bool:
+        return all(test.untestable for test in self.tests)
 
     def records(self) -> list[dict[str, Any]]:
         return [
             {
-                "test": test.name,
+                "test": test.test.name,
                 "metric": test.metric,
                 "by": test.by,
                 "levels": test.levels,
@@ -89,7 +101,7 @@ class Family:
                 "n": test.n,
                 "medians": test.medians,
                 "means": test.means,
-                "effect_name": EFFECTS[test.name],
+                "effect_name": test.test.effect_name,
                 "effect": test.outcome.effect,
                 "effect_low": test.outcome.interval[0],
                 "effect_high": test.outcome.interval[1],
@@ -97,7 +109,7 @@ class Family:
                 "p": test.outcome.p,
                 "p_holm": test.p_holm,
                 "method": test.outcome.method,
-                "notes": [*test.notes, *self.notes],
+                "notes": [*texts(test.notes), *self.notes],
                 "runs": test.runs,
                 "left_out": test.left_out,
             }
@@ -114,7 +126,7 @@ class Findings:
     """With nothing to test, the commands that would give a test."""
 
     @property
-    def tests(self) -> list[Test]:
+    def tests(self) -> list[TestResult]:
         return [test for family in self.families for test in family.tests]
 
     def records(self) -> list[dict[str, Any]]:

@@ -9,12 +9,13 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
-from scipy import optimize, special
+import scipy  # its submodules load on first use, and a table of means needs few
 
 Interval = tuple[float, float]
 NO_INTERVAL = (math.nan, math.nan)
 TAIL = 0.025
-Z = float(special.ndtri(1 - TAIL))
+Z = 1.959963984540054
+"""The normal distribution's quantile at 1 - TAIL."""
 EDGE = 1 - 1e-9
 """At ±1 the variance vanishes, which gives the score equation a root that is of no use."""
 UNSEEN = 4
@@ -32,7 +33,7 @@ def score_interval(
 
     def bound(end: float) -> float:
         reached = abs(estimate - end) < 1e-8 or excess(end) <= 0
-        return end if reached else optimize.brentq(excess, centre, end)
+        return end if reached else scipy.optimize.brentq(excess, centre, end)
 
     return bound(least), bound(1.0)
 
@@ -58,9 +59,9 @@ def biserial_interval(r: float, n: int) -> Interval:
         p2 = (true + 1) / 2  # P(D1 + D2 > 0)
         if not 0 < p2 < 1:
             return 0.0
-        h = float(special.ndtri(p2))
-        p1 = special.ndtr(h / math.sqrt(2))  # P(D1 > 0)
-        p3 = p2 - 2 * special.owens_t(h, 1 / math.sqrt(3))  # P(D1 + D2 > 0, D1 + D3 > 0)
+        h = float(scipy.special.ndtri(p2))
+        p1 = scipy.special.ndtr(h / math.sqrt(2))  # P(D1 > 0)
+        p3 = p2 - 2 * scipy.special.owens_t(h, 1 / math.sqrt(3))  # P(D1 + D2 > 0, D1 + D3 > 0)
         p4 = (p1**2 + p2) / 2  # P(D1 > 0, D1 + D2 > 0)
         of_rank_sum = n * p1 * (1 - p1) + n * (n - 1) * (
             p2 * (1 - p2) / 2 + 2 * (p4 - p1 * p2) + (n - 2) * (p3 - p2**2)
@@ -117,14 +118,12 @@ def mean_interval(values: Sequence[float]) -> Interval:
 
 @lru_cache
 def _t_quantile(freedom: int) -> float:
-    return float(special.stdtrit(freedom, 1 - TAIL))
+    return float(scipy.special.stdtrit(freedom, 1 - TAIL))
 
 
 def median_interval(values: Sequence[float]) -> Interval:
     """Between order statistics, interpolated as by Hettmansperger and Sheather. It needs n ≥ 6."""
-    from scipy.stats import mstats  # slow to import, and a table of means does without
-
     if len(values) < 6:
         return NO_INTERVAL
-    low, high = mstats.median_cihs(values, alpha=2 * TAIL)
+    low, high = scipy.stats.mstats.median_cihs(values, alpha=2 * TAIL)
     return float(low), float(high)

@@ -15,7 +15,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from labbook.stats import intervals
 
@@ -62,7 +62,9 @@ def _mannwhitney(first: Ranks, second: Ranks) -> Outcome:
         return Outcome(u, 1.0, "none", delta, interval, smallest, constant=True)
     method = _groups_method([first, second], SMALL_GROUP)
     if method == "exact" or method == "asymptotic":
-        p = float(stats.mannwhitneyu(first, second, method=method, use_continuity=True).pvalue)
+        p = float(
+            scipy.stats.mannwhitneyu(first, second, method=method, use_continuity=True).pvalue
+        )
     else:  # U is the rank sum less a constant, and the sum spares ranking every resample
         p = _permuted([first, second], lambda a, b, axis: a.sum(axis), "independent")
     return Outcome(u, p, method, delta, interval, _reachable(smallest, method))
@@ -74,7 +76,7 @@ def wilcoxon(first: Sample, second: Sample) -> Outcome:
     differences = [d for a, b in zip(first, second, strict=True) if (d := _difference(a, b))]
     if not differences:
         return Outcome(0.0, 1.0, "none", 0.0, (-1.0, 1.0), 2 * 0.5 ** len(first), constant=True)
-    signed = np.sign(differences) * stats.rankdata(np.abs(differences))
+    signed = np.sign(differences) * scipy.stats.rankdata(np.abs(differences))
     return _wilcoxon(tuple(sorted(signed.tolist())))
 
 
@@ -90,7 +92,7 @@ def _wilcoxon(signed: Ranks) -> Outcome:
     n = len(signed)
     method = _method(n <= SMALL_PAIRS, len(set(map(abs, signed))) < n)
     if method == "exact" or method == "asymptotic":
-        p = float(stats.wilcoxon(signed, method=method, correction=True).pvalue)  # type: ignore[arg-type]
+        p = float(scipy.stats.wilcoxon(signed, method=method, correction=True).pvalue)  # type: ignore[arg-type]
     else:
         p = _permuted([signed], lambda ranks, axis: ranks.sum(axis), "samples")
     total = n * (n + 1) / 2
@@ -121,7 +123,7 @@ def _kruskal(*groups: Ranks) -> Outcome:
 
     method = _groups_method(groups, SMALL_KRUSKAL_GROUP)
     if method == "asymptotic":
-        p = float(stats.kruskal(*groups).pvalue)
+        p = float(scipy.stats.kruskal(*groups).pvalue)
     else:  # scipy has no exact Kruskal-Wallis test, other than going through every arrangement
         p = _permuted(groups, h, "independent", "greater")
         sizes = list(map(len, groups))
@@ -137,7 +139,9 @@ def _kruskal(*groups: Ranks) -> Outcome:
 
 def kendall(x: Sample, y: Sample) -> Outcome:
     """Tau-b, which is both the statistic and the effect. It is NaN if either side is constant."""
-    points = sorted(zip(stats.rankdata(x).tolist(), stats.rankdata(y).tolist(), strict=True))
+    points = sorted(
+        zip(scipy.stats.rankdata(x).tolist(), scipy.stats.rankdata(y).tolist(), strict=True)
+    )
     return _kendall(*zip(*points, strict=True))
 
 
@@ -150,7 +154,7 @@ def _kendall(x: Ranks, y: Ranks) -> Outcome:
     sparse = n <= SMALL_TOTAL and _uncommon(x) * _uncommon(y) / n <= FEW_EXPECTED
     method = _method(n <= SMALL_POINTS or sparse, len(set(x)) < n or len(set(y)) < n)
     if method == "exact" or method == "asymptotic":
-        result = stats.kendalltau(x, y, method=method)
+        result = scipy.stats.kendalltau(x, y, method=method)
         tau, p = float(result.statistic), float(result.pvalue)
     else:
         tau, p = plain_tau(x, y), _permuted_kendall(*sorted([x, y], key=_uncommon))
@@ -173,7 +177,7 @@ def plain_tau(x: Sample, y: Sample) -> float:
     """Tau-b without a test."""
     if min(len(set(x)), len(set(y))) == 1:
         return math.nan
-    return float(stats.kendalltau(x, y, method="auto").statistic)
+    return float(scipy.stats.kendalltau(x, y, method="auto").statistic)
 
 
 def trend(taus: Sample) -> Outcome:
@@ -229,7 +233,7 @@ def _reachable(p: float, method: Method, tails: int = 2) -> float:
 
 
 def _joint_ranks(samples: Sequence[Sample]) -> list[Ranks]:
-    ranks = stats.rankdata(np.concatenate(samples))
+    ranks = scipy.stats.rankdata(np.concatenate(samples))
     ends = np.cumsum([len(sample) for sample in samples])
     return [tuple(np.sort(part).tolist()) for part in np.split(ranks, ends[:-1])]
 
@@ -248,7 +252,7 @@ def _permuted(
             "pairings",
             alternative,
         )
-    result = stats.permutation_test(
+    result = scipy.stats.permutation_test(
         samples,
         statistic,
         permutation_type=kind,

@@ -4,31 +4,22 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from labbook.errors import UsageError
 from labbook.formats import join_words
+from labbook.grouping import grouped
 from labbook.query import metric_lookup
-from labbook.query.columns import Column, Names, Row, listed, order_all
+from labbook.query.columns import Column, Names, listed, order_all, run_ids, varies
 from labbook.query.snapshot import Snapshot
-from labbook.stats import intervals, wording
-from labbook.stats.redundant_columns import Following, following
-from labbook.stats.units import (
-    Exclusion,
-    Options,
-    Population,
-    by_reason,
-    mean,
-    populations,
-    run_ids,
-    split,
-    unit_means,
-    unit_of,
-    varies,
-)
+from labbook.stats import exclusions, intervals, redundant_columns
+from labbook.stats.population import Options, Population, populations
+from labbook.stats.redundant_columns import Redundant
+from labbook.stats.samples import Design, Stratum, Sweeps, Unit, collect, rows_of
+from labbook.stats.strata import unasked_settings
+from labbook.stats.units import mean
 
 Centre = Literal["mean", "median"]
 
@@ -48,7 +39,7 @@ class Group:
     runs: list[str]
     synthetic: bool
     implied: dict[str, Any] = field(default_factory=dict)
-    """The values of the summary's followers."""
+    """The values of the summary's redundant columns."""
 
     @property
     def n(self) -> int:
@@ -67,9 +58,9 @@ class Summary:
     pooled: list[str] = field(default_factory=list)
     """Settings that vary within a group."""
     left_out: dict[str, list[str]] = field(default_factory=dict)
-    incidental: list[str] = field(default_factory=list)
+    unasked: list[str] = field(default_factory=list)
     """The splits that are settings."""
-    following: Following = field(default_factory=Following)
+    redundant: Redundant = field(default_factory=Redundant)
     """Settings that would be splits, had they anything to add. Only the records show them."""
 
     @property
@@ -78,13 +69,13 @@ class Summary:
 
     @property
     def notes(self) -> list[str]:
-        pooled = [f"Groups mix runs that differ in {join_words(self.pooled, 8)}."] * bool(
-            self.pooled
-        )
-        return pooled + self.following.notes + wording.left_out(self.left_out)
+        notes = []
+        if self.pooled:
+            notes.append(f"Groups mix runs that differ in {join_words(self.pooled, 8)}.")
+        return notes + self.redundant.notes + exclusions.describe(self.left_out)
 
     def records(self) -> list[dict[str, Any]]:
-        names = [*self.splits, *self.by, *self.following.followers, *self.common]
+        names = [*self.splits, *self.by, *self.redundant.names, *self.common]
         records = []
         for group in self.groups:
             figures = {"metric": group.metric, "n": group.n, self.centre: group.centre}
@@ -119,94 +110,61 @@ def summarize(
     summary, options = Summary(listed(by), centre), options or Options()
     if not listed(metric):
         raise UsageError("--metric names no result. Give one, such as --metric accuracy.")
-    left_out: list[Exclusion] = []
+    left_out: list[exclusions.Exclusion] = []
     for name in listed(metric):
-        measures = metric_lookup.subjects(snapshot, name)
+        metrics = metric_lookup.owners(snapshot, name)
         reached = False
-        for population in populations(snapshot, measures, options, summary.by):
+        for population in populations(snapshot, metrics, options, summary.by):
             found = [metric_lookup.find(population.catalog, each, "--by") for each in summary.by]
             if len(columns := [column for column in found if column]) == len(found):
-                left_out += _add(summary, population, measures[population.lineage], columns)
+                left_out += _add(summary, population, metrics[population.lineage], columns)
                 reached = True
         if not reached:
             raise UsageError(f"No run with {name} has all of {join_words(summary.by)}. Name fewer.")
-    summary.left_out = by_reason(left_out)
+    summary.left_out = exclusions.by_reason(left_out)
     _separate_splits(summary)
     return summary
 
 
 def _add(
-    summary: Summary, population: Population, measure: Column, by: list[Column]
-) -> list[Exclusion]:
-    rows = population.rows([measure, *(column for column in by if column.kind != "fact")])
-    if not rows.kept:
-        return rows.left_out
-    owner = min(column.depth for column in [measure, *by] if column.name != "sweep")
-    unit = population.unit(rows.kept, owner, climb=True)
-    strata = population.strata(rows.kept, unit, by)
-    summary.incidental += population.incidental(strata)
-    columns, labels = [*strata, *by], [*(column.label for column in strata), *summary.by]
-    others = population.varying(rows.kept, range(population.lineage.depth + 1)) + population.over
-    for source, part in by_source(population, rows.kept, unit, columns):
-        for key, members in split(part, columns).items():
-            values = list(unit_means(members, unit, measure.value).values())
-            at = {
-                n: v for n, v in zip(labels, key, strict=True) if v is not None or n in summary.by
-            }
-            summary.groups.append(
-                Group(
-                    measure.label,
-                    {"backend": population.lineage.backend} | source | at,
-                    values,
-                    *estimate(values, summary.centre),
-                    population.backend(unit),
-                    run_ids(members),
-                    any(row.node.run.synthetic for row in members),
-                )
+    summary: Summary, population: Population, metric: Column, by: list[Column]
+) -> list[exclusions.Exclusion]:
+    samples = collect(population, Design([metric], by, Unit.PARENT, Sweeps.POOLED_IF_ALIKE))
+    for found in samples.groups:
+        summary.unasked += unasked_settings(population, found.columns)
+        shared: dict[str, Any] = {"backend": population.lineage.backend}
+        if not found.group.pooled:
+            shared["sweep"] = found.group.name
+        for stratum in found.strata:
+            _add_stratum(summary, stratum, shared | stratum.at)
+    return samples.exclusions
+
+
+def _add_stratum(summary: Summary, stratum: Stratum, at: dict[str, Any]) -> None:
+    for levels, samples in grouped(stratum.samples, lambda sample: sample.levels).items():
+        values, rows = [sample.value for sample in samples], rows_of(samples)
+        summary.groups.append(
+            Group(
+                stratum.design.values[0].label,
+                at | dict(zip(summary.by, levels, strict=True)),
+                values,
+                *estimate(values, summary.centre),
+                stratum.unit_name,
+                run_ids(rows),
+                any(row.node.run.synthetic for row in rows),
             )
-            summary.pooled += {
-                c.label: None
-                for c in others
-                if c.label not in summary.pooled and varies(c, members)
-            }
-    return rows.left_out + population.childless(rows.kept, unit)
-
-
-def by_source(
-    population: Population, rows: list[Row], unit: int, columns: Sequence[Column]
-) -> list[tuple[dict[str, Any], list[Row]]]:
-    """The rows of each sweep and the loose ones, if pooling them would put unlike runs in one
-    group, such as a short trial among a sweep's seeds. Otherwise all the rows as one."""
-    if population.options.sweep or any(c.name == "sweep" for c in [*columns, *population.over]):
-        return [({}, rows)]
-    homes = population.snapshot.sweeps_by_identity
-    members = defaultdict(set)
-    for index, row in enumerate(rows):
-        for name in homes[unit_of(row, unit)] or [""]:
-            members[name].add(index)
-    parts: dict[str, list[Row]] = {}
-    for name in sorted(members, key=lambda name: (-len(members[name]), name)):
-        if not any(members[name] <= members[larger] for larger in parts):
-            parts[name] = [rows[index] for index in sorted(members[name])]
-    if len(parts) == 1:
-        return [({}, rows)]
-    cells = split(rows, columns).values()
-    mixed = [
-        column
-        for column in population.varying(rows, range(unit + 1))
-        if column not in population.over and any(varies(column, cell) for cell in cells)
-    ]
-    if len({frozenset(split(part, mixed)) for part in parts.values()}) == 1:
-        return [({}, rows)]
-    return [({"sweep": name or None}, part) for name, part in parts.items()]
+        )
+        for column in [*stratum.others, *stratum.population.over]:
+            if column.label not in summary.pooled and varies(column, rows):
+                summary.pooled.append(column.label)
 
 
 def _separate_splits(summary: Summary) -> None:
     """Sort the extra columns into those that tell groups apart and those that all share."""
     groups = summary.groups
-    summary.following = following([group.at for group in groups], summary.incidental)
+    summary.redundant = redundant_columns.find([group.at for group in groups], summary.unasked)
     for group in groups:
-        group.implied = {name: group.at.pop(name, None) for name in summary.following.followers}
+        group.implied = {name: group.at.pop(name, None) for name in summary.redundant.names}
     for name in dict.fromkeys(name for group in groups for name in group.at):
         values = {group.at.get(name) for group in groups}
         if name in summary.by:

@@ -7,12 +7,20 @@ from collections import Counter
 from collections.abc import Sequence
 
 from labbook.errors import LabbookError
-from labbook.formats import counted, format_param, join_words, number, p_value
+from labbook.formats import (
+    counted,
+    describe_at,
+    format_param,
+    join_words,
+    number,
+    p_value,
+    prefixed,
+    with_interval,
+)
 from labbook.registry.records import SETTLED, Status
 from labbook.report.context import ReportContext
 from labbook.report.document import Block, Judgement, Paragraph
-from labbook.stats import wording
-from labbook.stats.findings import EFFECTS, Test
+from labbook.stats.findings import TestResult
 from labbook.stats.summary import Group
 from labbook.studies import verdicts
 from labbook.studies.definition import Claim
@@ -24,14 +32,14 @@ FEW = 3
 """Up to this many tests or means are spelt out. Of more, the two extremes are."""
 
 
-def judge(source: ReportContext, trial: StudyInstance, claim: Claim) -> Judgement:
+def judge(context: ReportContext, instance: StudyInstance, claim: Claim) -> Judgement:
     try:
-        evidence = Evidence(source, trial, claim)
-        weighed, blocks = _weigh(evidence, claim)
+        evidence = Evidence(context, instance, claim)
+        assessments, blocks = _assess(evidence, claim)
     except LabbookError as error:
         return Judgement(claim.text, Verdict.NOT_RUN, claim.published, [str(error)])
-    verdict, lines = verdicts.overall(weighed), _lines(weighed)
-    if obstacle := _obstacle(evidence, trial, claim):
+    verdict, lines = verdicts.overall(assessments), _lines(assessments)
+    if obstacle := _obstacle(evidence, instance, claim):
         verdict = Verdict.INCONCLUSIVE
         lines.append(obstacle)
     rule = Paragraph(f"Tested: {verdicts.expectation(claim)}. {claim.note}".strip())
@@ -41,11 +49,16 @@ def judge(source: ReportContext, trial: StudyInstance, claim: Claim) -> Judgemen
 def tally(found: Sequence[str]) -> str:
     """Such as "5 agree and 1 inconclusive"."""
     counts = Counter(found)
-    words = [(counts[each], each.value) for each in Verdict if counts[each]]
-    return join_words([f"{n} {word.removesuffix('s' * (n > 1))}" for n, word in words])
+    words = []
+    for verdict in Verdict:
+        if counts[verdict] == 1:
+            words.append(f"1 {verdict}")
+        elif counts[verdict] > 1:
+            words.append(f"{counts[verdict]} {verdict.removesuffix('s')}")
+    return join_words(words)
 
 
-def _weigh(evidence: Evidence, claim: Claim) -> tuple[list[Assessment], list[Block]]:
+def _assess(evidence: Evidence, claim: Claim) -> tuple[list[Assessment], list[Block]]:
     if claim.kind == "mean":
         summary, blocks = evidence.means()
         apart = [*summary.splits, *summary.by]
@@ -60,55 +73,55 @@ def _weigh(evidence: Evidence, claim: Claim) -> tuple[list[Assessment], list[Blo
     ], blocks
 
 
-def _lines(weighed: Sequence[Assessment]) -> list[str]:
-    lines = [each.words for each in weighed]
-    if len(weighed) > FEW:
-        sized = [each for each in weighed if not math.isnan(each.size)] or weighed
+def _lines(assessments: Sequence[Assessment]) -> list[str]:
+    lines = [each.words for each in assessments]
+    if len(assessments) > FEW:
+        sized = [each for each in assessments if not math.isnan(each.size)] or assessments
         low, high = (end(sized, key=lambda each: each.size) for end in (min, max))
         ends = [f"Lowest, {low.words}", f"Highest, {high.words}"]
         lines = [f"All alike, as {low.words}"] if low is high else ends
-    if len(weighed) > 1:
-        lines.append(f"Of {len(weighed)}: {tally([each.verdict for each in weighed])}.")
+    if len(assessments) > 1:
+        lines.append(f"Of {len(assessments)}: {tally([each.verdict for each in assessments])}.")
     return lines
 
 
 def _mean_line(group: Group, apart: Sequence[str]) -> str:
-    place = wording.place({name: group.at.get(name) for name in apart})
-    value = wording.with_interval(group.centre, (group.low, group.high))
+    place = describe_at({name: group.at.get(name) for name in apart})
+    value = with_interval(group.centre, (group.low, group.high))
     size = f"n = {group.n}" if group.n > 1 else "n = 1, so no interval"
-    return f"{place}: " * bool(place) + f"{group.metric} {value}, {size}."
+    return prefixed(place, f"{group.metric} {value}, {size}.")
 
 
-def _test_line(test: Test) -> str:
-    places = [wording.place(test.at)]
+def _test_line(test: TestResult) -> str:
+    places = [describe_at(test.at)]
     if test.levels:
         places.append(f"{test.by} {' v '.join(map(format_param, test.levels))}")
     place = ", ".join(filter(None, places))
-    effect = wording.with_interval(test.outcome.effect, test.outcome.interval, 2)
-    size = " v ".join(map(str, test.n)) if isinstance(test.n, list) else test.n
-    line = f"{EFFECTS[test.name]} {effect}, n = {size}, Holm p = {p_value(test.p_holm)}"
+    effect = with_interval(test.outcome.effect, test.outcome.interval, 2)
+    size = test.sizes
+    line = f"{test.test.effect_name} {effect}, n = {size}, Holm p = {p_value(test.p_holm)}"
     if test.outcome.constant:
         line = f"constant values, n = {size}"
     if test.levels:
         medians = (number(median) for median in test.medians)
         line += f"; medians {' v '.join(medians)}"
-    return f"{place}: " * bool(place) + f"{line}."
+    return prefixed(place, f"{line}.")
 
 
-def _obstacle(evidence: Evidence, trial: StudyInstance, claim: Claim) -> str:
+def _obstacle(evidence: Evidence, instance: StudyInstance, claim: Claim) -> str:
     """Why no verdict can be given, whatever the numbers say."""
     runs = [node.run for node in evidence.nodes]
     settled = {run.identity for run in runs if run.status in SETTLED}
     if left := {run.identity for run in runs} - settled:
         return f"No verdict yet: the sweep has {counted(len(left), 'run')} left to finish."
-    if trial.scale == "toy":
+    if instance.scale == "toy":
         return "No verdict at toy scale."
     if not claim.exact:
         return ""
-    if not trial.study.scale.exact:
+    if not instance.study.scale.exact:
         return "No verdict: numbers at this scale are not comparable with the paper's."
-    if name := trial.study.data_of(claim.sweep):
-        wanted = trial.study.data[name]
+    if name := instance.study.data_of(claim.sweep):
+        wanted = instance.study.data[name]
         for run in (run for run in runs if run.status == Status.DONE):
             same = run.data_fingerprint == wanted.fingerprint
             if not (same if wanted.fingerprint else run.data_name == wanted.default):

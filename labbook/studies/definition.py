@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from labbook.errors import UsageError, unknown
 from labbook.execution.spec import Spec, read_toml
+from labbook.stats.tests import TESTS, Layout
 
 PAPERS = Path(__file__).with_name("papers")
 SCALES = ("paper", "small", "toy")
@@ -18,7 +19,7 @@ WORD = r"\w[\w.-]{0,49}"
 """A study's name, a label, or a sweep's name within a study."""
 _LISTS = ("sweep", "claim", "exhibit")
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-TESTS = ("mannwhitney", "wilcoxon", "kendall")
+_EXHIBITS = ("table", "plot", "pictures", "design", "cost", "text")
 
 
 class Entry(BaseModel):
@@ -65,7 +66,8 @@ class Claim(Query):
     text: str
     published: str
     """What the paper found, in its own units."""
-    kind: Literal["mannwhitney", "wilcoxon", "kendall", "mean"]
+    kind: str
+    """"mean", or a test whose effect has a direction."""
     expect: Literal["rises", "falls", "same"] | None = None
     margin: float | None = Field(None, gt=0, lt=1)
     between: tuple[float, float] | None = None
@@ -74,6 +76,8 @@ class Claim(Query):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        signed = [name for name, test in TESTS.items() if test.layout != Layout.ALL_LEVELS]
+        _known("kind", self.kind, [*signed, "mean"])
         needed = ["between"] if self.kind == "mean" else ["by", "expect"]
         _require(self, ["sweep", "metric", *needed])
         if self.between and not self.between[0] <= self.between[1]:
@@ -83,9 +87,7 @@ class Claim(Query):
 
 class Exhibit(Query):
     title: str
-    kind: Literal[
-        "mannwhitney", "wilcoxon", "kendall", "table", "plot", "pictures", "design", "cost", "text"
-    ]
+    kind: str
     x: str = ""
     columns: str = ""
     figures: list[str] = []
@@ -96,6 +98,7 @@ class Exhibit(Query):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        _known("kind", self.kind, [*TESTS, *_EXHIBITS])
         needs = {"table": ["metric"], "plot": ["metric", "x"], "pictures": ["figures"]}
         needs |= {test: ["metric", "by"] for test in TESTS}
         if self.kind not in ("cost", "text"):

@@ -1,4 +1,4 @@
-"""A study's queries, answered by labbook.analysis and laid out with their runs and commands."""
+"""A study's queries, answered by labbook.stats and laid out with their runs and commands."""
 
 from __future__ import annotations
 
@@ -13,56 +13,58 @@ from labbook.report.document import Block, Numbers, Paragraph
 from labbook.stats.comparisons import compare
 from labbook.stats.correlation import correlate
 from labbook.stats.findings import Findings
+from labbook.stats.population import Options
 from labbook.stats.summary import Summary, summarize
-from labbook.stats.units import Options
+from labbook.stats.tests import TESTS, Layout
 from labbook.studies.definition import Query
 from labbook.studies.instance import StudyInstance
 
 
 class Evidence:
-    """One query on one trial. A question that the rows can't answer raises a `LabbookError`."""
+    """One query on one instance. A question that the rows can't answer raises a `LabbookError`."""
 
-    def __init__(self, source: ReportContext, trial: StudyInstance, query: Query) -> None:
-        self.source, self.query = source, query
-        self.sweep = trial.sweep(query.sweep)
-        if self.sweep not in source.snapshot.sweeps:
+    def __init__(self, context: ReportContext, instance: StudyInstance, query: Query) -> None:
+        self.context, self.query = context, query
+        self.sweep = instance.sweep(query.sweep)
+        if self.sweep not in context.snapshot.sweeps:
             raise Unavailable(f"The sweep {self.sweep} has not been started.")
         self.nodes: list[Node] = [
-            source.snapshot.nodes[run_id] for run_id in source.snapshot.sweeps[self.sweep]
+            context.snapshot.nodes[run_id] for run_id in context.snapshot.sweeps[self.sweep]
         ]
         self.options = Options(query.where, [self.sweep], over=listed(query.over))
 
     def tests(self, kind: str) -> tuple[Findings, list[Block]]:
-        query, snapshot = self.query, self.source.snapshot
+        query, snapshot = self.query, self.context.snapshot
         flags: dict[str, str | None]
-        if kind == "kendall":
-            found = correlate(snapshot, query.by, query.metric, query.within, self.options)
+        test = TESTS[kind]
+        if test.layout == Layout.POINTS:
+            found = correlate(snapshot, test, query.by, query.metric, query.within, self.options)
             flags = {"x": query.by, "y": query.metric, "within": query.within}
         else:
-            found = compare(snapshot, kind, query.metric, query.by, self.options)
+            found = compare(snapshot, test, query.metric, query.by, self.options)
             flags = {"metric": query.metric, "by": query.by}
         if not found.tests:
             raise self._nothing(found.notes)
         blocks: list[Block] = [
-            Numbers(finding_tables.table(family), runs=[test.runs for test in family.tests])
+            Numbers(finding_tables.table(family), runs=[each.runs for each in family.tests])
             for family in found.families
         ]
-        command = self.source.command("stats", kind, "--full", options=self.options, **flags)
+        command = self.context.command("stats", kind, "--full", options=self.options, **flags)
         return found, [*blocks, Paragraph(" ".join(found.notes), "faint", [command])]
 
     def means(self, columns: str = "") -> tuple[Summary, list[Block]]:
         query, across = self.query, listed(columns)
         by = [*listed(query.by), *across]
-        summary = summarize(self.source.snapshot, query.metric, by, self.options)
+        summary = summarize(self.context.snapshot, query.metric, by, self.options)
         if not summary.groups:
             raise self._nothing(summary.notes)
         down = [name for name in [*summary.splits, *summary.by] if name not in across]
         rows = grouped(summary.groups, lambda group: tuple(map(group.at.get, down)))
         runs = [[run for group in groups for run in group.runs] for groups in rows.values()]
-        command = self.source.command(
+        command = self.context.command(
             "table", metric=query.metric, rows=query.by, columns=columns, options=self.options
         )
         return summary, [Numbers(pivot(summary, across), command, runs)]
 
     def _nothing(self, notes: list[str]) -> Unavailable:
-        return Unavailable(notes[0] if notes else f"No run that matches has {self.query.metric}.")
+        return Unavailable(" ".join(notes[:2]) or f"No run that matches has {self.query.metric}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from labbook.errors import LabbookError, Unavailable
-from labbook.formats import NumericText, Table, counted, number
+from labbook.formats import NumericText, Table, counted, describe_at, number
 from labbook.plotting import results
 from labbook.query import frame, selection
 from labbook.query.columns import listed, order_all
@@ -15,8 +15,8 @@ from labbook.report import figures_section, sections, sweep_figures, sweeps
 from labbook.report.context import ReportContext
 from labbook.report.document import Block, Folded, Gallery, Heading, Numbers, Paragraph, Picture
 from labbook.report.experiment import Experiment
-from labbook.stats import wording
-from labbook.studies.definition import TESTS, Exhibit
+from labbook.stats.tests import TESTS
+from labbook.studies.definition import Exhibit
 from labbook.studies.evidence import Evidence
 from labbook.studies.instance import StudyInstance
 
@@ -26,12 +26,13 @@ _NUMBER = re.compile(r"[-+]?[\d.]+(e-?\d+)?%?")
 
 
 def exhibit_blocks(
-    source: ReportContext, trial: StudyInstance, exhibit: Exhibit, pictures: bool
+    context: ReportContext, instance: StudyInstance, exhibit: Exhibit, pictures: bool
 ) -> list[Block]:
     blocks: list[Block] = [Heading(exhibit.title)]
-    blocks += [Paragraph(exhibit.note)] * bool(exhibit.note)
+    if exhibit.note:
+        blocks.append(Paragraph(exhibit.note))
     try:
-        ours = _ours(source, trial, exhibit, pictures)
+        ours = _ours(context, instance, exhibit, pictures)
     except LabbookError as error:
         ours = [Paragraph(f"Not shown. {error}", "faint")]
     if exhibit.folded and exhibit.kind != "pictures":
@@ -40,13 +41,13 @@ def exhibit_blocks(
 
 
 def _ours(
-    source: ReportContext, trial: StudyInstance, exhibit: Exhibit, pictures: bool
+    context: ReportContext, instance: StudyInstance, exhibit: Exhibit, pictures: bool
 ) -> list[Block]:
     if exhibit.kind == "text":
         return []
     if exhibit.kind == "cost":
-        return sections.cost_by_sweep(source, trial.sweeps)
-    evidence = Evidence(source, trial, exhibit)
+        return sections.cost_by_sweep(context, instance.sweeps)
+    evidence = Evidence(context, instance, exhibit)
     if exhibit.kind in TESTS:
         return evidence.tests(exhibit.kind)[1]
     if exhibit.kind == "table":
@@ -56,7 +57,7 @@ def _ours(
     if exhibit.kind == "design":
         kinds = frame.by_lineage(evidence.nodes).values()
         return [
-            b for nodes in kinds for b in sweeps.varied(Experiment(source, evidence.sweep, nodes))
+            b for nodes in kinds for b in sweeps.varied(Experiment(context, evidence.sweep, nodes))
         ]
     if not pictures:
         raise Unavailable("This report was written with --pictures none.")
@@ -73,16 +74,16 @@ def _published(exhibit: Exhibit) -> list[Block]:
 
 
 def _plot(evidence: Evidence, exhibit: Exhibit, metric: str) -> Picture:
-    source, options = evidence.source, evidence.options
-    chart = results.means_chart(source.snapshot, exhibit.x, [metric], exhibit.by, options)
-    command = source.command("plot", y=metric, x=exhibit.x, by=exhibit.by, options=options)
+    context, options = evidence.context, evidence.options
+    chart = results.means_chart(context.snapshot, exhibit.x, [metric], exhibit.by, options)
+    command = context.command("plot", y=metric, x=exhibit.x, by=exhibit.by, options=options)
     return sweep_figures.chart_picture(chart, f"{metric} against {exhibit.x}.", command)
 
 
 def _pictures(evidence: Evidence, exhibit: Exhibit) -> list[Block]:
     """A backend's pictures of the first finished run at each level of `by`."""
-    source, by = evidence.source, listed(exhibit.by)
-    nodes = selection.select(source.snapshot, exhibit.where, [evidence.sweep])
+    context, by = evidence.context, listed(exhibit.by)
+    nodes = selection.select(context.snapshot, exhibit.where, [evidence.sweep])
     nodes = [node for node in nodes if node.run.status == Status.DONE]
     if not nodes:
         raise Unavailable("No finished run matches.")
@@ -93,9 +94,9 @@ def _pictures(evidence: Evidence, exhibit: Exhibit) -> list[Block]:
     drawn: list[Picture] = []
     blocks: list[Block] = []
     for key in sorted(first, key=order_all)[:MAX_PICTURED]:
-        node, place = first[key], wording.place(dict(zip(by, key, strict=True)))
+        node, place = first[key], describe_at(dict(zip(by, key, strict=True)))
         label = ", ".join(filter(None, [place, *_results(node, exhibit.metric)]))
-        pictures, notes = _of_run(source, node, exhibit, "" if exhibit.folded else label)
+        pictures, notes = _of_run(context, node, exhibit, "" if exhibit.folded else label)
         if exhibit.folded:
             blocks.append(Folded(label or node.run.id, [Gallery(pictures), *notes]))
         else:
@@ -112,21 +113,22 @@ def _results(node: Node, names: str) -> list[str]:
 
 
 def _of_run(
-    source: ReportContext, node: Node, exhibit: Exhibit, label: str
+    context: ReportContext, node: Node, exhibit: Exhibit, label: str
 ) -> tuple[list[Picture], list[Block]]:
     """Options may need a checkpoint where the plain picture needs only the database."""
     options = {name: str(value) for name, value in exhibit.options.items()}
     pictures: list[Picture] = []
     notes: list[Block] = []
     for name in exhibit.figures:
-        made = figures_section.portrait(source, node, name, options)
+        made = figures_section.portrait(context, node, name, options)
         if isinstance(made, Paragraph) and options:
-            made = figures_section.portrait(source, node, name, {})
+            made = figures_section.portrait(context, node, name, {})
             if isinstance(made, Picture):
                 asked = " ".join(map("=".join, options.items()))
                 made.caption += f" With the defaults, since {asked} can't be drawn here."
         if isinstance(made, Picture):
-            made.caption = f"{label}. " * bool(label) + made.caption
+            if label:
+                made.caption = f"{label}. {made.caption}"
             pictures.append(made)
         else:
             notes.append(made)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from labbook.formats import number
-from labbook.stats.findings import ALPHA, Test
+from labbook.stats.findings import ALPHA, TestResult
 from labbook.stats.summary import Group
+from labbook.stats.tests import TESTS, Layout
 from labbook.studies.definition import Claim
-
-MARGINS = {"mannwhitney": 0.33, "wilcoxon": 0.33, "kendall": 0.2}
-"""The smallest effect size that counts. For Cliff's delta, 0.33 is the usual start of "medium"."""
 
 RULE = [
     "A claim that a result rises or falls: a test agrees if it is significant in that direction "
@@ -49,16 +48,16 @@ class Assessment(NamedTuple):
 
 
 def margin_of(claim: Claim) -> float:
-    return claim.margin or MARGINS[claim.kind]
+    return claim.margin or TESTS[claim.kind].margin
 
 
-def of_test(test: Test, claim: Claim) -> Verdict:
+def of_test(test: TestResult, claim: Claim) -> Verdict:
     margin, (low, high) = margin_of(claim), test.outcome.interval
     if test.outcome.smallest_p >= ALPHA:
         return Verdict.INCONCLUSIVE
-    if test.name == "wilcoxon" and test.outcome.constant:
+    if test.test.layout == Layout.PAIRS and test.outcome.constant:
         # r describes unequal pairs, and there are none: bound how common they could be instead.
-        high = 1 - ALPHA ** (1 / len(test.samples[0]))
+        high = 1 - ALPHA ** (1 / len(test.values[0]))
         low = -high
     if claim.expect == "same":
         return _either(-margin < low and high < margin, test.significant)
@@ -74,9 +73,9 @@ def of_mean(group: Group, claim: Claim) -> Verdict:
     return _either(least <= low and high <= most, high < least or most < low)
 
 
-def overall(weighed: Sequence[Assessment]) -> Verdict:
-    found = {each.verdict for each in weighed}
-    refuted = any(each.firm and each.verdict == Verdict.DISAGREES for each in weighed)
+def overall(assessments: Sequence[Assessment]) -> Verdict:
+    found = {each.verdict for each in assessments}
+    refuted = any(each.firm and each.verdict == Verdict.DISAGREES for each in assessments)
     return _either(found == {Verdict.AGREES}, refuted or found == {Verdict.DISAGREES})
 
 
@@ -89,8 +88,8 @@ def _either(agrees: bool, disagrees: bool) -> Verdict:
 def expectation(claim: Claim) -> str:
     """What the claim predicts, in the lab book's names."""
     if claim.between is not None and claim.kind == "mean":
-        least, most = map(number, claim.between)
-        ends = [f"at least {least}"] * (least != "-inf") + [f"at most {most}"] * (most != "inf")
+        bounds = zip(("at least", "at most"), claim.between, strict=True)
+        ends = [f"{words} {number(bound)}" for words, bound in bounds if math.isfinite(bound)]
         return f"{claim.metric} is {' and '.join(ends)}"
     verb = "does not change" if claim.expect == "same" else claim.expect
     return f"{claim.metric} {verb} with {claim.by}; margin {margin_of(claim):g}"

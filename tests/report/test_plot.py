@@ -12,7 +12,7 @@ from labbook import style
 from labbook.execution.stored import open_run
 from labbook.plotting import backend_figures, charts, results
 from labbook.query.snapshot import Snapshot
-from labbook.stats.units import Options
+from labbook.stats.population import Options
 from notebooks import AWKWARD, Pages, decay_study, install_painter
 
 

@@ -118,7 +118,7 @@ def test_the_design_chooses_the_test(book):
         for norm in ("a", "b"):
             pages.add("coder", {"norm": norm}, {"dead": draw.random()}, net, "coders")
     pages.write()
-    chosen = {key[1]: q.tests[0].name for key, q in questions(book, "coders").items()}
+    chosen = {key[1]: q.tests[0].test.name for key, q in questions(book, "coders").items()}
     assert chosen == {
         "two": "mannwhitney",
         "three": "kruskal",

@@ -1,0 +1,132 @@
+"""The table of tests. An entry here gives a test its command, its JSON and its printed table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from labbook.stats.ranktests import Outcome
+
+Values = Sequence[Sequence[float]]
+"""The values at each level, or x and y."""
+
+
+class Layout(Enum):
+    """Which samples a test takes."""
+
+    TWO_LEVELS = auto()
+    """Those of the lowest level and of one other, independent of each other."""
+    PAIRS = auto()
+    """Those of two levels, matched one to one."""
+    ALL_LEVELS = auto()
+    POINTS = auto()
+    """An x and a y for each sample."""
+
+
+@dataclass(frozen=True)
+class Test:
+    name: str
+    title: str
+    help: str
+    layout: Layout
+    compute: Callable[[Values], Outcome]
+    """It imports numpy and scipy only when called, so that `--help` does without them."""
+    effect_name: str
+    effect_symbol: str
+    legend: str
+    """Explains the printed columns."""
+    statistic: str | None
+    """Its symbol, if it is not the effect itself."""
+    enough: str
+    """The smallest sample that can give a p below 0.05, in words."""
+    seeds: int
+    """As many seeds at each of two levels are enough for that."""
+    margin: float = 0.33
+    """The smallest effect size that counts in a study's claim. A "medium" delta starts at 0.33."""
+    effect_digits: int = 2
+    statistic_digits: int = 6
+
+
+def _mannwhitney(values: Values) -> Outcome:
+    from labbook.stats.ranktests import mannwhitney
+
+    return mannwhitney(*values)
+
+
+def _wilcoxon(values: Values) -> Outcome:
+    from labbook.stats.ranktests import wilcoxon
+
+    return wilcoxon(*values)
+
+
+def _kruskal(values: Values) -> Outcome:
+    from labbook.stats.ranktests import kruskal
+
+    return kruskal(values)
+
+
+def _kendall(values: Values) -> Outcome:
+    from labbook.stats.ranktests import kendall
+
+    return kendall(*values)
+
+
+MANN_WHITNEY = Test(
+    name="mannwhitney",
+    title="Mann-Whitney",
+    help="Compare each level of a factor with the lowest, as independent samples.",
+    layout=Layout.TWO_LEVELS,
+    compute=_mannwhitney,
+    effect_name="Cliff's delta",
+    effect_symbol="delta",
+    legend="delta is Cliff's, positive when the second level is higher",
+    statistic="U",
+    enough="4 v 4",
+    seeds=5,
+)
+WILCOXON = Test(
+    name="wilcoxon",
+    title="Wilcoxon",
+    help="Compare each level with the lowest, over runs that differ in nothing else.",
+    layout=Layout.PAIRS,
+    compute=_wilcoxon,
+    effect_name="rank-biserial r",
+    effect_symbol="r",
+    legend="r is rank-biserial, positive when the second level is higher",
+    statistic="W",
+    enough="6",
+    seeds=6,
+)
+KRUSKAL = Test(
+    name="kruskal",
+    title="Kruskal-Wallis",
+    help="Test whether any of a factor's levels differ.",
+    layout=Layout.ALL_LEVELS,
+    compute=_kruskal,
+    effect_name="epsilon squared",
+    effect_symbol="eps²",
+    legend="eps² is the share of rank variance between levels",
+    statistic="H",
+    enough="4 in each",
+    seeds=5,
+    statistic_digits=3,
+)
+KENDALL = Test(
+    name="kendall",
+    title="Kendall",
+    help="Test whether two columns rise together.",
+    layout=Layout.POINTS,
+    compute=_kendall,
+    effect_name="tau-b",
+    effect_symbol="tau",
+    legend="medians and means are of x, then y",
+    statistic=None,
+    enough="5 or 6",
+    seeds=6,
+    margin=0.2,
+    effect_digits=3,
+)
+TESTS = {test.name: test for test in (MANN_WHITNEY, WILCOXON, KRUSKAL, KENDALL)}
