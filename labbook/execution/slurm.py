@@ -84,7 +84,8 @@ class Slurm:
         for run in runs:
             shutil.rmtree(book.files.job(run.id), ignore_errors=True)
             lineage = [each.id for each in queries.lineage(everything, run.id)]
-            merge(_job_book(book, run.id), book, lineage)
+            # A tag that the user removes meanwhile must not come back with the job.
+            merge(_job_book(book, run.id), book, lineage, with_labels=False)
         executor = submitit.SlurmExecutor(book.files.make("slurm"), max_num_timeout=MAX_REQUEUES)
         executor.update_parameters(
             job_name="labbook",

@@ -6,6 +6,7 @@ What callers may use
     `queries`, `stages`  reads over many runs, and about one; like every other read here, they
                          work in either kind of transaction
     `recording`          writes, which need `write()`
+    `labels`             users' names, tags and notes
     `merge`, `removal`   copying runs between lab books, and deleting runs and files
     `files`, `tensors`   the folder beside the database: checkpoints and locks
     `user_sql`           the user's own read-only SQL
@@ -18,9 +19,10 @@ Transactions
     takes only a `Database` opens its own. Never open one inside another on the same lab book,
     and never train or print inside one: all other processes wait meanwhile.
 
-    `read()` is one consistent view. `write()` is exclusive, creates the file if need be, and
-    commits when its block ends well; after any exception, nothing has changed. Both wait for as
-    long as another process has the lock, except `write(wait=False)`.
+    `read()` is one consistent view, and leaves a file of an older format as it is. `write()` is
+    exclusive, creates or migrates the file if need be, and commits when its block ends well;
+    after any exception, no row has changed. Both wait for as long as another process has the
+    lock, except `write(wait=False)`.
 
 What is raised
     `BookError`      the file is absent, foreign, too new, damaged, read-only or on a full disk,

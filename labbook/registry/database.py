@@ -61,7 +61,10 @@ class Database:
 
     def exists(self) -> bool:
         """Whether there is a lab book to read. An empty file is one that is being created."""
-        return self._revision() is not None
+        if not self.path.exists():
+            return False
+        with self._view() as db:
+            return schema.revision(db, self.path) is not None
 
     def verify(self) -> None:
         """Refuse a file that is damaged anywhere. This reads all of it."""
@@ -70,16 +73,19 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
-        """One consistent view, for the functions in `queries`. Keep it short: writers wait."""
-        if (revision := self._revision()) is None:
-            raise BookError(
-                f"There is no lab book at {self.path} yet. "
-                "Start one with `labbook run vit`, or name another with --db."
-            )
-        if revision != schema.CURRENT:
-            with self.write():
-                pass
+        """One consistent view, also of an older format. Keep it short: writers wait."""
+        absent = BookError(
+            f"There is no lab book at {self.path} yet. "
+            "Start one with `labbook run vit`, or name another with --db."
+        )
+        if not self.path.exists():
+            raise absent
         with self._view() as db:
+            if (revision := schema.revision(db, self.path)) is None:
+                raise absent
+            if revision != schema.CURRENT:
+                schema.add_empty_tables(db)
+            db.execute("PRAGMA query_only = ON")
             try:
                 yield db
             except (AttributeError, LookupError, TypeError, ValueError):
@@ -95,13 +101,16 @@ class Database:
             assert isinstance(db, sqlite3.Connection)
             # The whole lock at the start, so that the commit can't fail for a slow reader.
             self._lock(db, "BEGIN EXCLUSIVE", wait)
-            schema.bring_up_to_date(connection, db, self.path)
-            if not self._verified:
+            revision = schema.revision(db, self.path)
+            # Before a migration, so that a refused write leaves no backup behind.
+            if revision is not None and not self._verified:
                 # On a read-only file, SQLite grants BEGIN EXCLUSIVE without taking the lock.
                 db.execute("DELETE FROM sweep WHERE 0")
                 # What is added to a damaged file would be lost when the file is restored.
                 schema.verify_pages(db, self.path)
-                self._verified = True
+            self._verified = True
+            if revision != schema.CURRENT:
+                schema.migrate(connection, db, self.path, revision)
             yield db
 
     def compact(self) -> None:
@@ -110,17 +119,10 @@ class Database:
             if self._lock(db, "PRAGMA freelist_count") != [(0,)]:
                 self._lock(db, "VACUUM")
 
-    def _revision(self) -> str | None:
-        if not self.path.exists():
-            return None
-        with self._view() as db:
-            return schema.revision(db, self.path)
-
     @contextmanager
     def _view(self) -> Iterator[sqlite3.Connection]:
         # "rw" lets SQLite undo what a killed writer left; it also opens write-protected files.
         with self._explained(), closing(self._connect("rw")) as db:
-            db.execute("PRAGMA query_only = ON")
             db.execute("BEGIN")
             self._lock(db, "SELECT count(*) FROM sqlite_master")  # the first read takes the lock
             yield db

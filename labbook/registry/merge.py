@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from labbook.errors import LabbookError, UsageError
-from labbook.registry import queries, recording, stages, tables
+from labbook.registry import labels, queries, recording, schema, stages, tables
 from labbook.registry.database import Database
 from labbook.registry.files import sha256_of, write_durably
 from labbook.registry.records import SETTLED, RunRecord, new_id
@@ -20,15 +20,21 @@ from labbook.registry.records import SETTLED, RunRecord, new_id
 class Merged:
     added: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
-    """Runs that the other book had taken further, or has more results for."""
+    """Runs that the other book had taken further, or has more results, tags or notes for."""
     unchanged: list[str] = field(default_factory=list)
     files: int = 0
     absent: int = 0
     """Checkpoints of these runs whose files neither book has."""
 
 
-def merge(book: Database, other: Database, ids: Collection[str] | None = None) -> Merged:
-    """Bring in `other`'s runs, or those in `ids`, which must include their ancestors."""
+def merge(
+    book: Database, other: Database, ids: Collection[str] | None = None, with_labels: bool = True
+) -> Merged:
+    """Bring in `other`'s runs, or those in `ids`, which must include their ancestors.
+
+    Tags and notes add up, and a run takes their name for it only if it has none. Without
+    `with_labels`, all three stay behind.
+    """
     if book.path == other.path:
         raise UsageError(f"{other.path} is this lab book. Name another, or give --db.")
     with other.read() as source:
@@ -43,7 +49,7 @@ def merge(book: Database, other: Database, ids: Collection[str] | None = None) -
             theirs = queries.runs(source, other.files, ids)
             if not all(run_id.isalnum() for run_id in theirs):  # ids become names of files
                 raise LabbookError(f"{other.path} has a run id that labbook did not write.")
-            merged = _merge_rows(book, target, source, theirs)
+            merged = _merge_rows(book, target, source, theirs, with_labels)
             wanted = _hashes(target, [*merged.added, *merged.updated, *merged.unchanged])
             for sha256 in staged.keys() & wanted:
                 book.files.keep(staged[sha256], sha256)
@@ -76,7 +82,11 @@ def _stage_files(
 
 
 def _merge_rows(
-    book: Database, target: Connection, source: Connection, theirs: dict[str, RunRecord]
+    book: Database,
+    target: Connection,
+    source: Connection,
+    theirs: dict[str, RunRecord],
+    with_labels: bool,
 ) -> Merged:
     names = _local_ids(target, source, book, theirs)
     ours = queries.runs(target, book.files, names.values())
@@ -88,6 +98,8 @@ def _merge_rows(
     before = _result_counts(target, merged.unchanged)
     _copy(target, source, names, merged, theirs, ours)
     gained = {run_id for run_id, _ in _result_counts(target, merged.unchanged) - before}
+    if with_labels:
+        gained |= _copy_labels(target, source, names, theirs, ours)
     merged.updated += [run_id for run_id in merged.unchanged if run_id in gained]
     merged.unchanged = [run_id for run_id in merged.unchanged if run_id not in gained]
     return merged
@@ -167,9 +179,9 @@ def _copy(
 def _copy_runs(
     target: Connection, source: Connection, names: dict[str, str], ids: list[str]
 ) -> None:
-    columns = list(tables.Run.model_fields)
+    columns = [name for name in tables.Run.model_fields if name != "display_name"]
     where, arguments = queries.among(id=ids)
-    query = f"SELECT {', '.join(columns)} FROM run {where} ORDER BY rowid"
+    query = f"SELECT {schema.select_list(source, 'run', columns)} FROM run {where} ORDER BY rowid"
     rows = [dict(zip(columns, row, strict=True)) for row in source.execute(query, arguments)]
     for row in rows:
         row["id"], row["parent_id"] = names[row["id"]], names.get(row["parent_id"])
@@ -191,7 +203,8 @@ def _copy_rows(
     if table == tables.Stage.__tablename__:  # they computed what we could not
         conflict = "UPDATE SET missing = excluded.missing, final = excluded.final WHERE NOT final"
     target.executemany(
-        f"INSERT INTO {table} VALUES ({recording.marks(columns)}) ON CONFLICT DO {conflict}",
+        f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({recording.marks(columns)}) "
+        f"ON CONFLICT DO {conflict}",
         ((names[row[0]], *row[1:]) for row in rows),
     )
 
@@ -205,3 +218,29 @@ def _copy_sweeps(target: Connection, source: Connection, names: dict[str, str]) 
     target.executemany("INSERT OR IGNORE INTO sweep VALUES (?, ?)", members)
     for rows in members.values():
         target.executemany("INSERT OR IGNORE INTO member VALUES (?, ?)", rows)
+
+
+def _copy_labels(
+    target: Connection,
+    source: Connection,
+    names: dict[str, str],
+    theirs: dict[str, RunRecord],
+    ours: dict[str, RunRecord],
+) -> set[str]:
+    """Add the names, tags and notes that we lack. Returns the runs that gained any."""
+    their_notes = labels.run_notes(source, theirs)
+    gained = set()
+    for run in theirs.values():
+        run_id, changes = names[run.id], target.total_changes
+        if run.name is not None and (run_id not in ours or ours[run_id].name is None):
+            labels.set_name(target, run_id, run.name)
+        labels.add_tags(target, [run_id], run.tags)
+        for note in their_notes[run.id]:
+            labels.add_run_note(target, run_id, note.text, note.written)
+        if target.total_changes > changes:
+            gained.add(run_id)
+    sweeps = {sweep for run in theirs.values() for sweep in run.sweeps}
+    for sweep, notes in labels.sweep_notes(source, sweeps).items():
+        for note in notes:
+            labels.add_sweep_note(target, sweep, note.text, note.written)
+    return gained

@@ -14,8 +14,14 @@ from typing import Any
 from labbook.errors import IsASweep, UsageError, unknown
 from labbook.registry.files import Files
 from labbook.registry.records import ResultRecord, RunRecord, Status, load_number
+from labbook.registry.schema import select_list
 
-RUN_COLUMNS = [each.name for each in fields(RunRecord) if each.name not in ("params", "sweeps")]
+RUN_COLUMNS = {
+    each.name: "display_name" if each.name == "name" else each.name
+    for each in fields(RunRecord)
+    if each.name not in ("params", "sweeps", "tags")
+}
+"""The column of each field that a record has from the run's own row."""
 SHORTEST_PREFIX = 4
 BOOLEANS = {"true": True, "false": False}
 """Nearly all JSON parameters are these, and parsing them would take a third of a read."""
@@ -34,11 +40,10 @@ def among(**filters: Collection[str] | None) -> tuple[str, list[str]]:
 
 
 def runs(db: Connection, files: Files, ids: Collection[str] | None = None) -> dict[str, RunRecord]:
-    """Runs by id, oldest first, with their parameters and sweeps."""
+    """Runs by id, oldest first, with their parameters, sweeps and tags."""
     where, arguments = among(id=ids)
-    rows = db.execute(
-        f"SELECT {', '.join(RUN_COLUMNS)} FROM run {where} ORDER BY created, rowid", arguments
-    )
+    columns = select_list(db, "run", RUN_COLUMNS.values())
+    rows = db.execute(f"SELECT {columns} FROM run {where} ORDER BY created, rowid", arguments)
     found = {row[0]: RunRecord(*row) for row in rows}
     for run in found.values():
         run.synthetic = bool(run.synthetic)
@@ -53,6 +58,8 @@ def runs(db: Connection, files: Files, ids: Collection[str] | None = None) -> di
         found[run_id].params[name] = value
     for run_id, sweep in db.execute(f"SELECT run_id, sweep FROM member {where}", arguments):
         found[run_id].sweeps.append(sweep)
+    for run_id, tag in db.execute(f"SELECT run_id, name FROM tag {where} ORDER BY 1, 2", arguments):
+        found[run_id].tags.append(tag)
     return found
 
 

@@ -27,14 +27,16 @@ JSON_COLUMNS = ("notes", "provenance")
 
 
 def add_runs(db: Connection, runs: Collection[RunRecord]) -> None:
-    """Insert new runs with their parameters; a parent comes before its children."""
-    columns = [*RUN_COLUMNS, *JSON_COLUMNS]
-    rows, params = [], []
+    """Insert new runs with their parameters and tags; a parent comes before its children."""
+    columns = [*RUN_COLUMNS.values(), *JSON_COLUMNS]
+    rows, params, tags = [], [], []
     for run in runs:
         rows.append([*(getattr(run, name) for name in RUN_COLUMNS), "{}", "{}"])
         params += [(run.id, name, *store_param(value)) for name, value in run.params.items()]
+        tags += [(run.id, tag) for tag in run.tags]
     db.executemany(f"INSERT INTO run ({', '.join(columns)}) VALUES ({marks(columns)})", rows)
     put(db, tables.Param, params)
+    put(db, tables.Tag, tags)
 
 
 def add_results(db: Connection, results: Mapping[str, Iterable[ResultRecord]]) -> None:

@@ -58,9 +58,16 @@ class ResultRecord(NamedTuple):
         return {"name": self.name, "value": self.value, "at": self.at}
 
 
+class UserNote(NamedTuple):
+    """What a user wrote about a run or a sweep, and when, in seconds since 1970."""
+
+    written: float
+    text: str
+
+
 @dataclass(slots=True)
 class RunRecord:
-    """A run's row with its parameters and sweeps. See `tables.Run` for the fields."""
+    """A run's row with its parameters, sweeps and tags. See `tables.Run` for the fields."""
 
     id: str
     backend: str
@@ -81,8 +88,12 @@ class RunRecord:
     energy_kwh: float | None = None
     co2e_kg: float | None = None
     energy_kind: str | None = None
+    code: str | None = None
+    name: str | None = None
+    """The column `display_name`."""
     params: dict[str, Any] = field(default_factory=dict)
     sweeps: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
 
     @property
     def imported(self) -> bool:

@@ -1,8 +1,9 @@
-"""Which format a file has, and bringing it to the current one."""
+"""Which format a file has, reading an older one as it is, and migrating it."""
 
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +14,14 @@ from labbook.registry.files import write_durably
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-CURRENT = "0001"
+CURRENT = "0002"
 """The newest migration, named here so that Alembic is imported only when there is work for it."""
+ADDED_TABLES = {
+    "tag": ("run_id", "name"),
+    "run_note": ("run_id", "written", "text"),
+    "sweep_note": ("sweep", "written", "text"),
+}
+"""The tables that migrations have added since the first format, with their columns."""
 APPLICATION_ID = int.from_bytes(b"LABK")
 DAMAGED = "{} is damaged or cut short. Restore it from a backup or from git."
 
@@ -42,6 +49,20 @@ def revision(db: sqlite3.Connection, path: Path) -> str | None:
     return found
 
 
+def add_empty_tables(db: sqlite3.Connection) -> None:
+    """Let an older file be read as if its newer tables were empty. Only this connection sees it."""
+    present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    for table, columns in ADDED_TABLES.items():
+        if table not in present:
+            db.execute(f"CREATE TEMP TABLE {table} ({', '.join(columns)})")
+
+
+def select_list(db: sqlite3.Connection, table: str, columns: Iterable[str]) -> str:
+    """These columns for a SELECT, with NULL in place of those that an older file lacks."""
+    present = {row[1] for row in db.execute(f"PRAGMA table_info({table})")}
+    return ", ".join(name if name in present else f"NULL AS {name}" for name in columns)
+
+
 def verify_pages(db: sqlite3.Connection, path: Path) -> None:
     """Refuse a file with a broken page."""
     if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
@@ -55,11 +76,8 @@ def verify_rows(db: sqlite3.Connection, path: Path) -> None:
         raise BookError(DAMAGED.format(path))
 
 
-def bring_up_to_date(connection: Connection, db: sqlite3.Connection, path: Path) -> None:
-    """Create or migrate the tables, inside the caller's exclusive transaction."""
-    found = revision(db, path)
-    if found == CURRENT:
-        return
+def migrate(connection: Connection, db: sqlite3.Connection, path: Path, found: str | None) -> None:
+    """Create the tables, or update those of format `found`, in the caller's write."""
     from alembic import command
     from alembic.config import Config
 

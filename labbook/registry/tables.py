@@ -38,6 +38,7 @@ class Run(SQLModel, table=True):
     progress: float = 0.0
     error: str | None = None
     notes: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
+    """Facts that the backend or the importer recorded. What users write is in `RunNote`."""
     provenance: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     """Git commit and dirty flag, package versions, hardware."""
     wall_seconds: float | None = None
@@ -47,6 +48,10 @@ class Run(SQLModel, table=True):
     co2e_kg: float | None = None
     energy_kind: str | None = None
     """"measured" or "estimated"."""
+    code: str | None = None
+    """A fingerprint of the source that trained it, where one was taken."""
+    display_name: str | None = None
+    """The user's name for it. Not `name`, which would be ambiguous in users' joins."""
 
 
 class OfRun(SQLModel):
@@ -64,6 +69,10 @@ class Param(OfRun, table=True):
     value: Any = Field(default=None, sa_type=Untyped, nullable=True)
     is_json: bool = False
     """Whether `value` is JSON text: for booleans, lists and the like, which SQLite lacks."""
+
+
+class Tag(OfRun, table=True):
+    """A word that the user has put on a run."""
 
 
 class Point(OfRun, table=True):
@@ -122,3 +131,25 @@ class Member(SQLModel, table=True):
 
     sweep: str = Field(primary_key=True, foreign_key="sweep.name", ondelete="CASCADE")
     run_id: str = Field(primary_key=True, foreign_key="run.id", ondelete="CASCADE", index=True)
+
+
+class RunNote(SQLModel, table=True):
+    """What a user wrote about a run. The whole row is its key, so a merge never doubles it."""
+
+    __tablename__ = "run_note"
+    __table_args__ = CLUSTERED
+
+    run_id: str = Field(primary_key=True, foreign_key="run.id", ondelete="CASCADE")
+    written: float = Field(primary_key=True)
+    text: str = Field(primary_key=True)
+
+
+class SweepNote(SQLModel, table=True):
+    """What a user wrote about a sweep."""
+
+    __tablename__ = "sweep_note"
+    __table_args__ = CLUSTERED
+
+    sweep: str = Field(primary_key=True, foreign_key="sweep.name", ondelete="CASCADE")
+    written: float = Field(primary_key=True)
+    text: str = Field(primary_key=True)

@@ -1,6 +1,5 @@
 """Every command, on a lab book or a disk that is not right: one message, and nothing lost."""
 
-import ctypes
 import os
 import random
 import resource
@@ -14,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from labbook.cli.main import COMMANDS, main
+from permissions import write_protected
 
 RUN, OTHER = "walk000000", "walk000001"
 STUDY = """
@@ -215,25 +215,6 @@ def test_damage_within_a_value_is_called_so(lab, book, refused, old):
 def test_a_path_that_cannot_be_a_lab_book(lab, folder, refused, path):
     (folder / "loop").symlink_to("loop")
     refused(f"run walk --db {path}", path, code=2)
-
-
-@contextmanager
-def write_protected(*paths):
-    """Take away write permission, and from root the capability that overrides it."""
-    for path in paths:
-        path.chmod(path.stat().st_mode & ~0o222)
-    if os.geteuid() != 0:
-        yield
-        return
-    libc, header = ctypes.CDLL(None), (ctypes.c_uint32 * 2)(0x20080522, 0)  # see capset(2)
-    before = (ctypes.c_uint32 * 6)()
-    assert libc.capget(header, before) == 0
-    cap_dac_override = 1 << 1
-    assert libc.capset(header, type(before)(before[0] & ~cap_dac_override, *before[1:])) == 0
-    try:
-        yield
-    finally:
-        assert libc.capset(header, before) == 0
 
 
 @pytest.mark.parametrize("line", EVERY)

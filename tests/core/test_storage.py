@@ -76,6 +76,8 @@ def test_a_migration_keeps_every_row_and_leaves_a_backup(cli, book, contents, ne
     cli("run", "walk")
     before, dump = contents(book), execute(book.path, "SELECT * FROM sqlite_master")
     next_format("")
+    with book.write():
+        pass
     assert contents(book) == before
     assert execute(book.path, "SELECT * FROM alembic_version") == [("9000",)]
     (backup,) = folder.glob("labbook.db.*.backup")
@@ -86,7 +88,7 @@ def test_a_migration_that_fails_midway_changes_nothing(cli, book, next_format):
     cli("run", "walk", "--fault", "exit", code=1)
     before = book.path.read_bytes()
     next_format("1 / 0")
-    with pytest.raises(ZeroDivisionError), book.read():
+    with pytest.raises(ZeroDivisionError), book.write():
         pass
     assert book.path.read_bytes() == before
 

@@ -3,12 +3,17 @@
 import json
 import shlex
 import shutil
+import subprocess
+import sys
+from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 import labbook
+from labbook.registry import labels, queries, schema, tables
+from permissions import write_protected
 
 BOOKS = Path(__file__).with_name("books")
 
@@ -53,3 +58,61 @@ def test_its_checkpoints_and_arrays_still_serve(expected, cli):
     assert (child["status"], child["parent"]) == ("done", newest["vit"])
     cli("plot", newest["bilinear"], "--figure", "eigenvectors", "--out", "patterns.png")
     assert Path("patterns.png").read_bytes().startswith(b"\x89PNG")
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_reading_and_merging_from_it_change_nothing(
+    expected, cli, book, folder, tmp_path_factory, read_only
+):
+    before, elsewhere = files_in(folder), tmp_path_factory.mktemp("elsewhere")
+    with write_protected(folder, book.path) if read_only else nullcontext():
+        assert len(cli("ls", "--json").json) == len(expected["runs"])
+        cli("show", expected["runs"][0]["id"])
+        cli("gc", "--dry-run")
+        assert cli("sql", "SELECT count(*) AS n FROM tag", "--json").json == [{"n": 0}]
+        with book.read() as db:
+            assert not labels.run_notes(db) and not labels.sweep_notes(db)
+        cli("merge", book.path, "--db", elsewhere / "new.db")
+        copied = cli("export", "--json", "--db", elsewhere / "new.db").json
+        assert copied == cli("export", "--json").json
+    assert files_in(folder) == before
+
+
+def test_reading_it_imports_no_alembic(expected):
+    call = [sys.executable, "-X", "importtime", "-m", "labbook", "ls"]
+    imports = subprocess.run(call, capture_output=True, text=True, check=True).stderr
+    assert "typer" in imports and "alembic" not in imports and "sqlalchemy" not in imports
+
+
+def test_it_seems_to_have_every_table_of_today(expected, book):
+    with book.read() as db:
+        for name, table in tables.Run.metadata.tables.items():
+            columns = table.columns.keys()
+            db.execute(f"SELECT {schema.select_list(db, name, columns)} FROM {name}")
+            assert list(schema.ADDED_TABLES.get(name, columns)) == columns
+
+
+def test_a_refused_write_leaves_no_backup(expected, cli, book, folder):
+    before = files_in(folder)
+    with write_protected(book.path):
+        assert "read-only" in cli("gc", code=1).stderr
+    assert files_in(folder) == before
+
+
+def test_a_write_migrates_it_whole(expected, cli, book, folder):
+    before, runs = book.path.read_bytes(), cli("export", "--json").json
+    with book.read() as db:
+        found = schema.revision(db, book.path)
+    with book.write() as db:
+        labels.add_run_note(db, runs[0]["id"], "hello", 1.0)
+    with book.read() as db:
+        assert schema.revision(db, book.path) == schema.CURRENT
+        assert labels.run_notes(db) == {runs[0]["id"]: [(1.0, "hello")]}
+        assert len(queries.runs(db, book.files)) == len(runs)
+    assert within(runs, cli("export", "--json").json)
+    backups = [path.read_bytes() for path in folder.glob("*.backup")]
+    assert backups == ([] if found == schema.CURRENT else [before])
