@@ -182,6 +182,8 @@ class Backend(BaseModel):
     """The names of its results, headline ones first, for listings and for `stats`' advice."""
     labels: ClassVar[tuple[str, ...]] = ()
     """Results that name something, as an index does. The report neither tests nor averages them."""
+    counts: ClassVar[Mapping[str, str]] = {}
+    """What a result counts, in the plural, for sentences: {"dead": "dead features"}."""
 
     seed: int = Field(0, ge=0, lt=2**32)
     """Seed of every random draw in the run."""

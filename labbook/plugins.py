@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -51,6 +51,20 @@ def labels(name: str) -> Sequence[str]:
     with suppress(LabbookError):
         return backend(name).labels
     return ()
+
+
+def counts(name: str) -> Mapping[str, str]:
+    """What each result counts, if the backend is installed to say so."""
+    with suppress(LabbookError):
+        return backend(name).counts
+    return {}
+
+
+def follows(name: str) -> Mapping[str, str]:
+    """The fields that are filled in from another, if the backend is installed to say so."""
+    with suppress(LabbookError):
+        return backend(name).follows
+    return {}
 
 
 def by_importance(name: str, results: Iterable[str]) -> list[str]:

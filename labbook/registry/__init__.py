@@ -5,6 +5,7 @@ What callers may use
     `records`            runs and results as plain values; only such values come out of here
     `queries`, `stages`  reads over many runs, and about one; like every other read here, they
                          work in either kind of transaction
+    `curves`, `costs`    reads for plots and the report
     `recording`          writes, which need `write()`
     `labels`             users' names, tags and notes
     `merge`, `removal`   copying runs between lab books, and deleting runs and files
