@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -11,7 +13,7 @@ def own_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("own-home")
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
-    paths.say.cache_clear()
+    paths.said.clear()
 
 
 @pytest.fixture
@@ -53,7 +55,7 @@ def fresh():
 
     def call(name_or_path):
         sources.read_once.cache_clear()
-        return identify(str(name_or_path))
+        return identify(str(name_or_path), need_labels=False)
 
     return call
 
@@ -62,3 +64,35 @@ def fresh():
 def read(fresh):
     """The images at a path."""
     return lambda path, size=None: load(fresh(path).data, size)
+
+
+@pytest.fixture
+def tree(folder, picture):
+    """Write six images into each of some folders below data/. Return {pixels: relative path}."""
+    written = {}
+
+    def write(*folders, names=range(6)):
+        for inner in folders:
+            for name in names:
+                path = Path(inner, f"{name}.png")
+                written[picture(folder / "data" / path).tobytes()] = path.as_posix()
+        return written
+
+    return write
+
+
+@pytest.fixture
+def found(tree, read):
+    """For each image that is used, by its path in `tree`: its class, and whether it is held out."""
+
+    def call(path="data"):
+        images, files = read(path), tree()
+        result = {}
+        for held_out, split in enumerate(("train", "holdout")):
+            for index in images.split(split):
+                file = files[images.images[index].transpose(1, 2, 0).tobytes()]
+                name = images.class_names[images.labels[index]] if images.class_names else None
+                result[file] = name, bool(held_out)
+        return result
+
+    return call

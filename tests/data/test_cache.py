@@ -9,7 +9,7 @@ import pytest
 
 from labbook.backend import Data
 from labbook.errors import LabbookError, Unavailable, UsageError
-from labbook_vision.data import cache, identify, load, paths
+from labbook_vision.data import identify, ingest, load, paths
 from labbook_vision.data.paths import cache_folder, locations, locations_file
 
 
@@ -21,13 +21,13 @@ def pets(folder, class_folders):
 @pytest.fixture
 def decoded(monkeypatch):
     """The files that get decoded."""
-    files, decode = [], cache.decode
-    monkeypatch.setattr(cache, "decode", lambda *args: files.append(args[0]) or decode(*args))
+    files, decode = [], ingest.decode
+    monkeypatch.setattr(ingest, "decode", lambda *args: files.append(args[0]) or decode(*args))
     return files
 
 
 def said(capsys):
-    paths.say.cache_clear()
+    paths.said.clear()
     return capsys.readouterr().err
 
 
@@ -52,14 +52,16 @@ def test_the_images_are_read_only_and_a_selection_is_a_copy(pets, read):
     assert read(pets).images[0].any()
 
 
-def test_new_and_changed_data_are_described_once(pets, picture, fresh, capsys):
+def test_every_use_names_the_classes_once_and_a_change_is_told(pets, picture, fresh, capsys):
     fresh(pets)
-    assert re.fullmatch(r"Found 12 images of 2 classes .*\)\. .* --data pets .*\n", said(capsys))
     fresh("pets")
-    assert not said(capsys)
+    first = r"Found 12 images of 2 classes: cat \(6\) and dog \(6\)\.\nSplits: .* --data pets .*\n"
+    assert re.fullmatch(first, said(capsys))
+    fresh("pets")
+    assert said(capsys) == "pets has 12 images of 2 classes: cat (6) and dog (6).\n"
     picture(pets / "rare" / "1.png")
     fresh("pets")
-    assert re.match(r'"pets" has changed.* 13 images of 3 .* no image of "rare"\.', said(capsys))
+    assert re.match(r'"pets" has changed.* 13 images of 3 .*\n.* no image of "rare"', said(capsys))
 
 
 def test_running_out_of_memory_is_not_taken_for_damage(pets, noise, fresh, monkeypatch):
@@ -129,7 +131,7 @@ def test_an_interrupted_decode_leaves_nothing_behind(pets, read, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(cache, "decode", interrupt)
+        patch.setattr(ingest, "decode", interrupt)
         read(pets)
     assert not list(cache_folder().rglob("*.npy*"))
     assert len(read(pets).images) == 12
@@ -191,5 +193,5 @@ def test_an_unusable_cache_or_config_gets_a_message(pets, fresh, monkeypatch):
 def test_threads_give_the_same_data(pets, fresh, monkeypatch):
     plain = fresh(pets).data
     shutil.rmtree(cache_folder())
-    monkeypatch.setattr(cache, "THREADED_BYTES", 0)
+    monkeypatch.setattr(ingest, "THREADED_BYTES", 0)
     assert fresh(pets).data == plain

@@ -1,13 +1,13 @@
-"""torchvision's downloader, pointed at a server on the loopback address."""
+"""Downloads, from a server on the loopback address."""
 
 import gzip
 import shutil
 import struct
 import tarfile
 import threading
-from functools import partial
+import time
 from hashlib import md5
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -17,11 +17,25 @@ from labbook_vision.data import download
 from labbook_vision.data.paths import download_folder
 
 
-class Handler(SimpleHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.requests.append(self.path)
-        self.server.awake.wait(30)
-        super().do_GET()
+        site = self.server
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if site.resumes else 0
+        if self.path.count("/") <= len(site.redirects):
+            self.send_response(site.redirects[self.path.count("/") - 1])
+            self.send_header("Location", "/moved" + self.path)
+            return self.end_headers()
+        file = site.folder / self.path.rpartition("/")[2]
+        site.requests.append((file.name, start))
+        if not file.exists():
+            return self.send_error(404)
+        content = file.read_bytes()[start:]
+        if not content:
+            return self.send_error(416)
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        return site.send(self.wfile, content)
 
     def log_message(self, *_):
         pass
@@ -30,14 +44,15 @@ class Handler(SimpleHTTPRequestHandler):
 @pytest.fixture
 def server(folder, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    (folder / "site").mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder / "site")) as site:
-        site.requests, site.awake = [], threading.Event()
-        site.url = f"http://127.0.0.1:{site.server_port}/"
-        site.awake.set()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
+        site.folder, site.url = folder / "site", f"http://127.0.0.1:{site.server_port}/"
+        site.requests, site.redirects, site.resumes = [], [], True
+        site.send = lambda out, content: out.write(content)
+        site.over = threading.Event()
+        site.folder.mkdir()
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         yield site
-        site.awake.set()
+        site.over.set()
         site.shutdown()
 
 
@@ -80,12 +95,65 @@ def test_a_failed_download_names_the_way_out_and_can_be_retried(mnist, fresh, da
     assert fresh("mnist").class_names == ["0", "1"]
 
 
-def test_a_silent_server_is_given_up(mnist, server, fresh, monkeypatch):
-    monkeypatch.setattr(download, "SILENCE", 0.2)
-    mnist.with_name("train-images-idx3-ubyte.gz").unlink()  # ends the thread once the server wakes
-    server.awake.clear()
-    with pytest.raises(Unavailable, match=r"nothing arrived .*`labbook data add mnist PATH`"):
+def starts(server):
+    return [start for name, start in server.requests if name == "train-images-idx3-ubyte.gz"]
+
+
+def test_a_slow_server_is_not_held_to_the_limit_for_connecting(mnist, server, fresh, monkeypatch):
+    monkeypatch.setattr(download, "CONNECT_SECONDS", 0.05)
+
+    def slowly(out, content):
+        for start in range(0, len(content), 8000):
+            out.write(content[start : start + 8000])
+            time.sleep(0.1)
+
+    server.send = slowly
+    assert fresh("mnist").class_names == ["0", "1"]
+    assert starts(server) == [0]
+
+
+def test_cut_connections_are_resumed_through_redirects(mnist, server, fresh):
+    server.redirects = [301, 302, 303, 307, 308]
+    server.send = lambda out, content: out.write(content[:5000])
+    assert fresh("mnist").class_names == ["0", "1"]
+    assert starts(server) == [0, 5000, 10000, 15000]
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+def test_a_silent_server_is_given_up_and_the_next_try_goes_on(
+    mnist, server, fresh, monkeypatch, resumes
+):
+    def stall(out, content):
+        out.write(content[:3000] if len(server.requests) == 1 else b"")
+        server.over.wait(30)
+
+    plain, server.send = server.send, stall
+    with monkeypatch.context() as patch:
+        patch.setattr(download, "SILENCE_SECONDS", 0.3)
+        with pytest.raises(Unavailable, match=r"nothing arrived .*`labbook data add mnist PATH`"):
+            fresh("mnist")
+    server.send, server.resumes = plain, resumes
+    assert fresh("mnist").class_names == ["0", "1"]
+    assert starts(server) == [0, 3000, 3000, 3000 if resumes else 0]
+
+
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_wrong_bytes_from_an_earlier_try_are_replaced(mnist, fresh, size):
+    partial = download_folder("mnist").with_suffix(".partial")
+    partial.mkdir(parents=True)
+    (partial / "train-images-idx3-ubyte.gz").write_bytes(bytes(size))
+    assert fresh("mnist").class_names == ["0", "1"]
+
+
+def test_a_server_that_never_gets_further_is_given_up(mnist, server, fresh):
+    server.resumes, server.send = False, lambda out, content: out.write(content[:5000])
+    with pytest.raises(Unavailable, match="was cut"):
         fresh("mnist")
+
+
+def test_the_next_mirror_is_tried(mnist, server, fresh, monkeypatch):
+    monkeypatch.setattr("torchvision.datasets.MNIST.mirrors", [server.url + "gone-", server.url])
+    assert fresh("mnist").class_names == ["0", "1"]
 
 
 def test_cifar_is_read_from_its_archive(server, folder, noise, read, monkeypatch):
@@ -104,21 +172,29 @@ def test_cifar_is_read_from_its_archive(server, folder, noise, read, monkeypatch
     assert read("cifar100").class_names == ["apple", "bear"]
 
 
-def test_gtsrb_is_read_where_torchvision_unpacks_it(server, folder, picture, read, monkeypatch):
-    from torchvision.datasets import gtsrb, utils
-
+def test_gtsrb_is_unpacked(server, folder, picture, read, monkeypatch):
     for label, track in np.ndindex(2, 5):
         picture(folder / f"0/GTSRB/Training/{label:05}/{track:05}_00000.ppm")
     picture(folder / "1/GTSRB/Final_Test/Images/00000.ppm")
     (folder / "2").mkdir()
     (folder / "2/GT-final_test.csv").write_text("Filename;ClassId\n00000.ppm;1\n")
-    names = ("GTSRB-Training_fixed", "GTSRB_Final_Test_Images", "GTSRB_Final_Test_GT")
-    for number, name in enumerate(names):
-        shutil.make_archive(f"site/{name}", "zip", str(number))
-
-    def from_loopback(url, download_root, md5):
-        utils.download_and_extract_archive(server.url + url.rpartition("/")[2], download_root)
-
-    monkeypatch.setattr(gtsrb, "download_and_extract_archive", from_loopback)
+    sums = {}
+    for number, name in enumerate(download.GTSRB_FILES):
+        shutil.make_archive(f"site/{name.removesuffix('.zip')}", "zip", str(number))
+        sums[name] = md5((server.folder / name).read_bytes()).hexdigest()
+    monkeypatch.setattr(download, "GTSRB_SITE", server.url)
+    monkeypatch.setattr(download, "GTSRB_FILES", sums)
     images = read("gtsrb")
     assert images.labels[images.split("holdout")].tolist() == [1]
+
+
+def test_gtsrbs_addresses_are_torchvisions(folder, monkeypatch):
+    from torchvision.datasets import gtsrb
+
+    theirs = []
+    record = lambda url, download_root, md5: theirs.append(([url], md5))  # noqa: E731
+    monkeypatch.setattr(gtsrb, "download_and_extract_archive", record)
+    for split in ("train", "test"):
+        with pytest.raises(RuntimeError, match="not found"):
+            gtsrb.GTSRB(folder, split, download=True)
+    assert [(each.urls, each.md5) for each in download.remote_files("gtsrb")] == theirs

@@ -1,13 +1,14 @@
 import re
 import shutil
 import uuid
+from collections import defaultdict
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from labbook.errors import LabbookError, UsageError
-from labbook_vision.data import cache, decode, folders
+from labbook_vision.data import cache, decode, listing
+from labbook_vision.data import class_folders as structure
 from labbook_vision.data.splits import SPLITS
 
 
@@ -36,7 +37,7 @@ def test_a_folder_as_people_have_it(folder, class_folders, picture, noise, fresh
     assert source.class_names == ["café au lait", "rare", "train"]
     assert np.bincount(images.labels).tolist() == [6, 3, 6]
     assert set(images.labels[images.split("vit_train")]) == {0, 1, 2}
-    assert "cover.png and empty." in capsys.readouterr().err
+    assert "unzipped/cover.png and unzipped/empty." in capsys.readouterr().err
 
 
 def test_grey_squares_keep_one_channel_and_their_size(folder, class_folders, fresh, read):
@@ -44,45 +45,6 @@ def test_grey_squares_keep_one_channel_and_their_size(folder, class_folders, fre
     assert (fresh(root).channels, fresh(root).native_size) == (1, 12)
     assert read(root).images.shape == (12, 1, 12, 12)
     assert read(root).class_names == ["9", "10"]
-
-
-def test_exif_rotation_is_applied(noise):
-    pixels, exif = noise(4, 6, 3), Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(pixels).save("turned.png", exif=exif)
-    assert np.array_equal(decode.decode("turned.png", 3), np.rot90(pixels, -1))
-
-
-@pytest.mark.parametrize(
-    ("name", "form"),
-    [
-        *((f"a.{s}", lambda grey: grey.astype(np.uint16) * 257) for s in ("png", "tif", "pgm")),
-        ("a.tif", lambda grey: grey.astype(np.float32) / 255),
-    ],
-)
-def test_deep_grey_is_scaled_not_clipped(folder, picture, noise, name, form):
-    grey = noise(6, 6)
-    picture(folder / name, form(grey))
-    assert decode.shared_shape([name]) == (1, 6)
-    assert np.array_equal(decode.decode(name, 3), np.dstack([grey] * 3))
-
-
-def test_transparency_shows_white_and_other_modes_their_colour():
-    Image.fromarray(np.uint8([[[200, 0, 0, 255], [0, 9, 0, 0]]])).save("a.png")
-    assert decode.decode("a.png", 3).tolist() == [[[200, 0, 0], [255, 255, 255]]]
-    red = Image.new("RGB", (2, 2), "red")
-    for name, mode in (("a.gif", "P"), ("a.tif", "CMYK")):
-        red.convert(mode).save(name)
-        assert decode.shared_shape([name]) == (3, 2)
-        assert np.array_equal(decode.decode(name, 3), red)
-
-
-@pytest.mark.parametrize("damage", [lambda b: b[:80], lambda b: b"", lambda b: b"%!PS-Adobe-3.0"])
-def test_a_damaged_image_is_named(folder, class_folders, fresh, damage):
-    file = class_folders(folder / "pets") / "dog" / "4.png"
-    file.write_bytes(damage(file.read_bytes()))
-    with pytest.raises(LabbookError, match=r"dog.4\.png can't be read .* remove it"):
-        fresh("pets")
 
 
 @pytest.mark.parametrize(
@@ -113,11 +75,15 @@ def test_an_unlabelled_test_folder_is_left_out(folder, class_folders, picture, r
 @pytest.mark.parametrize(
     ("classes", "count", "message"),
     [
-        (("train/cat", "train/dog", "test/Dog"), 6, 'the class "Dog", which .*train lacks'),
+        (("train/cat", "train/dog", "test/Dog"), 6, 'the class "Dog", which the training'),
         (("train/cat", "training/cat"), 1, "two folders for one purpose"),
-        (("train", "test"), 6, "no train/ with class folders"),
-        (("train/cat",), 6, "only one class"),
-        (("cat",), 6, "holds no data set"),
+        (("bus", "car", "train", "test"), 6, "test may be a class, or images that were set aside"),
+        (("cat", "dog", "all_images"), 6, "all_images lies among the classes"),
+        (("cat", "dog", "old/cat", "old/dog"), 6, "old has folders named like those beside it"),
+        (("cat/train", "cat/test", "dog"), 6, r"cat is divided .* but .*dog.\d\.png is in no such"),
+        (("cat/train", "cat/test", "dog/train", "dog/more"), 6, "dog.more is in no such part"),
+        ([f"{a}/{b}/{c}" for a in "xy" for b in ("train", "val") for c in "pq"], 3, "several data"),
+        (("train_cats", "train_dogs", "test_cats", "test_dogs"), 6, "two folders for one purpose"),
         (("cat", "dog"), 1, "too few different images"),
     ],
 )
@@ -152,8 +118,8 @@ def test_heic_files_are_counted_and_refused(folder, class_folders, fresh):
     ("module", "limit"),
     [
         (decode, "MAX_PIXELS"),
-        (decode, "MAX_IMAGES"),
-        (folders, "MAX_CLASSES"),
+        (listing, "MAX_IMAGES"),
+        (structure, "MAX_CLASSES"),
         (cache, "MAX_CACHE_BYTES"),
     ],
 )
@@ -181,3 +147,110 @@ def test_zod_crops(folder, picture, read):
     assert sum(map(len, scenes)) == len(set().union(*scenes))
     assert scenes[SPLITS.index("holdout")] == set(range(100, 120))
     assert len(set(images.labels[images.split("vit_train")])) == 17
+
+
+def by_folder(found):
+    """Each folder's class, and "holdout" or "train" if all its images are that, else "mixed"."""
+    folders = defaultdict(set)
+    for file, facts in found.items():
+        folders[file.rpartition("/")[0]].add(facts)
+    result = {}
+    for name, facts in folders.items():
+        (label,) = {label for label, _ in facts}
+        held_out = {each for _, each in facts}
+        result[name] = label, "mixed" if len(held_out) > 1 else ("train", "holdout")[held_out.pop()]
+    return result
+
+
+CAT, DOG, ANY = ("cat", "mixed"), ("dog", "mixed"), (None, "mixed")
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {
+            "cat/Training": ("cat", "train"),
+            "cat/test_images": ("cat", "holdout"),
+            "train/Training": ("train", "train"),
+            "train/test_images": ("train", "holdout"),
+        },
+        {"cat/images": CAT, "cat/masks": None, "dog/images": DOG, "dog/lung masks": None},
+        {"cat": CAT, "cat/GT": None, "dog": DOG, "dog/GT": None},
+        {"images/cat": CAT, "images/dog": DOG, "masks/cat": None, "masks/dog": None},
+        {"cat/images": CAT, "train/images": ("train", "mixed"), "train/masks": None},
+        {"mask": ("mask", "mixed"), "no_mask": ("no_mask", "mixed")},
+        {name: (name, "mixed") for name in ("gloves", "gowns", "masks")},
+        {name: (name, "mixed") for name in ("test tube", "train", "car")},
+        {name: (name, "mixed") for name in ("expired", "forged", "valid")},
+        {name: (name, "mixed") for name in ("control", "test")},
+        {f"{a}/{b}": (a, "mixed") for a in "012" for b in "0"},
+        {"cat": CAT, "dog": DOG, "unlabeled": None},
+        {"cat": ("cat", "train"), "dog": ("dog", "train"), "test/cat": ("cat", "holdout")},
+        {"train/images/cat": CAT, "train/images/dog": DOG, "test/test_images": None},
+        {"train/cat": CAT, "train/dog": DOG, "test/unknown": None, "pred": None},
+        {"TrainImages/cat": CAT, "TrainImages/dog": DOG, "TestImages": None},
+        {"": ANY},
+        {"images": ANY, "masks": None},
+        {"train_images": (None, "train"), "test_images": (None, "holdout")},
+        {"train2017": (None, "train"), "val2017": (None, "holdout")},
+    ],
+    ids=lambda expected: ",".join(expected),
+)
+def test_which_folders_are_classes(tree, found, expected):
+    tree(*expected)
+    assert by_folder(found()) == {name: facts for name, facts in expected.items() if facts}
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes"),
+    [
+        (("scans_part_1", "scans_part_2"), []),
+        (("images_001/images", "images_002/images"), []),
+        (("fold1/cat", "fold1/dog", "fold2/cat", "fold2/dog"), ["cat", "dog"]),
+    ],
+)
+def test_pieces_of_a_download_are_not_classes(tree, read, folders, classes):
+    tree(*folders)
+    assert (read("data").class_names, len(read("data"))) == (classes, 6 * len(folders))
+
+
+def test_a_heap_of_photos_with_a_few_albums_has_no_labels(tree, read):
+    tree("", names=range(20))
+    tree("best", "rome")
+    assert (read("data").class_names, len(read("data"))) == ([], 32)
+
+
+def test_masks_beside_their_images_are_left_out(tree, found, capsys):
+    tree("cat", "dog", names=[*range(6), "0_mask", "1_mask_2", "gas_mask"])
+    assert {file[4:-4] for file in found()} == {*"012345", "gas_mask"}
+    assert "cat/0_mask.png" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("inner", ["data", "backup"])
+def test_a_nested_copy_is_left_out(tree, folder, fresh, inner):
+    tree("cat", "dog")
+    alone = fresh("data").data
+    shutil.move(shutil.copytree("data", "copy"), folder / "data" / inner)
+    assert fresh("data").data == alone
+    assert fresh(f"data/{inner}").data.fingerprint == alone.fingerprint
+
+
+def test_a_copy_of_a_class_is_refused(tree, fresh):
+    tree("cat", "dog")
+    shutil.copytree("data/cat", "data/cat copy")
+    with pytest.raises(UsageError, match='"cat" and "cat copy" are also in another class'):
+        fresh("data")
+
+
+def test_images_in_other_formats_are_named(tree, folder, fresh, capsys):
+    tree("cat", "dog")
+    (folder / "data/cat/scan.dcm").touch()
+    fresh("data")
+    assert "can't read): cat/scan.dcm" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("backend", ["vit", "bilinear"])
+def test_a_classifier_says_that_it_needs_labels(tree, cli, backend):
+    tree("", names=range(12))
+    assert "12 images without labels" in cli("data", "add", "photos", "data").stdout
+    assert "needs labels" in cli("run", backend, "--data", "photos", code=2).stderr

@@ -17,7 +17,7 @@ def image_set(sizes, frames=1):
     groups = hashed(np.arange(len(labels)) // frames)
     splits = assign_splits(labels, np.zeros_like(labels), groups)
     names = [f"class {label}" for label in range(len(sizes))]
-    return ImageSet(np.zeros((len(labels), 1, 1, 1)), labels, names, splits, shuffle_keys(groups))
+    return ImageSet(labels, names, splits, shuffle_keys(groups), np.zeros((len(labels), 1, 1, 1)))
 
 
 def test_each_class_is_divided_in_the_stated_shares():

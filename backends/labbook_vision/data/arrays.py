@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from labbook.errors import LabbookError, UsageError
 from labbook_vision.data.limits import MAX_ARRAY_BYTES, MAX_IMAGES, check_limit
-from labbook_vision.data.names import FASHION_CLASSES, FASHION_LABELS
+from labbook_vision.data.names import FASHION_CLASSES, FASHION_LABELS, MNIST_LABELS
+from labbook_vision.data.ranges import WHITE_16_BIT, Extremes, range_note, to_8_bit
 from labbook_vision.data.raw import TEST, TRAIN, VAL, Layout, Pixels, RawDataset, entries
 
 Array = NDArray[Any]
@@ -69,7 +70,7 @@ def find_idx(path: Path) -> Layout | None:
 
     def read() -> RawDataset:
         pairs = {p: (read_idx(files[p, "images"]), read_idx(files[p, "labels"])) for p in parts}
-        fashion = sha256(pairs[TRAIN][1].tobytes()).hexdigest() == FASHION_LABELS
+        fashion = labels_hash(pairs[TRAIN][1]) == FASHION_LABELS
         return from_arrays(pairs, FASHION_CLASSES if fashion else None, folder)
 
     return Layout(list(files.values()), read)
@@ -90,14 +91,14 @@ def read_idx(path: Path) -> Array:
         return np.frombuffer(values, np.uint8).reshape(shape)
 
 
-def find_npz(path: Path) -> Layout | None:
+def find_npz(path: Path, as_in_0_1: bool = False) -> Layout | None:
     """An .npz file with `x_train` and `y_train`, and perhaps `x_val`, `x_test` and their labels."""
     if path.suffix.lower() != ".npz" or not path.is_file():
         return None
-    return Layout([path], lambda: read_npz(path))
+    return Layout([path], lambda: read_npz(path, as_in_0_1))
 
 
-def read_npz(path: Path) -> RawDataset:
+def read_npz(path: Path, as_in_0_1: bool = False) -> RawDataset:
     """Read an .npz file without unpickling anything."""
     with reading(path, "an .npz file of plain arrays"):
         with ZipFile(path) as archive:
@@ -119,11 +120,14 @@ def read_npz(path: Path) -> RawDataset:
                 f"{path} needs both {x} and {y}, but holds "
                 f"{', '.join(list(held.values())[:20]) or 'nothing'}. Save it with those names."
             )
-    return from_arrays(pairs, names, path)
+    return from_arrays(pairs, names, path, as_in_0_1)
 
 
 def from_arrays(
-    pairs: Mapping[int, tuple[Array, Array]], names: Sequence[str] | None, where: Path
+    pairs: Mapping[int, tuple[Array, Array]],
+    names: Sequence[str] | None,
+    where: Path,
+    as_in_0_1: bool = False,
 ) -> RawDataset:
     """Join each part's images and labels. `names` is indexed by label."""
     check_limit(sum(y.shape[0] for _, y in pairs.values() if y.ndim), MAX_IMAGES, "images", where)
@@ -138,11 +142,31 @@ def from_arrays(
             f"{where} has no training image with the label {extra[0]}, which other images "
             "have. Add some, or remove those."
         )
+    if not all(map(is_pixels, images.values())):
+        raise UsageError(
+            f"The pixels in {where} are not numbers from 0 to 1 or from 0 to 255. "
+            "Save them as uint8, without normalising them."
+        )
+    notes: list[str] = []
+    if as_in_0_1:  # each part by the range of its number format
+        pixels = [as_bytes(each, white_of(Extremes.of(each))) for each in images.values()]
+    else:
+        pixels, notes = scaled_together(list(images.values()))
     return RawDataset(
-        np.concatenate([as_bytes(each, where) for each in images.values()]),
+        np.concatenate(pixels),
         np.searchsorted(values, joined).astype(np.int64),
         np.repeat(list(labels), [len(each) for each in labels.values()]),
         class_names(values, names, where),
+        official=labels_hash(labels[TRAIN]) in (MNIST_LABELS, FASHION_LABELS),
+        notes=notes,
+        revised=any(each.dtype != np.uint8 for each in images.values()),
+    )
+
+
+def labels_hash(labels: Array) -> str | None:
+    """What MNIST and Fashion-MNIST are known by, in whatever file they come."""
+    return (
+        sha256(labels.astype(np.uint8).tobytes()).hexdigest() if labels.dtype.kind in "iu" else None
     )
 
 
@@ -160,22 +184,49 @@ def channels_last(images: Array, where: Path) -> Array:
     )
 
 
-def as_bytes(images: Array, where: Path) -> Pixels:
-    """Pixels from 0 to 255, from whole numbers in that range or fractions from 0 to 1."""
+def scaled_together(parts: list[Array]) -> tuple[list[Pixels], list[str]]:
+    """Every part's pixels from 0 to 255, and a note if that took a range of the data's own."""
+    others = [each for each in parts if each.dtype != np.uint8]
+    if not others:
+        return parts, []
+    extremes = sum(map(Extremes.of, others), Extremes())
+    white = white_of(extremes)
+    used = extremes.range(white)
+    fits_a_byte = extremes.low >= 0 and white <= 255
+    if used is None or (fits_a_byte and all(map(is_whole, others))):
+        return [as_bytes(each, white) for each in parts], []
+    scaled = [each if each.dtype == np.uint8 else to_8_bit(each, *used) for each in parts]
+    return scaled, [range_note(*used)]
+
+
+def is_pixels(values: Array) -> bool:
+    """Negative fractions come of normalising, often by channel, which can't be undone."""
+    if values.dtype.kind == "f":
+        return bool(values.min() >= 0 and np.isfinite(values.max()))
+    return values.dtype.kind in "biu"
+
+
+def is_whole(values: Array) -> bool:
+    return values.dtype.kind != "f" or all((image % 1 == 0).all() for image in values)
+
+
+def white_of(extremes: Extremes) -> int:
+    """The white of the usual range that holds these values."""
+    if extremes.saturated or extremes.high > 255:
+        return WHITE_16_BIT
+    return 1 if extremes.high <= 1 else 255
+
+
+def as_bytes(images: Array, white: int) -> Pixels:
+    """Pixels from 0 to 255, from numbers from 0 to `white`."""
     if images.dtype == np.uint8:
         return images
-    if images.dtype.kind in "biuf" and images.min() >= 0:
-        brightest = images.max()
-        if brightest <= 1:
-            return np.rint(images * np.float32(255)).astype(np.uint8)
-        if brightest <= 255:
-            return np.rint(images).astype(np.uint8)
-        if images.dtype == np.uint16:
-            return np.rint(images / np.float32(257)).astype(np.uint8)
-    raise UsageError(
-        f"The pixels in {where} are not numbers from 0 to 1 or from 0 to 255. "
-        "Save them as uint8, without normalising them."
-    )
+    if white == 1:
+        images = images * np.float32(255)
+    elif white == WHITE_16_BIT:
+        images = images / np.float32(257)
+    pixels: Pixels = np.rint(images).astype(np.uint8)
+    return pixels
 
 
 def as_labels(labels: Array, count: int, where: Path) -> Array:

@@ -4,6 +4,7 @@ import pickletools
 import re
 import tarfile
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -81,7 +82,8 @@ def read_cifar(contents: Mapping[str, bytes], where: Path) -> RawDataset:
     with reading(where / edition[-1], "CIFAR's list of classes"):
         names = read_names(contents[edition[-1]], edition[-1])
     images, labels = (np.concatenate(each) for each in zip(*batches[:-1], strict=True))
-    return from_arrays({TRAIN: (images, labels), TEST: batches[-1]}, names, where)
+    raw = from_arrays({TRAIN: (images, labels), TEST: batches[-1]}, names, where)
+    return replace(raw, official=True)
 
 
 def read_batch(content: bytes, name: str) -> tuple[Array, Array]:

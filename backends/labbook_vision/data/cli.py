@@ -6,11 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
+from labbook.formats import escape_terminal
 from labbook_vision.data import sources
 from labbook_vision.data.names import BUILT_IN, SIGNS
 from labbook_vision.data.paths import (
+    LIMIT_VARIABLE,
     Location,
     cache_folder,
+    cache_limit,
+    cached_files,
     explaining_file_errors,
     locations,
     say,
@@ -18,7 +22,6 @@ from labbook_vision.data.paths import (
 
 app = typer.Typer(help="Name local data sets, and list them.")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-DELETING = "Any whose source still exists, unchanged, can be deleted and will be made again."
 
 
 @app.callback(invoke_without_command=True)
@@ -33,15 +36,17 @@ def data(context: typer.Context, as_json: AsJson = False) -> None:
 def add(
     context: typer.Context,
     name: Annotated[str, typer.Argument(help="What to give to --data from now on.")],
-    path: Annotated[Path, typer.Argument(help="A folder of images or IDX files, or an .npz file.")],
+    path: Annotated[Path, typer.Argument(help="A folder, a table of labels or an .npz file.")],
     as_json: AsJson = False,
 ) -> None:
     """Check the data at PATH, and give it a name."""
-    index = sources.add(name, path)
+    contents = sources.add(name, path)
+    notes = contents.reading.notes
     if as_json or context.obj:
-        print(json.dumps(describe(name, locations()[name]), indent=2))
+        print(json.dumps(describe(name, locations()[name]) | {"notes": notes}, indent=2))
     else:
-        print(f"Added {name}: {index.summary()}\nUse it with --data {name}.")
+        lines = [*f"Added {name}: {contents.index.summary()}".split("\n"), *notes]
+        print(*map(escape_terminal, lines), f"Use it with --data {name}.", sep="\n")
 
 
 @app.command()
@@ -54,8 +59,12 @@ def ls(context: typer.Context, as_json: AsJson = False) -> None:
         print(json.dumps(rows, indent=2))
     else:
         print_table(rows)
-        if size := sum(file.stat().st_size for file in cache_folder().glob("*/[0-9]*.npy")):
-            say(f"Decoded copies take {size / 1e6:,.0f} MB in {cache_folder()}. {DELETING}")
+        if size := sum(status.st_size for status in cached_files().values()):
+            say(
+                f"Decoded copies take {size / 1e6:,.0f} MB in {cache_folder()}. Above "
+                f"{cache_limit() / 1e9:g} GB (${LIMIT_VARIABLE}), idle ones that can be made "
+                "again are deleted."
+            )
 
 
 def describe(name: str, location: Location | None) -> dict[str, Any]:
@@ -75,8 +84,9 @@ def describe(name: str, location: Location | None) -> dict[str, Any]:
         "name": name,
         "status": status,
         "synthetic": name == SIGNS,
-        "images": index and len(index.labels),
+        "images": index and sum(index.split_sizes().values()),
         "classes": index and len(index.class_names),
+        "class_names": index and index.class_names,
         "splits": index and index.split_sizes(),
         "fingerprint": fingerprint,
         "path": location and location.path,

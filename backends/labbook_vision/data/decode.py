@@ -1,84 +1,72 @@
-"""Image files: finding them, and decoding them to upright 8-bit pixels."""
+"""Decoding image files to upright 8-bit pixels."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import io
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from numpy.typing import NDArray
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from labbook.errors import LabbookError
-from labbook_vision.data.limits import MAX_IMAGES, MAX_PIXELS, check_limit
-from labbook_vision.data.raw import Pixels, entries
+from labbook_vision.data import raw
+from labbook_vision.data.limits import MAX_PIXELS
+from labbook_vision.data.ranges import WHITE_16_BIT, Extremes, Ranges, to_8_bit
+from labbook_vision.data.raw import Pixels
 
-SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jfif", ".ppm", ".pgm", ".pbm", ".pnm"),
-    *(".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
-)
-HEIC = (".heic", ".heif")
-"""Pillow can't read them, but they are better refused than silently left out."""
 # Pillow goes by content, not by suffix, and would hand a disguised EPS file to Ghostscript.
 FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
+"""For Pillow's raw modes that keep a 16-bit sample's high byte, the one that keeps the low."""
 
 
-def is_image(name: str) -> bool:
-    """Whether a file's name says that it is an image."""
-    return name.lower().endswith(SUFFIXES + HEIC)
+class UnreadableImage(LabbookError):
+    """One image can't be decoded."""
+
+    def __init__(self, file: raw.ImageFile, cause: object) -> None:
+        super().__init__(f"The image {file} can't be read ({cause}). Replace it or remove it.")
+        self.line = f"{file} ({cause})"
 
 
-def image_files(folder: Path) -> list[str]:
-    """The images at any depth below a folder. Paths are strings, as there can be millions."""
-    found: list[str] = []
-    waiting, seen = [str(folder)], set()
-    while waiting:
-        current = waiting.pop()
-        if (real := os.path.realpath(current)) in seen:  # a link back to a folder above
-            continue
-        seen.add(real)
-        for each in entries(current):
-            if each.is_dir():
-                waiting.append(each.path)
-            elif is_image(each.name):
-                found.append(each.path)
-        check_limit(max(len(found), len(seen)), MAX_IMAGES, "images or folders", folder)
-    return found
+@dataclass(frozen=True)
+class Decoded:
+    image: Image.Image
+    """In mode L or RGB."""
+    depth: tuple[int, Extremes] | None
+    """If the file has more than 8 bits: its format's white, and the values that it uses."""
+    has_more_frames: bool
 
 
 @contextmanager
-def opened(path: str) -> Iterator[Image.Image]:
+def opened(file: raw.ImageFile) -> Iterator[ImageFile.ImageFile]:
     """Open an image file; whatever goes wrong while it is open names the file."""
+    source = file if isinstance(file, str) else io.BytesIO(file.content.data)
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        with Image.open(source, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
     except Image.DecompressionBombError as error:
-        raise LabbookError(
-            f"The image {path} has more than {MAX_PIXELS:,} pixels, which is labbook's limit. "
-            "Scale it down."
-        ) from error
-    except MemoryError:
+        cause = f"it has more than {MAX_PIXELS:,} pixels, which is labbook's limit"
+        raise UnreadableImage(file, cause) from error
+    except UnidentifiedImageError as error:
+        cause = "it is damaged, or in a format that labbook does not read"
+        raise UnreadableImage(file, cause) from error
+    except (MemoryError, UnreadableImage):
         raise
     except Exception as error:  # Pillow's decoders raise a dozen types on damaged files
-        unknown = isinstance(error, UnidentifiedImageError)
-        cause = "it is damaged, or in a format that labbook does not read" if unknown else error
-        raise LabbookError(
-            f"The image {path} can't be read ({cause}). Replace it or remove it."
-        ) from error
+        raise UnreadableImage(file, getattr(error, "strerror", None) or error) from error
 
 
-def shared_shape(paths: list[str]) -> tuple[int, int | None]:
+def shared_shape(files: Sequence[raw.ImageFile]) -> tuple[int, int | None]:
     """The channels that the files need, and their side if all are one square; from headers."""
-    if heic := [path for path in paths if path.lower().endswith(HEIC)]:
-        raise LabbookError(
-            f"labbook can't read HEIC images, and found {len(heic):,}, such as {heic[0]}. "
-            "Convert them to JPEG or PNG, and move the originals out of the folder."
-        )
     channels = 1
     sizes: set[int] = set()
-    for path in paths:
-        with opened(path) as image:
+    for file in files:
+        with suppress(UnreadableImage), opened(file) as image:  # decoding names them all
             sizes.update(image.size)
             if Image.getmodebase(image.mode) != "L":
                 channels = 3
@@ -87,31 +75,83 @@ def shared_shape(paths: list[str]) -> tuple[int, int | None]:
     return channels, sizes.pop() if len(sizes) == 1 else None
 
 
-def decode(path: str, channels: int) -> Pixels:
-    """An image as a viewer shows it: [height, width, channels]."""
-    with opened(path) as file:
-        ImageOps.exif_transpose(file, in_place=True)
-        image = to_8_bit(file)
+def decode(
+    file: raw.ImageFile, channels: int, ranges: Ranges, at_least: int | None = None
+) -> Decoded:
+    """An image as a viewer shows it. A JPEG may come scaled down, to `at_least` pixels a side."""
+    with opened(file) as stored:
+        if at_least:
+            stored.draft(None, (at_least, at_least))
+        # A camera's JPEG holds its preview as a second frame.
+        has_more_frames = stored.format != "MPO" and getattr(stored, "is_animated", False)
+        low_bytes = low_bytes_of(file) if is_16_bit_colour(stored) else None
+        ImageOps.exif_transpose(stored, in_place=True)
+        image, depth = scaled(stored, low_bytes, ranges)
         if image.has_transparency_data:
             paper = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(paper, image.convert("RGBA"))
-        return np.atleast_3d(np.asarray(image.convert("L" if channels == 1 else "RGB")))
+        mode = "L" if channels == 1 else "RGB"
+        if image.mode != mode:
+            image = image.convert(mode)
+        image.load()
+        return Decoded(image, depth, has_more_frames)
 
 
-def to_8_bit(image: Image.Image) -> Image.Image:
-    """Scale 16-bit and floating-point grey to 8 bits, which Pillow's `convert` would clip."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    white = 1 if image.mode == "F" else 65535
-    values = np.asarray(image, dtype=np.float32)
-    if not (values.min() >= 0 and values.max() <= white):
-        raise ValueError(f"its values are not between 0 and {white}")
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+def scaled(
+    image: Image.Image, low_bytes: Pixels | None, ranges: Ranges
+) -> tuple[Image.Image, tuple[int, Extremes] | None]:
+    """Bring an image of more than 8 bits to 8, where Pillow would clip or truncate it."""
+    values: NDArray[Any]
+    if image.mode.startswith(("I", "F")):
+        white = 1 if image.mode == "F" else WHITE_16_BIT
+        values = np.asarray(image)
+        depth = white, Extremes.of(values)
+        return Image.fromarray(to_8_bit(values, *ranges.get(white, (0, white)))), depth
+    if low_bytes is None:
+        return image, None
+    pixels = np.array(image)
+    values = pixels[..., :3].astype(np.uint16) << 8 | low_bytes[..., :3]  # alpha stays as it is
+    if WHITE_16_BIT in ranges:
+        pixels[..., :3] = to_8_bit(values, *ranges[WHITE_16_BIT])
+        image = Image.fromarray(pixels)
+    return image, (WHITE_16_BIT, Extremes.of(values))
 
 
-def resized(pixels: Pixels, size: int) -> Pixels:
-    """[height, width, channels] to [channels, size, size]: bilinear, antialiased, not cropped."""
-    if pixels.shape[:2] != (size, size):
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        pixels = np.atleast_3d(np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)))
-    return pixels.transpose(2, 0, 1)
+def raw_mode(arguments: Any) -> str:
+    """How a tile's samples are stored, as in "RGB;16B"."""
+    return str(arguments[0] if isinstance(arguments, tuple) else arguments)
+
+
+def is_16_bit_colour(image: ImageFile.ImageFile) -> bool:
+    if image.format not in ("PNG", "TIFF") or not image.tile:
+        return False
+    bands, _, samples = raw_mode(image.tile[0].args).partition(";")
+    return bands in ("RGB", "RGBA") and samples in OTHER_BYTE
+
+
+def low_bytes_of(file: raw.ImageFile) -> Pixels:
+    """Pillow has no 16-bit colour, and keeps the high bytes. Read in the other byte order."""
+    with opened(file) as image:
+        for number, tile in enumerate(image.tile):
+            bands, _, samples = raw_mode(tile.args).partition(";")
+            mode = f"{bands};{OTHER_BYTE[samples]}"
+            arguments = (mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode
+            image.tile[number] = tile._replace(args=arguments)
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.asarray(image)
+
+
+def as_image(pixels: Pixels) -> Image.Image:
+    """[height, width, channels] as an image."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def resized(image: Image.Image | Pixels, size: int) -> Pixels:
+    """An image as [channels, size, size]: bilinear, antialiased, not cropped."""
+    if isinstance(image, np.ndarray):
+        if image.shape[:2] == (size, size):
+            return image.transpose(2, 0, 1)
+        image = as_image(image)
+    if image.size != (size, size):
+        image = image.resize((size, size), Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)

@@ -1,171 +1,199 @@
-"""A folder of images for each class, with or without train/, val/ and test/; and ZOD's crops."""
+"""A folder of image files, labelled by its subfolders, by tables, or not at all."""
 
 import os
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import chain
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-import numpy as np
-
-from labbook.errors import UsageError
+from labbook.errors import LabbookError, UsageError
 from labbook.formats import join_words
-from labbook_vision.data.decode import image_files, is_image
-from labbook_vision.data.limits import MAX_CLASSES, MAX_IMAGES, check_limit
-from labbook_vision.data.paths import say
-from labbook_vision.data.raw import (
-    ARCHIVES,
-    TEST,
-    TRAIN,
-    VAL,
-    Layout,
-    RawDataset,
-    entries,
-    file_name,
-    files_in,
-    subfolders,
+from labbook_vision.data.class_folders import FilesByClass, Structure, read_structure, unwrapped
+from labbook_vision.data.folder_names import part_named
+from labbook_vision.data.label_columns import LABEL_COLUMNS
+from labbook_vision.data.label_tables import (
+    ImageFinder,
+    TableLabels,
+    find_tables,
+    is_named_for_labels,
+    read_labels,
 )
+from labbook_vision.data.listing import (
+    HEIC,
+    UNREAD_IMAGES,
+    WORKBOOKS,
+    Folder,
+    normalize_name,
+    path_order,
+)
+from labbook_vision.data.masks_and_copies import remove_masks, remove_nested_copies
+from labbook_vision.data.raw import ARCHIVES, TRAIN, Layout, RawDataset, class_order, from_rows
+from labbook_vision.data.zod import is_zod, read_zod
 
-PARTS = {
-    **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation"), VAL),
-    **dict.fromkeys(("test", "testing"), TEST),
-}
-ZOD_CROP = re.compile(r"\d+_[\w-]+\.png")
-ZOD_NOT_CLASSES = ("NotListed", "unclear")
-ZOD_CLASSES = 17
-
-FilesByClass = dict[int, dict[str, list[str]]]
-"""Image files by part and class."""
+LabelledFile = tuple[str, str, int]
+"""An image's path, class and part."""
 
 
-def find_class_folders(path: Path) -> Layout | None:
-    """Class folders, directly in `path` or in its train/, val/ and test/."""
-    if not path.is_dir():
-        return None
-    folders = part_folders(path)
-    if not folders and len(subfolders(path)) < 2:
-        return None
-    folders = folders or {TRAIN: path}
-    tree = {part: class_files(folder) for part, folder in folders.items()}
-    if not tree[TRAIN]:
-        return None
-    files: list[str] = []
-    for classes in tree.values():
-        files.extend(chain.from_iterable(classes.values()))
-    like_zod = (path / "dataset.json").is_file() or ZOD_NOT_CLASSES[0] in tree[TRAIN]
-    if like_zod and any(ZOD_CROP.fullmatch(file_name(file)) for file in files):
-        say(f"{path} holds ZOD crops: up to {ZOD_CLASSES} classes are used, the largest.")
-        return Layout(files, lambda: read_zod(tree))
-    if unused := left_out(path, folders, tree):
-        say(f"Left out of {path} (not a class folder with images): {join_words(unused)}.")
-    if packed := [each for top in {path, *folders.values()} for each in files_in(top, ARCHIVES)]:
-        names = sorted(normalize_name(str(each.relative_to(path))) for each in packed)
-        say(
-            f"Left out of {path} (not unpacked): {join_words(names)}. "
-            "Unpack any that holds a class."
+def folder_layout(root: Folder, table: Path | None = None) -> Layout:
+    """The images below `root`. If a `table` is given, it alone labels them."""
+    tables = [str(table)] if table else find_tables(root)
+    unread = root.all_others((*ARCHIVES, *UNREAD_IMAGES, *WORKBOOKS))
+    files = [*root.all_images(), *tables, *unread]
+    # Reading takes masks and copies out of the listing, so it must happen only once.
+    return Layout(files, cache(lambda: read_folder(root, tables, only_tables=table is not None)))
+
+
+def read_folder(root: Folder, tables: list[str], only_tables: bool) -> RawDataset:
+    if zod := zod_parts(root):
+        return read_zod(zod)
+    notes: list[str] = []
+    note_left_out(notes, root, "masks or thumbnails", remove_masks(root))
+    note_left_out(notes, root, "a copy of the rest", remove_nested_copies(unwrapped(root)))
+    note_left_out(notes, root, "not unpacked", root.all_others(ARCHIVES))
+    note_left_out(notes, root, "a format that labbook can't read", root.all_others(UNREAD_IMAGES))
+    raw = label_images(root, tables, only_tables, notes)
+    if heic := [str(file) for file in raw.images if str(file).lower().endswith(HEIC)]:
+        raise LabbookError(
+            f"labbook can't read HEIC images, and found {len(heic):,}, such as {heic[0]}. "
+            "Convert them to JPEG or PNG, and move the originals out of the folder."
         )
-    return Layout(files, lambda: read_classes(tree, folders))
+    if not raw.class_names:
+        reason = "to use it for labels, save it as CSV"
+        note_left_out(notes, root, reason, root.all_others(WORKBOOKS))
+    return replace(raw, notes=notes)
 
 
-def normalize_name(name: str) -> str:
-    """A name as valid text with composed accents: macOS stores them decomposed."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+def zod_parts(root: Folder) -> dict[int, Folder] | None:
+    top = unwrapped(root)
+    parts = {part: each for each in top.folders if (part := part_named(each.name)) is not None}
+    if not parts and part_named(top.name) == TRAIN and top is not root:
+        return {TRAIN: top} if is_zod(Path(top.path).parent, {TRAIN: top}) else None
+    parts = parts or {TRAIN: top}
+    return parts if TRAIN in parts and is_zod(Path(top.path), parts) else None
 
 
-def part_folders(path: Path) -> dict[int, Path]:
-    """The folders for training, validation and testing, named as in "Train" or "seg_train"."""
-    named = []
-    for folder in subfolders(path):
-        for word in re.findall("[a-z]+", folder.name.lower()):
-            if word in PARTS:
-                named.append((PARTS[word], folder))
-    # "train" and "test tube" may be classes: then they hold images, not folders.
-    if not any(part == TRAIN and subfolders(folder) for part, folder in named):
-        if sum(folder.name.lower() in PARTS for _, folder in named) > 1:
-            raise UsageError(
-                f"{path} has no train/ with class folders in it. "
-                "Sort the images as train/<class>/<image>."
-            )
-        return {}
-    if len(dict(named)) < len(named):
-        names = ", ".join(folder.name for _, folder in named)
-        raise UsageError(f"{path} has two folders for one purpose among {names}. Keep one.")
-    return {part: unwrapped(folder) for part, folder in sorted(named)}
-
-
-def unwrapped(folder: Path) -> Path:
-    """train/train for train, where unpacking made the former."""
-    return folder / folder.name if subfolders(folder) == [folder / folder.name] else folder
-
-
-def class_files(folder: Path) -> dict[str, list[str]]:
-    """The images of each class folder that has any."""
-    folders = subfolders(folder)
-    check_limit(len(folders), MAX_CLASSES, "class folders", folder)
-    classes: dict[str, list[str]] = {}
-    count = 0
-    for each in folders:
-        if files := image_files(each):
-            classes.setdefault(normalize_name(each.name), []).extend(files)
-            count += len(files)
-            check_limit(count, MAX_IMAGES, "images", folder)
-    return classes
-
-
-def left_out(path: Path, folders: dict[int, Path], tree: FilesByClass) -> list[str]:
-    """The folders and images that belong to no class, relative to `path`."""
-    used = {folder: set(tree[part]) for part, folder in folders.items()}
-    if path not in used:
-        used[path] = {normalize_name(folder.relative_to(path).parts[0]) for folder in used}
-    return [
-        normalize_name(os.path.relpath(each, path))
-        for folder, names in used.items()
-        for each in entries(folder)
-        if normalize_name(each.name) not in names and (each.is_dir() or is_image(each.name))
-    ]
-
-
-def read_classes(tree: FilesByClass, folders: dict[int, Path]) -> RawDataset:
-    """Classes in the order of their names, or of their numbers if all are numbers."""
-    for part, classes in tree.items():
-        if extra := sorted(classes.keys() - tree[TRAIN].keys()):
-            raise UsageError(
-                f'{folders[part]} has the class "{extra[0]}", which {folders[TRAIN]} lacks. '
-                "Rename that folder or remove it."
-            )
-    names = sorted(tree[TRAIN])
-    return from_tree(tree, sorted(names, key=int) if "".join(names).isdecimal() else names)
-
-
-def read_zod(tree: FilesByClass) -> RawDataset:
-    """The largest classes that have training crops, grouped by the frame they were cut from."""
-    sizes: Counter[str] = Counter()
-    for name in sorted(tree[TRAIN].keys() - set(ZOD_NOT_CLASSES)):
-        sizes[name] = sum(len(classes.get(name, ())) for classes in tree.values())
-    largest = sorted(name for name, _ in sizes.most_common(ZOD_CLASSES))
-    return from_tree(tree, largest, lambda file: file_name(file).partition("_")[0])
-
-
-def from_tree(
-    tree: FilesByClass, names: Sequence[str], group_of: Callable[[str], str] | None = None
+def label_images(
+    root: Folder, tables: list[str], only_tables: bool, notes: list[str]
 ) -> RawDataset:
-    """The images of the named classes, by part, class and path, in one order on every system."""
-    rows = [
-        (file, label, part)
-        for part, classes in tree.items()
-        for label, name in enumerate(names)
-        for file in sorted(
-            classes.get(name, ()), key=lambda f: normalize_name(f).replace(os.sep, "/")
+    """Take the labels from the folders or from the tables, whichever holds the classes."""
+    structure, refusal = Structure(), None
+    if not only_tables:
+        try:
+            structure = read_structure(unwrapped(root))
+        except UsageError as error:  # a table may yet make sense of these folders
+            refusal = error
+    if structure.labelled:
+        tables = [table for table in tables if is_named_for_labels(table)]
+    finder = ImageFinder(root if tables else Folder(root.path, root.name))
+    labels = read_labels(tables, finder, root)
+    if structure.labelled and not overrules_folders(labels, structure.labelled):
+        return from_folders(root, structure, labels, notes)
+    if labels.faults:
+        raise labels.faults[0]
+    if labels.images:
+        return from_tables(root, labels, finder, notes)
+    if only_tables:
+        raise UsageError(
+            f"{tables[0]} labels none of the images in {root.path}. "
+            'It needs a column "file" with their names, and a column "label".'
         )
-    ]
-    files = [file for file, _, _ in rows]
-    return RawDataset(
-        files,
-        np.array([label for _, label, _ in rows], dtype=np.int64),
-        np.array([part for _, _, part in rows], dtype=np.int64),
-        names,
-        [group_of(file) for file in files] if group_of else None,
-    )
+    if refusal:
+        raise refusal
+    notes += labels.notes
+    note_left_out(notes, root, "in no part", structure.left_out)
+    rows = []
+    for part, files in structure.unlabelled.items():
+        rows += [(file, None, part) for file in sorted(files, key=path_order)]
+    return from_rows(rows, root.path)
+
+
+def overrules_folders(labels: TableLabels, classes: FilesByClass) -> bool:
+    """Whether the tables label most training images, and not as their folders do."""
+    pairs: Counter[tuple[str, str]] = Counter()
+    for name, files in classes[TRAIN].items():
+        pairs.update((name, labels.images[file].name) for file in files if file in labels.images)
+    if pairs.total() <= sum(map(len, classes[TRAIN].values())) / 2:
+        return False
+    in_folders, in_tables = {name for name, _ in pairs}, {name for _, name in pairs}
+    if len(pairs) == len(in_folders) == len(in_tables):  # the same classes, perhaps as numbers
+        return False
+    for name, files in classes[TRAIN].items():
+        for file in files:
+            label = labels.images.get(file)
+            if label is None or label.name == name:
+                continue
+            heading = labels.headings[label.table]
+            if heading in LABEL_COLUMNS[0] and not in_folders & in_tables:
+                return True
+            divides_folders = len(pairs) == len(in_tables)  # as breeds do cats and dogs
+            if heading is None or labels.faults or divides_folders:
+                return False
+            raise UsageError(
+                f'{file} is in the folder "{name}", but line {label.line} of {label.table} '
+                f'calls it "{label.name}". To go by the table, give its path as the data. '
+                "To go by the folders, move the table out."
+            )
+    return False
+
+
+def from_folders(
+    root: Folder, structure: Structure, labels: TableLabels, notes: list[str]
+) -> RawDataset:
+    """Classes from the folders. A table may label a part that has none, as in Tiny-ImageNet."""
+    rows: list[LabelledFile] = []
+    for part, classes in structure.labelled.items():
+        for name, files in classes.items():
+            rows += [(file, name, part) for file in files]
+    unlabelled = []
+    for part, files in structure.unlabelled.items():
+        found = [(file, labels.images[file].name, part) for file in files if file in labels.images]
+        if found and labels.faults:
+            raise labels.faults[0]
+        rows += found
+        unlabelled += [file for file in files if file not in labels.images]
+    notes += structure.notes
+    notes += [f"The classes are those of the folders. {fault}" for fault in labels.faults]
+    note_left_out(notes, root, "not a class folder with images", structure.left_out)
+    note_left_out(notes, root, "no label", unlabelled)
+    return in_order(rows, root)
+
+
+def from_tables(
+    root: Folder, labels: TableLabels, finder: ImageFinder, notes: list[str]
+) -> RawDataset:
+    rows: list[LabelledFile] = []
+    for file, label in labels.images.items():
+        for part in label.parts or [finder.part_of.get(file, TRAIN)]:
+            rows.append((file, label.name, part))
+    tables = {label.table for label in labels.images.values()}
+    used = sorted(os.path.relpath(table, root.path) for table in tables)
+    notes.append(f"The labels are from {join_words(used)}.")
+    rows_used = Counter((label.table, label.line) for label in labels.images.values())
+    if shared := sum(count > 1 for count in rows_used.values()):
+        notes.append(
+            f"{shared:,} rows name files in several folders. All those files get the row's "
+            "label; to choose one, write its folder in the table too."
+        )
+    unlabelled = [file for file in root.all_images() if file not in labels.images]
+    note_left_out(notes, root, "no label", unlabelled)
+    raw = in_order(rows, root)
+    if all(label.group is None for label in labels.images.values()):
+        return raw
+    groups = []
+    for file in map(str, raw.images):
+        groups.append(labels.images[file].group or path_order(file[len(root.path) :]))
+    return replace(raw, groups=groups)
+
+
+def in_order(rows: list[LabelledFile], root: Folder) -> RawDataset:
+    """The images by part, class and path, so that neither the system nor a table's order counts."""
+    names = class_order({name for _, name, _ in rows})
+    numbers = {name: number for number, name in enumerate(names)}
+    rows.sort(key=lambda row: (row[2], numbers[row[1]], path_order(row[0])))
+    return from_rows(rows, root.path)
+
+
+def note_left_out(notes: list[str], root: Folder, reason: str, paths: list[str]) -> None:
+    if paths:
+        names = sorted(normalize_name(path[len(root.path) + 1 :]) for path in paths)
+        notes.append(f"Left out ({reason}): {join_words(names)}.")

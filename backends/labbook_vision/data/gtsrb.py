@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from labbook.errors import LabbookError, UsageError
-from labbook_vision.data.decode import image_files
 from labbook_vision.data.gtsrb_labels import read_labels
+from labbook_vision.data.listing import image_files
 from labbook_vision.data.names import GTSRB_CLASSES
 from labbook_vision.data.raw import (
     TEST,
@@ -92,7 +92,12 @@ def read_gtsrb(training: dict[int, list[str]], testing: dict[str, int]) -> RawDa
     files, numbers, parts, groups = zip(*rows, strict=True)
     names = [GTSRB_CLASSES[number] for number in classes]
     return RawDataset(
-        list(files), np.searchsorted(classes, numbers), np.array(parts), names, groups
+        list(files),
+        np.searchsorted(classes, numbers),
+        np.array(parts),
+        names,
+        groups,
+        official=bool(testing),
     )
 
 

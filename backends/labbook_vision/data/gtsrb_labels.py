@@ -5,8 +5,8 @@ import re
 from pathlib import Path, PureWindowsPath
 
 from labbook.errors import LabbookError
-from labbook_vision.data.decode import is_image
 from labbook_vision.data.limits import MAX_TABLE_BYTES, check_limit
+from labbook_vision.data.listing import is_image
 from labbook_vision.data.names import GTSRB_CLASSES
 
 

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from labbook.errors import UsageError, unknown
 from labbook_vision.data.raw import Indices, Pixels
-from labbook_vision.data.splits import HOLDOUT, SPLITS, VIT_TRAIN
-
-LEFT_OUT = -1
+from labbook_vision.data.splits import HOLDOUT, LEFT_OUT, SPLITS, VIT_TRAIN
 
 
 @dataclass(frozen=True, eq=False)
-class ImageSet:
-    """Images and labels. An index means the same image at every size and in every subset."""
+class SplitSet:
+    """Labels and splits. An index means the same image at every size and in every subset."""
 
-    images: Pixels
-    """[images, channels, size, size], mapped read-only from the cache."""
     labels: Indices
-    """-1 for an image whose class a subset leaves out."""
+    """-1 for an image that has no label, or whose class a subset leaves out."""
     class_names: list[str]
+    """Empty if the images have no labels."""
     splits: Indices
     """Each image's position in `SPLITS`, or -1."""
     shuffle_keys: Indices
     """A subset takes a class's images in the order of these."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
 
     def split(self, name: str) -> Indices:
         """The ascending indices of one of the five splits, or of "train": all but the holdout."""
@@ -41,9 +42,13 @@ class ImageSet:
             )
         return indices
 
-    def subset(self, classes: int | None = None, per_class: int | None = None) -> ImageSet:
+    def subset(self, classes: int | None = None, per_class: int | None = None) -> Self:
         """The largest `classes` classes, with `per_class` images of each in `vit_train`."""
         total = len(self.class_names)
+        if not total:
+            if classes is None and per_class is None:
+                return self
+            raise UsageError("These images have no labels. Leave out --classes and --per-class.")
         if classes is not None and not 2 <= classes <= total:
             raise UsageError(
                 f"--classes {classes} is not possible: the data has {total} classes. "
@@ -79,3 +84,11 @@ class ImageSet:
         labels = self.labels[train]
         place_in_class = np.arange(len(train)) - np.searchsorted(labels, labels)
         return train[place_in_class >= per_class]
+
+
+@dataclass(frozen=True, eq=False)
+class ImageSet(SplitSet):
+    """A data set whose images are all one square."""
+
+    images: Pixels
+    """[images, channels, size, size], mapped read-only from the cache."""

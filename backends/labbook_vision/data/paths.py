@@ -1,10 +1,10 @@
 """Where the cache and the list of named data sets are, and writing to them safely."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +12,13 @@ from filelock import FileLock
 from platformdirs import user_cache_path, user_config_path
 from pydantic import BaseModel, TypeAdapter
 
-from labbook.errors import LabbookError
+from labbook.errors import LabbookError, UsageError
+from labbook.formats import escape_terminal
+
+RULES = 2
+"""The version of the rules by which files are read. 1 is labbook 0.1, whose runs still need it."""
+LIMIT_VARIABLE = "LABBOOK_DATA_CACHE_GB"
+DEFAULT_LIMIT_GB = 20
 
 
 class Location(BaseModel):
@@ -20,12 +26,23 @@ class Location(BaseModel):
 
     path: str
     fingerprint: str
+    rules: int = 1
+    """By which it was last read."""
+    first_fingerprint: str | None = None
+    """What rules 1 last gave."""
+    revised: bool = False
+    """Whether rules 1 may give another fingerprint."""
 
 
-@cache
-def say(message: str) -> None:
-    """Tell the user something on stderr, once however many runs a sweep has."""
-    print(message, file=sys.stderr, flush=True)
+said: set[str] = set()
+
+
+def say(message: str, topic: str | None = None) -> None:
+    """Tell the user something on stderr: once for each topic, however many runs a sweep has."""
+    if (topic or message) in said:
+        return
+    said.add(topic or message)
+    print("\n".join(map(escape_terminal, message.split("\n"))), file=sys.stderr, flush=True)
 
 
 def cache_folder() -> Path:
@@ -33,8 +50,27 @@ def cache_folder() -> Path:
     return user_cache_path("labbook") / "data"
 
 
+def cached_files() -> dict[Path, os.stat_result]:
+    """The files that count toward the cache's limit."""
+    files = {}
+    for pattern in ("?" * 64 + "/*.npy", "unpacked/*.bin"):
+        for file in cache_folder().glob(pattern):
+            with suppress(FileNotFoundError):  # just evicted by another process
+                files[file] = file.stat()
+    return files
+
+
+def cache_limit() -> float:
+    """The most bytes that the cache should hold."""
+    text = os.environ.get(LIMIT_VARIABLE) or str(DEFAULT_LIMIT_GB)
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise UsageError(f'${LIMIT_VARIABLE} is "{text}". Set it to a number of gigabytes, such as 20.')
+
+
 def download_folder(name: str) -> Path:
-    """Where torchvision keeps a data set."""
+    """Where a downloaded data set is kept."""
     return user_cache_path("labbook") / "downloads" / name
 
 

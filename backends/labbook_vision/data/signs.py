@@ -5,6 +5,7 @@ from hashlib import sha256
 import numpy as np
 
 from labbook_vision.data import cache
+from labbook_vision.data.ingest import ingest
 from labbook_vision.data.names import SIGNS
 from labbook_vision.data.paths import cache_folder, locked, say
 from labbook_vision.data.raw import TEST, TRAIN, Pixels, RawDataset
@@ -22,12 +23,13 @@ STROKE_WEIGHTS = (0.88, 1.0, 1.12)
 
 def signs_index() -> cache.Index:
     """The index of the signs, which are drawn unless they are cached."""
-    scratch = cache_folder() / "stamps" / f"{FINGERPRINT}.npy"
-    with locked(scratch):
+    stamp = cache_folder() / "stamps" / FINGERPRINT
+    with locked(stamp):
         index = cache.read_index(FINGERPRINT)
         if index is None or cache.read_images(FINGERPRINT, SIDE) is None:
             say("Drawing the synthetic signs, this once.")
-            index = cache.store(raw_signs(), SIGNS, scratch, fingerprint=FINGERPRINT)
+            scratch = stamp.with_suffix(".npy")
+            index = ingest(raw_signs(), SIGNS, scratch, fingerprint=FINGERPRINT).index
     return index
 
 
@@ -36,7 +38,9 @@ def raw_signs() -> RawDataset:
     positions = np.arange(PER_CLASS * len(FACES))
     parts = np.where(positions // len(FACES) < PER_CLASS - HOLDOUT_PER_CLASS, TRAIN, TEST)
     groups = [str(position) for position in positions]
-    return RawDataset(draw(len(positions)), positions % len(FACES), parts, list(FACES), groups)
+    return RawDataset(
+        draw(len(positions)), positions % len(FACES), parts, list(FACES), groups, official=True
+    )
 
 
 def draw(count: int) -> Pixels:

@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-import os
 import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
-from unicodedata import normalize
 
 from labbook.backend import Data
-from labbook.errors import LabbookError, Unavailable, UsageError, unknown
+from labbook.errors import LabbookError, Unavailable, UsageError
 from labbook_vision.data.limits import MAX_SIZE
-from labbook_vision.data.names import BUILT_IN, DOWNLOADS, SIGNS
-from labbook_vision.data.paths import (
-    Location,
-    cache_folder,
-    download_folder,
-    editing_locations,
-    explaining_file_errors,
-    locations,
-    say,
-)
+from labbook_vision.data.locations import absolute, path_of, register_path
+from labbook_vision.data.names import BUILT_IN, SIGNS
+from labbook_vision.data.paths import RULES, cache_folder, explaining_file_errors, locations, say
 
 if TYPE_CHECKING:
     from labbook_vision.data.cache import Index
     from labbook_vision.data.imageset import ImageSet
-    from labbook_vision.data.raw import Pixels
+    from labbook_vision.data.originals import Originals
+    from labbook_vision.data.raw import ImageFile, Layout, Pixels
+    from labbook_vision.data.reading import Contents
 
 
 @dataclass(frozen=True)
@@ -42,34 +35,63 @@ class DatasetInfo:
     native_size: int | None
     """The side of the images, or None if they are not all one square."""
 
+    @property
+    def labelled(self) -> bool:
+        return bool(self.class_names)
+
 
 @explaining_file_errors()
-def identify(name_or_path: str) -> DatasetInfo:
+def identify(name_or_path: str, need_labels: bool = True) -> DatasetInfo:
     """Find and check a data set, and remember a path so that the name works from then on."""
     local = absolute(name_or_path) if name_or_path else None
-    if local and local.exists():
-        if name_or_path not in BUILT_IN:
-            return identify_path(local)
+    is_local = local is not None and local.exists()
+    if is_local and name_or_path in BUILT_IN:
         say(f'"{name_or_path}" is built in. For the folder here, use --data ./{name_or_path}.')
     if name_or_path == SIGNS:
         from labbook_vision.data.signs import signs_index
 
         return info_of(SIGNS, signs_index())
-    return identify_path(path_of(name_or_path), name_or_path)
+    if local and is_local and name_or_path not in BUILT_IN:
+        info = identify_path(local)
+    else:
+        info = identify_path(path_of(name_or_path), name_or_path)
+    if need_labels and not info.labelled:
+        raise UsageError(
+            f'This backend needs labels, and "{info.data.name}" has none. Sort the images into a '
+            'folder for each class, or add a labels.csv with the columns "file" and "label". '
+            "A frozen model needs no labels: see `labbook run pretrained --help`."
+        )
+    return info
 
 
 @explaining_file_errors()
-def add(name: str, path: Path) -> Index:
+def add(name: str, path: Path) -> Contents:
     """Check the data at `path`, and give it a name."""
+    from labbook_vision.data.reading import read_path
+
     if name == SIGNS or not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise UsageError(
             f'"{name}" can\'t name a data set. Use up to 64 letters, digits, ".", "-" and "_", '
             f'and not "{SIGNS}".'
         )
-    path = absolute(str(path))
-    index = read(path)
-    register_path(path, index.fingerprint, name)
-    return index
+    contents = read_path(absolute(str(path)))
+    register_path(contents.path, contents.index.fingerprint, contents.reading.revised, name)
+    return contents
+
+
+@explaining_file_errors()
+def find_name(data: Data) -> str | None:
+    """This user's name for the data with a run's fingerprint, whatever the run calls it."""
+    if data.synthetic:
+        return None
+    known = sorted(locations().items(), key=lambda item: item[0] != data.name)
+    for name, location in known:
+        if location.fingerprint == data.fingerprint:
+            with suppress(LabbookError, FileNotFoundError):
+                contents = read_once(Path(location.path), cache_folder())
+                if contents.index.fingerprint == data.fingerprint:
+                    return name
+    return None
 
 
 @explaining_file_errors()
@@ -79,121 +101,101 @@ def load(data: Data, size: int | None = None) -> ImageSet:
 
     if size is not None and not 1 <= size <= MAX_SIZE:
         raise UsageError(f"Images can't be {size} pixels a side. Use 1 to {MAX_SIZE}.")
-    index, images = cached(data, size) or rebuild_cache(data, size)
-    names = info_of(data.name, index).class_names
-    return ImageSet(images, index.labels, names, index.splits, index.shuffle_keys)
+    for _ in range(3):  # another process may evict the images before this one has mapped them
+        if found := cached(data, size):
+            index, images = found
+            columns = index.labels, index.class_names, index.splits, index.shuffle_keys
+            return ImageSet(*columns, images)
+        rebuild_cache(data, size)
+    raise Unavailable(f'The images of "{data.name}" changed while they were read. Try again.')
+
+
+@explaining_file_errors()
+def load_originals(data: Data) -> Originals:
+    """The images that a run's `data` stands for, each at its own size and shape."""
+    from labbook_vision.data.cache import read_images, read_index
+    from labbook_vision.data.originals import Originals
+
+    sources: Pixels | Sequence[ImageFile]
+    if data.synthetic:
+        rebuild_cache(data, None)
+    index = read_index(data.fingerprint)
+    squares = read_images(data.fingerprint, index.side) if index and index.side else None
+    if index and squares is not None:
+        sources, ranges = squares.transpose(0, 2, 3, 1), {}
+    else:
+        layout, contents = search(data)
+        index, sources, ranges = contents.index, layout.read().images, contents.reading.ranges
+    columns = index.labels, index.class_names, index.splits, index.shuffle_keys
+    return Originals(*columns, sources, ranges)
 
 
 def identify_path(path: Path, name: str | None = None) -> DatasetInfo:
-    """Read and remember a path. If the data there is new or has changed, say what it holds."""
-    index = read_once(path, cache_folder())
-    before = {each.fingerprint for each in locations().values() if each.path == str(path)}
-    name = register_path(path, index.fingerprint, name)
+    """Read and register a path, and say what it holds: in full if that is new or has changed."""
+    contents = read_once(path, cache_folder())
+    index = contents.index
+    before = [each for each in locations().values() if each.path == str(path)]
+    name = register_path(path, index.fingerprint, contents.reading.revised, name)
     if not before:
-        say(f"Found {index.summary()} From now on, --data {name} names this data.")
-    elif index.fingerprint not in before:
-        say(
-            f'"{name}" has changed, and now has {index.summary()} Earlier runs count as runs on '
+        text = f"Found {index.summary()} From now on, --data {name} names this data."
+    elif any(each.fingerprint == index.fingerprint for each in before):
+        text = f"{name} has {index.contents(most=12)}"
+    elif contents.reading.revised and all(each.rules < RULES for each in before):
+        text = (
+            f'"{name}" is read differently by this version of labbook, or has changed. It now has '
+            f"{index.summary()}\nEarlier runs count as runs on other data. They can still be "
+            "measured while the files stay as they were."
+        )
+    else:
+        text = (
+            f'"{name}" has changed, and now has {index.summary()}\nEarlier runs count as runs on '
             "other data. To measure them again, keep a copy of the data as it was."
         )
+    say("\n".join([text, *contents.reading.notes]), topic=f"{path} {index.fingerprint}")
     return info_of(name, index)
 
 
 def info_of(name: str, index: Index) -> DatasetInfo:
     """Describe an index. Drawn signs stand for photographs of many sizes."""
     data = Data(name, index.fingerprint, synthetic=name == SIGNS)
-    return DatasetInfo(
-        data, index.class_names, index.channels, None if data.synthetic else index.side
-    )
-
-
-def absolute(path: str) -> Path:
-    """A typed path in full. pathlib would raise on an unknown ~user or a loop of links."""
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
-
-
-def path_of(name: str) -> Path:
-    """Where a named data set lies, after downloading it if need be."""
-    known = locations()
-    if name in known and Path(known[name].path).exists():
-        return Path(known[name].path)
-    if name in known and Path(known[name].path) != download_folder(name):
-        raise UsageError(
-            f'The data set "{name}" is no longer at {known[name].path}. '
-            f"Say where it is with `labbook data add {name} PATH`."
-        )
-    if name in DOWNLOADS:
-        from labbook_vision.data.download import download
-
-        return download(name)
-    if Path(name).name != name or Path(name).suffix:
-        raise UsageError(f"There is no file or folder {name}. Check the path given to --data.")
-    nearby = get_close_matches(name, [each.name for each in Path().iterdir()])
-    misspelt = unknown("data set or folder", name, [*BUILT_IN, *known, *nearby])
-    raise UsageError(f"{misspelt} To give data this name, use `labbook data add NAME PATH`.")
-
-
-def read(path: Path, size: int | None = None) -> Index:
-    """The index of the data at a path, as it is now."""
-    from labbook_vision.data.cache import index_of
-    from labbook_vision.data.layouts import find_layout
-
-    return index_of(find_layout(path), path, size)
+    side = None if data.synthetic else index.side
+    return DatasetInfo(data, index.class_names, index.channels, side)
 
 
 @cache
-def read_once(path: Path, _cache: Path) -> Index:
-    """`read`, once for all the cells of a sweep."""
-    return read(path)
+def read_once(path: Path, _cache: Path) -> Contents:
+    """Read a path once for all the runs of a sweep."""
+    from labbook_vision.data.reading import read_path
+
+    return read_path(path)
 
 
-def register_path(path: Path, fingerprint: str, name: str | None = None) -> str:
-    """Note where a data set lies, under `name` or else one of its own; return that name."""
-    location = Location(path=str(path), fingerprint=fingerprint)
-    known = locations()
-    usual = name or name_for(path, fingerprint, known)
-    if known.get(usual) == location:  # no need to write: a cluster's nodes often can't
-        return usual
-    with editing_locations() as known:
-        name = name or name_for(path, fingerprint, known)
-        known[name] = location
-    return name
+def size_for(data: Data, index: Index, size: int | None) -> int:
+    from labbook_vision.data.cache import DEFAULT_SIZE
 
-
-def name_for(path: Path, fingerprint: str, known: dict[str, Location]) -> str:
-    """The name that a path has, or its base name, with a suffix if that means other data."""
-    for name, location in reversed(known.items()):
-        if location.path == str(path):
-            return name
-    for name, location in known.items():
-        if location.fingerprint == fingerprint and not Path(location.path).exists():
-            return name  # it was moved
-    stem = path.name if path.is_dir() else path.stem.removesuffix(".tar")
-    name = re.sub(r"[^\w.-]+", "-", normalize("NFC", stem))[:56].strip(".-") or "data"
-    other = known.get(name)
-    taken = (
-        name in BUILT_IN
-        or (other is not None and other.fingerprint != fingerprint and Path(other.path).exists())
-        or (Path(name).exists() and absolute(name) != path)
-    )
-    return f"{name}-{fingerprint[:6]}" if taken else name
+    return size or info_of(data.name, index).native_size or DEFAULT_SIZE
 
 
 def cached(data: Data, size: int | None) -> tuple[Index, Pixels] | None:
     """The index and images, if the cache alone can give them."""
-    from labbook_vision.data.cache import DEFAULT_SIZE, images_at, read_index
+    from labbook_vision.data.cache import read_images, read_index, resize_cached
 
     index = read_index(data.fingerprint)
     if index is None:
         return None
-    images = images_at(index, size or info_of(data.name, index).native_size or DEFAULT_SIZE)
+    size = size_for(data, index, size)
+    images = read_images(data.fingerprint, size)
+    if images is None and (images := resize_cached(index, size)) is not None:
+        from labbook_vision.data.eviction import evict
+
+        evict()
     return None if images is None else (index, images)
 
 
-def rebuild_cache(data: Data, size: int | None) -> tuple[Index, Pixels]:
+def rebuild_cache(data: Data, size: int | None) -> None:
     """Refill the cache from wherever data with this fingerprint lies."""
     from labbook_vision.data import signs
-    from labbook_vision.data.cache import DEFAULT_SIZE
+    from labbook_vision.data.reading import read_layout
 
     if data.fingerprint == signs.FINGERPRINT:
         signs.signs_index()
@@ -201,11 +203,23 @@ def rebuild_cache(data: Data, size: int | None) -> tuple[Index, Pixels]:
         raise Unavailable(
             f'This run used the "{SIGNS}" that another version of labbook drew. Train it again.'
         )
-    elif found := search(data):
-        path, index = found
-        read(path, index.side or size or DEFAULT_SIZE)
-    if refilled := cached(data, size):
-        return refilled
+    else:
+        layout, found = search(data)
+        size = found.index.cached_side or size_for(data, found.index, size)
+        read_layout(layout, found.path, found.rules, size)
+
+
+def search(data: Data) -> tuple[Layout, Contents]:
+    """The files that have a run's fingerprint, among those that this user has named."""
+    from labbook_vision.data.layouts import find_layout
+    from labbook_vision.data.reading import read_layout
+
+    for path, rules in candidates(data):
+        with suppress(LabbookError, FileNotFoundError):
+            layout = find_layout(path, rules)
+            contents = read_layout(layout, path, rules)
+            if contents.index.fingerprint == data.fingerprint:
+                return layout, contents
     raise Unavailable(
         f'The data set "{data.name}" (fingerprint {data.fingerprint[:12]}) is not on this machine, '
         f"or has changed since this run. Name a copy of it as it was then, with "
@@ -213,12 +227,17 @@ def rebuild_cache(data: Data, size: int | None) -> tuple[Index, Pixels]:
     )
 
 
-def search(data: Data) -> tuple[Path, Index] | None:
-    """Look where this fingerprint or this name was last seen, and check what is there now."""
-    for name, location in locations().items():
-        if location.fingerprint == data.fingerprint or name == data.name:
-            with suppress(LabbookError, FileNotFoundError):
-                index = read(Path(location.path))
-                if index.fingerprint == data.fingerprint:
-                    return Path(location.path), index
-    return None
+def candidates(data: Data) -> Iterator[tuple[Path, int]]:
+    """Paths and the rules to read them by, the likeliest first. Each try may cost a decode."""
+    known = locations()
+    for location in known.values():
+        if location.fingerprint == data.fingerprint:
+            yield Path(location.path), location.rules
+        elif location.first_fingerprint == data.fingerprint:
+            yield Path(location.path), 1
+    if data.name in known:
+        yield Path(known[data.name].path), RULES
+        yield Path(known[data.name].path), 1
+    for location in known.values():  # a colleague's run from labbook 0.1, under another name
+        if location.revised and location.first_fingerprint is None:
+            yield Path(location.path), 1

@@ -6,12 +6,14 @@ from hashlib import sha256
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labbook_vision.data.raw import TEST, TRAIN, VAL, Indices
 
 SPLITS = ("vit_train", "holdout", "vit_val", "sae_train", "sae_val")
 """In the order in which a class with few images is dealt to them."""
 VIT_TRAIN, HOLDOUT, VIT_VAL, SAE_TRAIN, SAE_VAL = range(5)
+LEFT_OUT = -1
 SHARES = {VIT_TRAIN: 0.72, VIT_VAL: 0.07, SAE_TRAIN: 0.17, SAE_VAL: 0.04}
 """Of the images outside the holdout."""
 HOLDOUT_SHARE = 0.15
@@ -45,6 +47,30 @@ def assign_splits(labels: Indices, parts: Indices, groups: Sequence[bytes]) -> I
         for split, its_groups in assigned.items():
             splits[list(chain.from_iterable(its_groups))] = split
     return splits
+
+
+def copies_of_holdout(splits: Indices, digests: Sequence[bytes]) -> NDArray[np.bool_]:
+    """Which images outside the holdout have the same pixels as one in it."""
+    held_out = {digests[image] for image in np.flatnonzero(splits == HOLDOUT).tolist()}
+    copies = np.array([digest in held_out for digest in digests], dtype=np.bool_)
+    copies[splits == HOLDOUT] = False
+    return copies
+
+
+def without_copies(
+    labels: Indices,
+    parts: Indices,
+    groups: Sequence[bytes],
+    splits: Indices,
+    copies: NDArray[np.bool_],
+) -> Indices:
+    """Leave the copies out, and share the rest out anew. The holdout stays as it is."""
+    kept = np.flatnonzero(~copies)
+    parts = np.where(splits == HOLDOUT, TEST, parts)[kept]
+    new_splits = np.where(splits == HOLDOUT, HOLDOUT, LEFT_OUT)
+    if TRAIN in parts:
+        new_splits[kept] = assign_splits(labels[kept], parts, [groups[i] for i in kept.tolist()])
+    return new_splits
 
 
 def assign_groups(

@@ -1,0 +1,101 @@
+"""Taking out of a listing what only looks like more images: masks, and copies of the data set."""
+
+import filecmp
+import re
+from itertools import starmap
+from pathlib import Path
+
+from labbook.errors import UsageError
+from labbook_vision.data.folder_names import is_generic, names_masks, part_in, part_named
+from labbook_vision.data.listing import Folder
+from labbook_vision.data.raw import file_name
+
+MASK_FILE = re.compile(r"(?P<image>.+)[ _.-](mask|seg|segmentation|gt)([ _-]?\d+)?", re.I)
+
+
+def stem(file: str) -> str:
+    return file_name(file).rpartition(".")[0]
+
+
+def remove_masks(root: Folder) -> list[str]:
+    """Remove folders of masks, and files such as 7_mask.png beside 7.png. Return their paths."""
+    removed = []
+    for folder in root.walk():
+        for masks in mask_folders(folder):
+            folder.folders.remove(masks)
+            removed.append(masks.path)
+        stems = {stem(file) for file in folder.images}
+        kept = []
+        for file in folder.images:
+            match = MASK_FILE.fullmatch(stem(file))
+            if match and match["image"] in stems:
+                removed.append(file)
+            else:
+                kept.append(file)
+        folder.images = kept
+    return removed
+
+
+def mask_folders(parent: Folder) -> list[Folder]:
+    """The subfolders that hold masks. Beside gloves/ and gowns/, masks/ is a class."""
+    suspects = [each for each in parent.folders if names_masks(each.name)]
+    if not suspects:
+        return []
+    others = [each for each in parent.folders if not names_masks(each.name)]
+    if others and all(
+        is_generic(each.name) or part_named(each.name) is not None for each in others
+    ):
+        return suspects
+    if len(others) == 1:
+        return []
+    images = list(parent.images)
+    for each in others:
+        images += each.all_images()
+    return [each for each in suspects if is_one_for_each(each.all_images(), images)]
+
+
+def is_one_for_each(masks: list[str], images: list[str]) -> bool:
+    """Whether masks and images pair up by name."""
+    names = []
+    for file in masks:
+        match = MASK_FILE.fullmatch(stem(file))
+        names.append(match["image"] if match else stem(file))
+    return sorted(names) == sorted(map(stem, images))
+
+
+def remove_nested_copies(root: Folder) -> list[str]:
+    """Remove subfolders that repeat the folders beside them, and return their paths."""
+    siblings = {each.name: each for each in root.folders}
+    removed = []
+    for inner in list(root.folders):
+        twins = [
+            (each, siblings[each.name])
+            for each in inner.folders
+            if each.name != inner.name
+            and each.name in siblings
+            and each.names() == siblings[each.name].names()
+        ]
+        if len(twins) < 2 or part_in(inner.name) is not None:
+            continue
+        # Beside train/ and test/, other folders are left out whatever they hold.
+        beside_parts = any(part_named(each.name) is not None for each, _ in twins)
+        if not (
+            beside_parts or (len(twins) == len(inner.folders) and all(starmap(is_copy, twins)))
+        ):
+            raise UsageError(
+                f'{inner.path} has folders named like those beside it, such as "{twins[0][0].name}"'
+                ", but other files, so it is neither a class nor a copy. Move it out of "
+                f"{root.path}, or give it as the data."
+            )
+        root.folders.remove(inner)
+        removed.append(inner.path)
+    return removed
+
+
+def is_copy(copy: Folder, original: Folder) -> bool:
+    """Whether `original` has each image of `copy`, under the same name."""
+    for file in copy.all_images():
+        twin = Path(original.path + file.removeprefix(copy.path))
+        if not (twin.is_file() and filecmp.cmp(file, twin, shallow=False)):
+            return False
+    return True
