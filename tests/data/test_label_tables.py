@@ -58,6 +58,16 @@ def test_the_fingerprint_is_that_of_the_same_class_folders(tree, fresh):
     )
 
 
+def test_paths_tell_files_of_one_name_apart(tree, found):
+    tree(*(f"case{n}/images" for n in range(12)), names=["scan"])
+    write(
+        "labels.csv",
+        ["path,label", "(file),(class)"],
+        "D:\\study\\case{n}\\images\\scan.png,{name}",
+    )
+    assert labels(found()) == {f"case{n}/images/scan.png": NAMES[n % 2] for n in range(12)}
+
+
 def test_kaggles_test_images_have_the_same_names_but_no_labels(tree, found):
     tree("train_images", "test_images", names=range(12))
     write("train.csv", ["id,label"], "{n},{name}")

@@ -10,9 +10,9 @@ from labbook.errors import LabbookError, UsageError
 from labbook.formats import join_words
 from labbook_vision.data.class_folders import FilesByClass, Structure, read_structure, unwrapped
 from labbook_vision.data.folder_names import part_named
+from labbook_vision.data.image_finder import ImageFinder
 from labbook_vision.data.label_columns import LABEL_COLUMNS
 from labbook_vision.data.label_tables import (
-    ImageFinder,
     TableLabels,
     find_tables,
     is_named_for_labels,
@@ -100,6 +100,13 @@ def label_images(
     if refusal:
         raise refusal
     notes += labels.notes
+    return without_labels(root, structure, notes)
+
+
+def without_labels(root: Folder, structure: Structure, notes: list[str]) -> RawDataset:
+    top = unwrapped(root)
+    if len(top.folders) > 1:
+        notes.append(f"Not taken for classes: {join_words(sorted(top.names()))}.")
     note_left_out(notes, root, "in no part", structure.left_out)
     rows = []
     for part, files in structure.unlabelled.items():
@@ -152,6 +159,8 @@ def from_folders(
         rows += found
         unlabelled += [file for file in files if file not in labels.images]
     notes += structure.notes
+    if unlabelled:
+        notes += labels.notes
     notes += [f"The classes are those of the folders. {fault}" for fault in labels.faults]
     note_left_out(notes, root, "not a class folder with images", structure.left_out)
     note_left_out(notes, root, "no label", unlabelled)

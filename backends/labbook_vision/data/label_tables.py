@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections import defaultdict
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from labbook.errors import UsageError
 from labbook.formats import join_words
 from labbook_vision.data.folder_names import PARTS, is_generic, part_in, words
+from labbook_vision.data.image_finder import ImageFinder
 from labbook_vision.data.label_columns import (
     GROUP_COLUMNS,
     PART_COLUMNS,
@@ -17,9 +18,9 @@ from labbook_vision.data.label_columns import (
     label_column,
     labels_in,
 )
-from labbook_vision.data.listing import TABLES, Folder, is_image, normalize_name, path_order
+from labbook_vision.data.listing import TABLES, Folder, is_image
 from labbook_vision.data.raw import TRAIN, file_name
-from labbook_vision.data.table_files import FILE_COLUMN, TextTable, column_key, read_table
+from labbook_vision.data.table_files import FILE_COLUMN, Line, TextTable, column_key, read_table
 
 LABEL_TABLE_WORDS = {"metadata", "label", "labels", "annotations", "classes", "truth", *PARTS}
 NOT_LABEL_TABLE_WORDS = {"submission", "prediction", "predictions", "preds", "results"}
@@ -66,60 +67,12 @@ def find_tables(folder: Folder, depth: int = 3) -> list[str]:
     return tables
 
 
-class ImageFinder:
-    """Finds the images that a cell names: by path, by file name, or by that without its suffix."""
-
-    def __init__(self, root: Folder) -> None:
-        self.part_of: dict[str, int] = {}
-        """For the images below a folder such as train_images/."""
-        self.by_name: dict[str, list[str]] = defaultdict(list)
-        self.add(root, None)
-
-    def add(self, folder: Folder, part: int | None) -> None:
-        for file in folder.images:
-            key = name_key(file_name(file))
-            self.by_name[key].append(file)
-            self.by_name[f"{folder.name.lower()}/{key}"].append(file)
-            if part is not None:
-                self.part_of[file] = part
-        for each in folder.folders:
-            self.add(each, part_in(each.name) if part is None else part)
-
-    def find(self, cell: str, part: int | None = None, beside: str = "") -> list[str]:
-        """The best matches, for a row of `part` in a table in the folder `beside`."""
-        *folders, name = normalize_name(cell).replace("\\", "/").split("/")
-        key = name_key(name)
-        files = self.by_name.get(f"{folders[-1].lower()}/{key}") if folders else None
-        files = files or self.by_name.get(key, [])
-        if len(files) < 2:
-            return files
-
-        def closeness(file: str) -> tuple[int, bool, bool, bool]:
-            *its_folders, its_name = path_order(file).split("/")
-            shared = 0
-            while shared < len(folders) and its_folders[-shared - 1 :] == folders[-shared - 1 :]:
-                shared += 1
-            exact = name in (its_name, its_name.rpartition(".")[0])
-            in_part = self.part_of.get(file, TRAIN) == (part or TRAIN)
-            return shared, file.startswith(beside + os.sep), in_part, exact
-
-        scores = [closeness(file) for file in files]
-        best = max(scores)
-        return [file for file, score in zip(files, scores, strict=True) if score == best]
-
-
-def name_key(name: str) -> str:
-    """A file's name without case or suffix, and a number as a spreadsheet would show it."""
-    stem = name.rpartition(".")[0] if is_image(name) else name.removesuffix(".0")
-    return (stem.lstrip("0") or "0") if stem.isdecimal() else stem.lower()
-
-
 def file_column(table: TextTable, finder: ImageFinder) -> int | None:
     """The column that names images: best with their suffix, or under a heading that says so."""
     sample = table.rows[:: len(table.rows) // 200 + 1]
     scores = {}
     for column, heading in enumerate(table.header or ["file"]):
-        found = {row[column] for _, row in sample if row[column] and finder.find(row[column])}
+        found = {row[column] for _, row in sample if finder.knows(row[column])}
         has_suffix = any(map(is_image, found))
         key = column_key(heading)
         if found and (has_suffix or FILE_COLUMN.fullmatch(key)):
@@ -139,10 +92,14 @@ def read_labels(tables: list[str], finder: ImageFinder, root: Folder) -> TableLa
                 result.notes.append(f"{path} is not used, as no column in it names these images.")
         except UsageError as error:
             result.faults.append(error)
-    spellings: dict[str, ImageLabel] = {}
+    by_name: dict[str, ImageLabel] = {}
     for label in result.images.values():
-        first = spellings.setdefault(label.name.lower(), label)
-        if first.name != label.name and len(label.name) > 1:  # "A" and "a" are two letters
+        by_name.setdefault(label.name, label)
+    spellings: dict[str, ImageLabel] = {}
+    for label in by_name.values():
+        spelling = unicodedata.normalize("NFKC", label.name).casefold().rstrip(".")
+        first = spellings.setdefault(spelling, label)
+        if first is not label and len(spelling) > 1:  # "A" and "a" are two letters
             result.faults.append(
                 UsageError(
                     f'Line {label.line} of {label.table} has the label "{label.name}", and line '
@@ -160,9 +117,7 @@ def add_table(
     """Label the images that `column` names."""
     name = os.path.relpath(table.path, root.path)
     table_part = part_in(name)
-    has_suffixes = any(is_image(row[column]) for _, row in table.rows)
-    if has_suffixes:  # any other row is a title, a total or a remark
-        table.rows = [each for each in table.rows if names_a_file(each[1][column], finder)]
+    table.rows = rows_with_files(table, column, finder)
     labels = labels_in(table, column)
     if labels is None:
         if table_part in (None, TRAIN):
@@ -173,16 +128,19 @@ def add_table(
     result.headings[table.path] = None if headed is None else keys[headed]
     group_column = column_named(keys, GROUP_COLUMNS)
     beside, missing = str(Path(table.path).parent), []
+    shared_names: set[str] = set()
     parts = parts_in(table, keys, default=table_part)
     for (line, row), label, part in zip(table.rows, labels, parts, strict=True):
-        if label is None or not row[column]:
+        # A name that many files share would otherwise cost their number for each of its rows.
+        if label is None or (row[column] in shared_names and result.faults):
             continue
         files = finder.find(row[column], part, beside)
         if not files:
             missing.append(f"{row[column]} (line {line})")
         group = None if group_column is None else clean_label(row[group_column])
-        if group is None and len(files) > 1:  # they may be one picture at two sizes
-            group = file_name(files[0])
+        if len(files) > 1:
+            shared_names.add(row[column])
+            group = group or file_name(files[0])  # they may be one picture at two sizes
         for file in files:
             add_label(result, file, ImageLabel(label, table.path, line, group), part)
     if missing:
@@ -192,8 +150,16 @@ def add_table(
         )
 
 
-def names_a_file(cell: str, finder: ImageFinder) -> bool:
-    return is_image(cell) or bool(cell and finder.find(cell))
+def rows_with_files(table: TextTable, column: int, finder: ImageFinder) -> list[Line]:
+    """All rows but totals, units and remarks. A row for a missing image is kept, to be named."""
+    has_suffixes = any(is_image(row[column]) for _, row in table.rows)
+    rows = []
+    for line, row in table.rows:
+        cell = row[column]
+        like_a_name = is_image(cell) if has_suffixes else re.search(r"\d", cell)
+        if like_a_name or finder.knows(cell):
+            rows.append((line, row))
+    return rows
 
 
 def parts_in(table: TextTable, keys: list[str], default: int | None) -> list[int | None]:
