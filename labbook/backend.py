@@ -72,6 +72,13 @@ class StoredRun(ABC):
         """
 
     @abstractmethod
+    def siblings(self, unfinished: bool = False) -> list[StoredRun]:
+        """This run, and the others of its backend and parent that share a sweep with it.
+
+        With `unfinished`, only those that are still to be trained or measured.
+        """
+
+    @abstractmethod
     def checkpoints(self) -> dict[str, str]:
         """The SHA-256 of each checkpoint by name: a key for whatever is derived from weights."""
 
@@ -173,13 +180,18 @@ class Backend(BaseModel):
 
     version: ClassVar[int] = 1
     """Raise it when a fix changes results, so that older runs no longer count as done."""
-    parent_backend: ClassVar[str | None] = None
-    """The backend whose runs this one is trained on."""
+    parent_backend: ClassVar[str | tuple[str, ...] | None] = None
+    """The backend whose runs this one is trained on, or several that all will do."""
+    parent_flags: ClassVar[tuple[str, tuple[str, ...]] | None] = None
+    """A parent backend, and fields of it that this one's commands also take as flags. Given the
+    first of them, a command makes that parent before its own runs."""
     presets: ClassVar[Mapping[str, Preset]] = {}
     follows: ClassVar[Mapping[str, str]] = {}
     """Fields that `prepare` fills in from another. `--from` drops them when that one changes."""
     reports: ClassVar[tuple[str, ...]] = ()
     """The names of its results, headline ones first, for listings and for `stats`' advice."""
+    headline: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """If given, the only results that `labbook run` prints, each with the controls beside it."""
     labels: ClassVar[tuple[str, ...]] = ()
     """Results that name something, as an index does. The report neither tests nor averages them."""
     counts: ClassVar[Mapping[str, str]] = {}
@@ -199,6 +211,9 @@ class Backend(BaseModel):
     def train(self, run: Run) -> None:
         """Train, and record through `run`."""
 
+    def clean_up(self, run: StoredRun) -> None:
+        """Delete scratch files, once a run's state has been recorded after work on it."""
+
     def load(self, run: StoredRun) -> Any:
         """The trained model, for `labbook.open().load(run)`."""
         raise UsageError(f"The backend of run {run.id} has no model to load.")
@@ -206,6 +221,13 @@ class Backend(BaseModel):
     def export(self, run: StoredRun, folder: Path) -> None:
         """Write the model into an empty folder, in the format that its field uses."""
         raise UsageError(f"The backend of run {run.id} has no model to export.")
+
+    @classmethod
+    def parent_backends(cls) -> tuple[str, ...]:
+        """The names in `parent_backend`."""
+        if isinstance(cls.parent_backend, str):
+            return (cls.parent_backend,)
+        return cls.parent_backend or ()
 
     @classmethod
     def measures(cls) -> dict[str, Measure]:

@@ -53,6 +53,13 @@ def labels(name: str) -> Sequence[str]:
     return ()
 
 
+def headline(name: str) -> Mapping[str, tuple[str, ...]]:
+    """The results that matter most, with their controls, if the backend is installed to say so."""
+    with suppress(LabbookError):
+        return backend(name).headline
+    return {}
+
+
 def counts(name: str) -> Mapping[str, str]:
     """What each result counts, if the backend is installed to say so."""
     with suppress(LabbookError):

@@ -29,7 +29,7 @@ def _facts(name: str) -> dict[str, Any]:
     return facts | {
         "usable": True,
         "version": backend.version,
-        "parent": backend.parent_backend,
+        "parent": " or ".join(backend.parent_backends()) or None,
         "settings": list(backend.model_fields),
         "presets": list(backend.presets),
         "measures": list(backend.measures()),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from copy import copy
 from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -97,16 +98,31 @@ def _with_flags(action: Callable[..., None], name: str, takes_lists: bool) -> Ca
             f'The {name} backend must rename its field "{min(taken)}": labbook uses it.'
         )
 
+    fields = fields_of(backend)
+
     def command(**options: Any) -> None:
-        given = {field: options.pop(PREFIX + field) for field in backend.model_fields}
+        given = {field: options.pop(PREFIX + field) for field in fields}
         action(name, {field: text for field, text in given.items() if text is not None}, **options)
 
-    flags = [_flag(field, info, takes_lists) for field, info in backend.model_fields.items()]
+    flags = [_flag(field, info, takes_lists) for field, info in fields.items()]
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in [*flags, *own]]
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     command.__doc__ = _help(backend, action)
     return command
+
+
+def fields_of(backend: type[Backend]) -> dict[str, FieldInfo]:
+    """A backend's own fields, and those that it takes for a new parent."""
+    fields = dict(backend.model_fields)
+    if backend.parent_flags is not None:
+        parent, names = backend.parent_flags
+        for name in names:
+            if name not in fields:
+                fields[name] = info = copy(plugins.backend(parent).model_fields[name])
+                info.description = f"For a new {parent} run as the parent. {info.description or ''}"
+                info.default = None
+    return fields
 
 
 def takes_bool(field: FieldInfo) -> bool:

@@ -15,7 +15,7 @@ from labbook.cli import completion, options
 from labbook.cli.live import duration
 from labbook.cli.output import print_json, print_table
 from labbook.formats import Table, escape_terminal, exact, number, text
-from labbook.plugins import by_importance
+from labbook.plugins import by_importance, headline
 from labbook.registry import queries, stages
 from labbook.registry.database import Database
 from labbook.registry.records import ResultRecord, RunRecord, as_object
@@ -63,7 +63,10 @@ def print_run(
     _say(_headline(run))
     if not brief:
         _print_context(chain, facts)
-    _print_results(run.backend, results, everything)
+    if brief and (chosen := headline(run.backend)):
+        _print_with_controls(run.id, chosen, results)
+    else:
+        _print_results(run.backend, results, everything)
     if not brief:
         _print_curves(curves)
         _print_troubles(results, facts)
@@ -152,6 +155,25 @@ def _cost(run: RunRecord) -> str:
         line += f", {number(run.energy_kwh, 2)} kWh and {number(run.co2e_kg or 0, 2)} kg CO2e"
         line += f" ({run.energy_kind})"
     return line
+
+
+def _print_with_controls(
+    run_id: str, chosen: Mapping[str, tuple[str, ...]], results: list[ResultRecord]
+) -> None:
+    """A line for each chosen result, at the first of its coordinates, with its controls there."""
+    ordered = sorted(results, key=_order)
+    rows = []
+    for name, controls in chosen.items():
+        first = next((each for each in ordered if each.name == name), None)
+        if first is None:
+            continue
+        there = {each.name: each.value for each in ordered if each.at == first.at}
+        beside = [f"{each} {number(there[each])}" for each in controls if each in there]
+        rows.append([f"{name} {_pairs(first.at)}".strip(), number(first.value), ", ".join(beside)])
+    if rows:
+        print()
+        notes = [f"All results: labbook show {run_id}"]
+        print_table(Table(["result", "value", "beside it"], rows, notes=notes))
 
 
 def _print_results(backend: str, results: list[ResultRecord], everything: bool) -> None:

@@ -54,6 +54,7 @@ def execute(
     from labbook.cli.live import live_view
     from labbook.execution import sweep
     from labbook.execution.dispatch import make_executor
+    from labbook.execution.implied_parents import with_implied_parents
     from labbook.registry.database import Database
 
     for_slurm = {
@@ -68,6 +69,7 @@ def execute(
     given = {name: value for name, value in for_slurm.items() if value is not None}
     chosen = make_executor(executor, jobs, **given)
     book, share = Database.find(db), _shard(shard)
+    specs = with_implied_parents(specs)
     if dry_run:
         plans = sweep.dry_run(book, specs, jobs=jobs, device=device, shard=share)
         sweeping.print_plans(plans, as_json)
@@ -221,7 +223,7 @@ def _with_switches_as_values(args: list[str]) -> list[str]:
     from labbook.execution.settings import flag
 
     spellings: dict[str, str] = {}
-    for name, field in plugins.backend(args[0]).model_fields.items():
+    for name, field in flags.fields_of(plugins.backend(args[0])).items():
         if flags.takes_bool(field):
             on = flag(name)
             spellings |= {on: f"{on}=true", f"--no-{on[2:]}": f"{on}=false"}

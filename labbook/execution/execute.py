@@ -136,6 +136,7 @@ def _train_and_measure(stored: BookRun, task: Task, listener: ProgressListener) 
             if finished:
                 recorder.add_stage(run.stage, lifetime.error, final=False)
     stop.check()
+    config.clean_up(stored)
     return lifetime.status
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from labbook import plugins
 from labbook.execution import settings
+from labbook.execution.implied_parents import ImpliedSpec
 from labbook.execution.planned_runs import PlannedRun, plan_runs
 from labbook.execution.progress import ProgressListener
 from labbook.execution.spec import Spec
@@ -80,6 +81,8 @@ def match_sweeps(book: Database, specs: list[Spec], shard: Shard | None) -> list
         matched.append(own)
         name = spec.name or ""
         earlier = upcoming.get(name, [run for run in runs.values() if name in run.sweeps])
+        if isinstance(spec, ImpliedSpec):
+            earlier = []
         upcoming[name] = list({run.identity: run for run in [*earlier, *own]}.values())
     return matched
 

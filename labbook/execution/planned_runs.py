@@ -110,7 +110,7 @@ def _record(name: str, config: Backend, parent: BookRun | None) -> RunRecord:
 
 
 def _named_runs(
-    book: Database, name: str, backend: str, upcoming: Mapping[str, list[RunRecord]]
+    book: Database, name: str, backends: Sequence[str], upcoming: Mapping[str, list[RunRecord]]
 ) -> list[RunRecord]:
     """The backend's runs under a sweep's name or an id; upcoming ones are taken to succeed."""
     promised = dict(upcoming)
@@ -124,9 +124,10 @@ def _named_runs(
     else:
         with book.read() as db:
             runs = list(queries.runs(db, book.files, queries.find_runs(db, name)).values())
-    if fitting := [run for run in runs if run.backend == backend and not run.imported]:
+    if fitting := [run for run in runs if run.backend in backends and not run.imported]:
         return fitting
-    raise UsageError(f'This needs a {backend} run that labbook trained, and "{name}" has none.')
+    kind = " or ".join(backends)
+    raise UsageError(f'This needs a {kind} run that labbook trained, and "{name}" has none.')
 
 
 def _named_parents(
@@ -136,8 +137,7 @@ def _named_parents(
     upcoming: Mapping[str, list[RunRecord]],
     listener: ProgressListener,
 ) -> list[BookRun]:
-    wanted = plugins.backend(child).parent_backend
-    assert wanted is not None
+    wanted = plugins.backend(child).parent_backends()
     fitting = _named_runs(book, name, wanted, upcoming)
     newest = {run.identity: run for run in fitting if run.status == Status.DONE}
     waiting = [run for run in fitting if run.identity not in newest]
@@ -153,9 +153,9 @@ def _on_newest_parent(
     book: Database, name: str, configs: list[Backend], listener: ProgressListener
 ) -> list[PlannedRun]:
     """The runs on the newest parent that suits them all; one with its weights comes first."""
-    wanted = configs[0].parent_backend
+    wanted = configs[0].parent_backends()
     runs = all_runs(book)
-    done = [run for run in runs.values() if run.backend == wanted and run.status == Status.DONE]
+    done = [run for run in runs.values() if run.backend in wanted and run.status == Status.DONE]
     candidates = [BookRun(book, run) for run in reversed(done) if not run.imported]
     refusals = []
     for need_files in (True, False):
@@ -165,13 +165,14 @@ def _on_newest_parent(
             except UsageError as refusal:
                 refusals.append(refusal)
                 continue
-            listener.say("", f"Using the newest usable {wanted} run as the parent: {parent.id}.")
+            kind = parent.record.backend
+            listener.say("", f"Using the newest usable {kind} run as the parent: {parent.id}.")
             return _pinned(records, parent)
     if refusals:
         raise refusals[0]
     raise UsageError(
-        f"{name} needs a finished {wanted} run as its parent, and the lab book has none. "
-        f"Train one first: labbook run {wanted}"
+        f"{name} needs a finished {' or '.join(wanted)} run as its parent, and the lab book has "
+        f"none. Train one first: labbook run {wanted[0]}"
     )
 
 
@@ -183,7 +184,7 @@ def _base_run(
         if spec.best:
             raise UsageError("--best picks a run of the sweep named in --from. Add --from SWEEP.")
         return None
-    fitting = {run.id: run for run in _named_runs(book, spec.base, spec.backend, upcoming)}
+    fitting = {run.id: run for run in _named_runs(book, spec.base, [spec.backend], upcoming)}
     if (
         spec.best
         and spec.base in upcoming

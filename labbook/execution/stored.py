@@ -14,7 +14,7 @@ from labbook.errors import LabbookError, RunRemoved, Unavailable
 from labbook.execution.peers import Peers
 from labbook.registry import queries, stages, tensors
 from labbook.registry.database import Database
-from labbook.registry.records import RunRecord
+from labbook.registry.records import SETTLED, RunRecord, Status
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -75,6 +75,20 @@ class BookRun(StoredRun):
     def peers(self, differing: Collection[str] | None = None) -> list[StoredRun]:
         group = (self._peers or Peers()).of(self.book, self.record)
         return [BookRun(self.book, record) for record in group.peers_of(self.record, differing)]
+
+    def siblings(self, unfinished: bool = False) -> list[StoredRun]:
+        with self.book.read() as db:
+            ids = stages.child_ids(db, self.record.parent_id) if self.record.parent_id else []
+            records = queries.runs(db, self.book.files, list({self.id, *ids})).values()
+        sweeps = set(self.record.sweeps)
+        found: list[StoredRun] = []
+        for run in records:
+            if unfinished and run.status in (*SETTLED, Status.FAILED):
+                continue
+            alike = (run.backend, run.version) == (self.record.backend, self.record.version)
+            if run.id == self.id or (alike and not run.imported and sweeps & set(run.sweeps)):
+                found.append(BookRun(self.book, run))
+        return found
 
     def checkpoints(self) -> dict[str, str]:
         with self.book.read() as db:

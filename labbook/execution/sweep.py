@@ -12,6 +12,7 @@ from labbook.errors import IsASweep
 from labbook.execution import plan
 from labbook.execution.dispatch import Executor, is_over, run_sweep
 from labbook.execution.execute import Task, check_device
+from labbook.execution.implied_parents import ImpliedSpec, with_implied_parents
 from labbook.execution.local import Local
 from labbook.execution.planned_runs import plan_runs
 from labbook.execution.progress import ProgressListener, StatusKeeper
@@ -76,6 +77,12 @@ def run_one(
 ) -> RunOutcome:
     """Train or resume one run, outside any sweep. `spec` has one value for each setting."""
     keeper = StatusKeeper(listener)
+    *implied, spec = specs = with_implied_parents([spec])
+    if implied:
+        plan.match_sweeps(book, specs, None)  # the child's mistakes show before any work
+        planned = plan_runs(book, implied[0], keeper)
+        (parent,) = run_sweep(book, planned, None, Task.of(implied[0], device), Local(), keeper)
+        spec = spec.model_copy(update={"parent": parent.id})
     planned = plan_runs(book, spec, keeper)
     if len(planned) > 1:
         raise IsASweep(str(spec.parent), "Use `labbook sweep`, or name one of its runs.")
@@ -96,21 +103,26 @@ def run_sweeps(
     """Do what is missing of these sweeps, in order. A wrong request raises `UsageError` before
     anything trains; a run's failure raises nothing. A sweep that must wait has no outcome."""
     keeper = StatusKeeper(listener)
+    specs = with_implied_parents(specs)
     tasks = [Task.of(spec, device) for spec in specs]
     if len(specs) > 1:
         plan.match_sweeps(book, specs, shard)
     started: list[tuple[Spec, list[RunRecord]]] = []
     unready: set[str] = set()
+    implied: dict[str, list[RunRecord]] = {}
     for spec, task in zip(specs, tasks, strict=True):
         records = []
         if needed := unready & {spec.parent, spec.base}:
             keeper.say("", f"Sweep {spec.name} must wait for finished runs of {needed.pop()}.")
         else:
-            planned = plan.take_shard(plan_runs(book, spec, keeper), spec, specs, shard, keeper)
+            planned = plan_runs(book, spec, keeper, implied)
+            planned = plan.take_shard(planned, spec, specs, shard, keeper)
             for warning in _changed_data(all_runs(book), spec, [each.record for each in planned]):
                 keeper.say("", warning)
             records = run_sweep(book, planned, spec.name, task, executor or Local(), keeper)
             started.append((spec, records))
+            if isinstance(spec, ImpliedSpec):
+                implied[spec.name or ""] = [run for run in records if run.status == Status.DONE]
         # What builds on a sweep needs all that is to come of it: its best run may change.
         if not (is_over(records) and any(run.status == Status.DONE for run in records)):
             unready.add(spec.name or "")
@@ -127,6 +139,7 @@ def dry_run(
 ) -> list[SweepPlan]:
     """What `run_sweeps` would do. Nothing is written."""
     check_device(device)
+    specs = with_implied_parents(specs)
     known = all_runs(book)
     stored_ids = frozenset(known)
     plans = []

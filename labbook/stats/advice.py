@@ -75,7 +75,7 @@ def _backends(names: Sequence[str] | None = None) -> Backends:
 
 
 def _chain(name: str, backends: Backends) -> list[str]:
-    parent = backends[name].parent_backend
+    parent = next(iter(backends[name].parent_backends()), None)
     return [*_chain(parent, backends), name] if parent and parent in backends else [name]
 
 

@@ -105,6 +105,23 @@ class Walk(Backend):
         (folder / "x.txt").write_text(str(run.weights(framework="np")["x"]))
 
 
+class Twig(Backend):
+    """Grows on a walk, which it can make itself, or on a leaf."""
+
+    parent_backend: ClassVar = ("walk", "leaf")
+    parent_flags: ClassVar = ("walk", ("drift", "length"))
+    headline: ClassVar = {"height": ("shadow",), "absent": ()}
+
+    height: int = Field(1, ge=1)
+
+    def train(self, run):
+        run.result(height=self.height, shadow=0.25, clutter=7)
+        run.result(siblings=len(run.siblings()), waiting=len(run.siblings(unfinished=True)))
+
+    def clean_up(self, run):
+        trace("clean", len(run.siblings(unfinished=True)))
+
+
 class Leaf(Backend):
     """Scales where its parent ended."""
 
