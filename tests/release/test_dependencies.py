@@ -27,8 +27,10 @@ def imported():
 
 def test_imports_and_dependencies_match():
     project = SETTINGS["project"]
-    extras = project["optional-dependencies"]
-    lines = [*project["dependencies"], *extras["slurm"], *extras["energy"]]
+    lines = list(project["dependencies"])
+    for name, extra in project["optional-dependencies"].items():
+        if name != "dev":
+            lines += extra
     owners = packages_distributions()
     used = {canonicalize_name(owners.get(name, [name])[0]) for name in imported()}
     assert used == {canonicalize_name(Requirement(line).name) for line in lines}
