@@ -1,0 +1,145 @@
+"""What a script's config and curves mean for its run.
+
+Live logging and `import` share these rules, so a run comes out the same by either way.
+"""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import hashlib
+import math
+import re
+import struct
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+_LOSS = re.compile(
+    r"loss|cross_?entropy|perplexity|objective|criterion"
+    r"|(?<![a-z])(nll|xent|b?ce|r?mse|mae|ppl|elbo|kld?|cost)(?![a-z])"
+)
+_NO_LOSS = re.compile(
+    r"accuracy|precision|recall|score|corr|(?<![a-z])(acc|f1|auc|auroc|map|m?iou|lr|norm|scale|best)"
+    r"(?![a-z])"
+)
+_BOOKKEEPING = re.compile(
+    r"(.*[._])?("
+    r"(out|output|save|log|logging|ckpt|checkpoint|results?|run|work|cache|root|wandb)"
+    r"_?(dir|path|folder)|(run|exp|experiment)_?(name|id)"
+    r"|user_?name|host_?name|e_?mail|master_addr|master_port|wandb_(entity|user)"
+    r"|api_?key|secret|password|(hub|hf|auth|access|api)_token"
+    r")|user|host|entity|author|token",
+    re.IGNORECASE,
+)
+_ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}\.[a-zA-Z]{2}")
+_PATH = re.compile(r"~?/[^\s/]|[A-Za-z]:[\\/]|\\\\|\w{2,20}://")
+_HOME = re.compile(r"^(\w+://[^/]*|([A-Za-z]:)?(/home|/Users)/[^/]+|/root(?=/|$)|~)")
+
+
+def settings(config: object, prefix: str = "") -> dict[str, Any]:
+    """A config as parameters: `{"opt": {"lr": 0.1}}` gives `opt.lr`, and all values fit in JSON.
+
+    It may be a mapping, a dataclass or an argparse namespace. Left out are settings that only say
+    who ran it or where its output went: they are private, and would tell a rerun from its run.
+    """
+    found = {}
+    for key, value in (_fields(config) or {}).items():
+        name = f"{prefix}{key}"
+        if _fields(value) is not None:
+            found.update(settings(value, f"{name}."))
+        elif not _BOOKKEEPING.fullmatch(name):
+            found[name] = _plain(value)
+    return found
+
+
+def _fields(value: object) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, argparse.Namespace):
+        return vars(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return _plain(value.value)
+    if hasattr(value, "tolist") and not isinstance(value, type):  # arrays, tensors, their scalars
+        return _plain(value.tolist())
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return without_float32_noise(value)
+    if isinstance(value, set | frozenset):
+        return sorted((_plain(each) for each in value), key=repr)
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if _fields(value) is not None:
+        return settings(value)
+    # An object's address differs from run to run, and would make each a setting of its own.
+    return without_private(re.sub(r" at 0x[0-9a-fA-F]+", "", str(value)))
+
+
+def without_private(text: str) -> str:
+    """A path or URL as its last part and a hash, such as `train#3fa2b1`; an address as a hash.
+
+    The hash keeps /data/cifar/train apart from /data/mnist/train. It ignores whose home it is in.
+    """
+    if _PATH.match(text):
+        path = _HOME.sub("", text.replace("\\", "/")).partition("?")[0].rstrip("/")
+        return f"{path.rpartition('/')[2]}#{_short_hash(path)}"
+    return f"#{_short_hash(text)}" if _ADDRESS.search(text) else text
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+
+
+def without_float32_noise(value: float) -> float:
+    """0.0010000000474974513 as 0.001, the setting that was rounded to float32 on its way here."""
+    short = float(f"{value:.6g}")
+    if len(repr(value)) < 16 or not abs(value) < 1e15:  # 2**-10 is meant as it is
+        return value
+    return short if struct.unpack("f", struct.pack("f", short))[0] == value else value
+
+
+def sample(params: Mapping[str, Any], own_id: object) -> object:
+    """What, beside its settings, goes into a run's identity.
+
+    With a seed, nothing: a second run of that seed is a repeat, which counts once. Without one,
+    each run is a sample of its own.
+    """
+    for name, value in params.items():
+        # Other seeds, such as data_seed, may be fixed while the weights are drawn afresh.
+        is_the_seed = name.lower().rpartition(".")[2] in ("seed", "random_seed", "manual_seed")
+        if is_the_seed and value not in (None, -1):
+            return None
+    return own_id
+
+
+def results(last: Mapping[str, float], summary: Mapping[str, float]) -> dict[str, float]:
+    """A run's results: each curve's last value, unless the summary sets that name."""
+    return {**last, **summary}
+
+
+def is_loss(name: str) -> bool:
+    """Whether a curve's name says that it is a loss: `loss`, `val/box_loss`, `trainNLL`, `mse`."""
+    words = _words(name)
+    return bool(_LOSS.search(words)) and not _NO_LOSS.search(words.rpartition("/")[2])
+
+
+def diverged(last: Mapping[str, float]) -> str | None:
+    """The name of a loss that ended non-finite, given each curve's last value.
+
+    Where no name says "loss", any curve may be it, but for scores: a precision of 0/0 is NaN too.
+    """
+    losses = [name for name in last if is_loss(name)]
+    if not losses:
+        losses = [name for name in last if not _NO_LOSS.search(_words(name))]
+    return next((name for name in losses if not math.isfinite(last[name])), None)
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z][a-zA-Z]{2})", "_", name).lower()
