@@ -5,6 +5,7 @@ With `labbook.errors` and `labbook.style`, this is all that a backend imports fr
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -180,6 +181,10 @@ class Backend(BaseModel):
 
     version: ClassVar[int] = 1
     """Raise it when a fix changes results, so that older runs no longer count as done."""
+    added: ClassVar[Mapping[str, Any]] = {}
+    """For a field that was added later, the value that the runs from before it had."""
+    removed: ClassVar[Mapping[str, Any]] = {}
+    """For a field that is gone, the value that all runs have now."""
     parent_backend: ClassVar[str | tuple[str, ...] | None] = None
     """The backend whose runs this one is trained on, or several that all will do."""
     parent_flags: ClassVar[tuple[str, tuple[str, ...]] | None] = None
@@ -221,6 +226,17 @@ class Backend(BaseModel):
     def export(self, run: StoredRun, folder: Path) -> None:
         """Write the model into an empty folder, in the format that its field uses."""
         raise UsageError(f"The backend of run {run.id} has no model to export.")
+
+    @classmethod
+    def find_data(cls, data: Data) -> str | None:
+        """What this user gives to --data to get `data`, which a colleague may call otherwise."""
+        return None
+
+    @classmethod
+    def source_file(cls) -> Path | None:
+        """The file that a run's `code` is a fingerprint of, with the modules that it imports."""
+        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+        return Path(file) if file else None
 
     @classmethod
     def parent_backends(cls) -> tuple[str, ...]:

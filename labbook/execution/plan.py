@@ -55,7 +55,7 @@ def _by_identity(
     runs: Mapping[str, RunRecord], backend: str, version: int
 ) -> dict[str, list[RunRecord]]:
     """A backend's runs, by the identity that each would get if it were planned today."""
-    defaults = settings.defaults(plugins.backend(backend))
+    defaults = settings.defaults(plugins.backend(backend)) | dict(plugins.backend(backend).added)
     found = defaultdict(list)
     for run in runs.values():
         if (run.backend, run.version) == (backend, version):

@@ -10,7 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from labbook.backend import Backend
-from labbook.errors import UsageError, unknown
+from labbook.errors import LabbookError, UsageError, unknown
+from labbook.registry.records import RunRecord
 
 
 def flag(field: str) -> str:
@@ -50,6 +51,18 @@ def defaults(backend: type[Backend]) -> dict[str, Any]:
         for name, field in backend.model_fields.items()
         if not field.is_required()
     }
+
+
+def for_today(backend: type[Backend], run: RunRecord) -> dict[str, Any]:
+    """A run's settings as values of the fields that its backend has now."""
+    for name, value in backend.removed.items():
+        if run.params.get(name, value) != to_jsonable_python(value):
+            raise LabbookError(
+                f"Run {run.id} has {flag(name)} {run.params[name]}, which the installed "
+                f"{run.backend} backend no longer offers. Install the version that trained it."
+            )
+    values = {**backend.added, **run.params}
+    return {name: value for name, value in values.items() if name in backend.model_fields}
 
 
 def configure(

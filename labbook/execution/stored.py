@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from labbook import plugins
 from labbook.backend import Backend, Data, Scalar, StoredRun
 from labbook.errors import LabbookError, RunRemoved, Unavailable
+from labbook.execution import settings
 from labbook.execution.peers import Peers
 from labbook.registry import queries, stages, tensors
 from labbook.registry.database import Database
@@ -57,8 +58,9 @@ class BookRun(StoredRun):
             raise LabbookError(
                 f'Run {self.id} needs the backend "{self.record.backend}". Install its package.'
             )
+        backend = plugins.backend(self.record.backend)
         try:
-            return plugins.backend(self.record.backend).model_validate(self.record.params)
+            return backend.model_validate(settings.for_today(backend, self.record))
         except ValidationError as error:
             fault = error.errors()[0]
             raise LabbookError(
