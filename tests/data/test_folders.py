@@ -80,9 +80,16 @@ def test_an_unlabelled_test_folder_is_left_out(folder, class_folders, picture, r
         (("bus", "car", "train", "test"), 6, "test may be a class, or images that were set aside"),
         (("cat", "dog", "all_images"), 6, "all_images lies among the classes"),
         (("cat", "dog", "old/cat", "old/dog"), 6, "old has folders named like those beside it"),
-        (("cat/train", "cat/test", "dog"), 6, r"cat is divided .* but .*dog.\d\.png is in no such"),
-        (("cat/train", "cat/test", "dog/train", "dog/more"), 6, "dog.more is in no such part"),
+        (
+            ("cat/train", "cat/test", "dog"),
+            6,
+            r"cat is divided .* but .*dog.\d\.png is in no train/",
+        ),
+        (("cat/train", "cat/test", "dog/train", "dog/more"), 6, "dog.more is in no train/"),
         ([f"{a}/{b}/{c}" for a in "xy" for b in ("train", "val") for c in "pq"], 3, "several data"),
+        (("cat/train", "cat/eval", "dog/train", "dog/eval"), 6, "eval is in no train/"),
+        (("pets/cat", "pets/dog", "pets (1)/cat", "pets (1)/dog"), 6, "versions of one data set"),
+        (("raw/cat", "raw/dog", "resized/cat", "resized/dog"), 6, "versions of one data set"),
         (("train_cats", "train_dogs", "test_cats", "test_dogs"), 6, "two folders for one purpose"),
         (("cat", "dog"), 1, "too few different images"),
     ],
@@ -189,6 +196,10 @@ CAT, DOG, ANY = ("cat", "mixed"), ("dog", "mixed"), (None, "mixed")
         {"train/images/cat": CAT, "train/images/dog": DOG, "test/test_images": None},
         {"train/cat": CAT, "train/dog": DOG, "test/unknown": None, "pred": None},
         {"TrainImages/cat": CAT, "TrainImages/dog": DOG, "TestImages": None},
+        {"cat/cat": CAT, "cat/cat GT": None, "dog/dog": DOG, "dog/dog GT": None},
+        {"JPEGImages": ANY, "SegmentationClass": None, "SegmentationObject": None},
+        {"cat/xray": CAT, "cat/masks": None, "dog/xray": DOG, "dog/masks": None},
+        {name: (name, "mixed") for name in ("gloves", "masks")},
         {"": ANY},
         {"images": ANY, "masks": None},
         {"train_images": (None, "train"), "test_images": (None, "holdout")},
@@ -205,6 +216,7 @@ def test_which_folders_are_classes(tree, found, expected):
     ("folders", "classes"),
     [
         (("scans_part_1", "scans_part_2"), []),
+        (("DCIM/100CANON", "DCIM/101CANON"), []),
         (("images_001/images", "images_002/images"), []),
         (("fold1/cat", "fold1/dog", "fold2/cat", "fold2/dog"), ["cat", "dog"]),
     ],
@@ -218,6 +230,12 @@ def test_a_heap_of_photos_with_a_few_albums_has_no_labels(tree, read):
     tree("", names=range(20))
     tree("best", "rome")
     assert (read("data").class_names, len(read("data"))) == ([], 32)
+
+
+def test_masks_of_only_some_images_are_left_out(tree, found):
+    tree("cat", "dog")
+    tree("cat/masks", names=["0_left", "0_right"])
+    assert len(found()) == 12
 
 
 def test_masks_beside_their_images_are_left_out(tree, found, capsys):

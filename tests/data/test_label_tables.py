@@ -74,9 +74,11 @@ def test_kaggles_test_images_have_the_same_names_but_no_labels(tree, found):
     write("test.csv", ["id"], "{n}")
     write("sample_submission.csv", ["id,label"], "{n},cat")
     assert labels(found()) == {f"train_{file}": name for file, name in CLEAN.items()}
-    write("test.csv", ["id,label"], "{n},dog")
+    write("test.csv", ["id,label"], "{n},dog")  # a placeholder
+    assert len(found()) == 12
+    write("test.csv", ["id,label", "0,cat"], "{n},dog", range(1, 12))
     assert holdout(found()) == {f"test_{file}" for file in CLEAN}
-    assert {labels(found())[f"test_{file}"] for file in CLEAN} == {"dog"}
+    assert {labels(found())[f"test_{file}"] for file in list(CLEAN)[1:]} == {"dog"}
 
 
 def test_hugging_faces_metadata_in_each_part(tree, found):
@@ -130,6 +132,14 @@ def test_a_stray_table_does_not_disturb_class_folders(tree, fresh, table):
     before = fresh("data")
     Path("data/annotations.csv").write_bytes(table)
     assert fresh("data") == before
+
+
+def test_a_table_of_another_name_is_only_pointed_out(tree, fresh, capsys):
+    tree("berlin", names=range(6))
+    tree("paris", names=range(6, 12))
+    write("clusters.csv", ["file,label"], "{n}.png,{name}")
+    assert fresh("data").class_names == ["berlin", "paris"]
+    assert "clusters.csv has other labels" in capsys.readouterr().err
 
 
 def test_captions_are_not_classes(images, fresh, capsys):

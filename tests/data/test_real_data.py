@@ -50,3 +50,18 @@ def test_the_gtsrb_sample(shared_data, read):
     assert len(images.split("vit_train")) / 7842 == pytest.approx(0.7, abs=0.02)
     tracks = images.splits[:7842].reshape(-1, 6)
     assert (tracks == tracks[:, :1]).all()
+
+
+def test_the_benchmarks_keep_the_first_releases_fingerprints(
+    shared_data, fashion_mnist, fresh, capsys
+):
+    for part in ("train", "test"):
+        shutil.unpack_archive(shared_data / f"gtsrb-sample-{part}.zip", "gtsrb-sample")
+    released = {
+        shared_data / "mnist": "95c481b1266edec8",
+        fashion_mnist: "a512c835a5d98e07",
+        shared_data / "cifar10-sample.npz": "b805f78271efd8b7",
+        "gtsrb-sample": "f7b1058a9cb389e1",
+    }
+    assert {path: fresh(path).data.fingerprint[:16] for path in released} == released
+    assert "1 training image is a copy of a holdout image. The official" in capsys.readouterr().err

@@ -10,6 +10,8 @@ from labbook_vision.data.folder_names import (
     PARTS,
     UNLABELLED,
     is_generic,
+    is_piece,
+    names_a_version,
     part_in,
     part_named,
     words,
@@ -35,7 +37,7 @@ class Structure:
 
 def read_structure(root: Folder) -> Structure:
     """Read `<class>/`, `<part>/<class>/` or `<class>/<part>/`, or refuse what is none of them."""
-    if any(len(own_parts(each)) > 1 for each in root.folders if part_in(each.name) is None):
+    if any(is_divided(each) for each in root.folders if part_in(each.name) is None):
         return classes_then_parts(root)
     structure = Structure()
     parts = part_folders(root)
@@ -59,9 +61,10 @@ def read_structure(root: Folder) -> Structure:
     return structure
 
 
-def own_parts(folder: Folder) -> set[int]:
-    """The parts that a folder has subfolders for."""
-    return {part for each in folder.folders if (part := part_named(each.name)) is not None}
+def is_divided(folder: Folder) -> bool:
+    """Whether a folder has subfolders for two parts, or just train/ and one other."""
+    parts = {part for each in folder.folders if (part := part_named(each.name)) is not None}
+    return len(parts) > 1 or (TRAIN in parts and len(folder.folders) == 2)
 
 
 def classes_then_parts(root: Folder) -> Structure:
@@ -89,10 +92,10 @@ def classes_then_parts(root: Folder) -> Structure:
 
 
 def partly_divided(root: Folder, stray: str) -> UsageError:
-    divided = next(each for each in root.folders if len(own_parts(each)) > 1)
+    divided = next(each for each in root.folders if is_divided(each))
     return UsageError(
         f"{divided.path} is divided into {join_words(sorted(divided.names()))}, but {stray} is in "
-        "no such part. Divide every class in the same way, or give the folder that you mean."
+        "no train/, val/ or test/. Divide every class so, or give the folder that you mean."
     )
 
 
@@ -183,6 +186,8 @@ def training_classes(folder: Folder, structure: Structure) -> list[Folder]:
             )
     structure.left_out += [each.path for each in folder.folders if UNLABELLED.fullmatch(each.name)]
     shared = set.intersection(*(each.names() for each in classes))
+    if len(shared) > 1 and any(names_a_version(each.name) for each in classes):
+        raise several_versions(classes)
     if len(shared) > 1:
         structure.notes.append(
             f"Every class has the subfolders {join_words(sorted(shared))}. If those are the "
@@ -193,15 +198,25 @@ def training_classes(folder: Folder, structure: Structure) -> list[Folder]:
 
 def classes_in_pieces(pieces: list[Folder], structure: Structure) -> list[Folder]:
     """The classes in part_1/<class>/ and part_2/<class>/, if the pieces have any in common."""
-    pieces = [unwrapped(each) for each in pieces]
-    shared = set.intersection(*(each.names() for each in pieces))
+    insides = [unwrapped(each) for each in pieces]
+    shared = set.intersection(*(each.names() for each in insides))
     if len(shared) < 2 or any(map(is_generic, shared)):
         return []
+    if len(pieces) > 1 and not all(is_piece(each.name) for each in pieces):
+        raise several_versions(pieces)
     classes = []
-    for each in pieces:
+    for each in insides:
         classes += each.folders
         structure.left_out += each.images
     return classes
+
+
+def several_versions(folders: list[Folder]) -> UsageError:
+    names = join_words([each.name for each in folders])
+    return UsageError(
+        f"The folders {names} have the same subfolders, and look like versions of one data set. "
+        f"Give one, such as {folders[0].path}. If they are classes, rename them."
+    )
 
 
 def held_out_classes(folder: Folder, known: dict[str, list[str]]) -> list[Folder]:

@@ -15,10 +15,12 @@ GENERIC_WORDS = IMAGE_WORDS | {
     *("all", "raw", "original", "resized", "jpg", "jpeg", "png", "v"),
 }
 MASK_WORDS = {
-    *("mask", "masks", "label", "labels", "annotation", "annotations", "trimaps", "gt"),
+    *("mask", "masks", "label", "labels", "annotation", "annotations", "ann", "trimaps", "gt"),
     *("segmentation", "segmentations", "groundtruth", "ground", "truth", "thumbnails", "thumbs"),
 }
 NUMBERED_PIECE = re.compile(r"(?<![a-z])(part|batch|fold|shard|chunk|images)[ _-]*\d+$", re.I)
+CAMERA_FOLDER = re.compile(r"[1-9]\d\d[A-Z_]{5}")
+VERSION_WORDS = {"copy", "backup", "dataset", "augmented", "grayscale", "segmented", "resized"}
 UNLABELLED = re.compile(r"unlabell?ed|no[ _-]?labels?", re.I)
 
 
@@ -40,12 +42,23 @@ def part_named(name: str) -> int | None:
 
 def is_generic(name: str) -> bool:
     """Whether a name says only that images are inside: "images", or "scans_part_2"."""
-    return bool(NUMBERED_PIECE.search(name)) or set() < set(words(name)) <= GENERIC_WORDS
+    return is_piece(name) or set() < set(words(name)) <= GENERIC_WORDS
+
+
+def is_piece(name: str) -> bool:
+    """Whether a folder is one of several that only divide up many files, as 100CANON does."""
+    return bool(NUMBERED_PIECE.search(name) or CAMERA_FOLDER.fullmatch(name))
+
+
+def names_a_version(name: str) -> bool:
+    """Whether a name suggests one version of some images: "flowers (1)", "Augmented Dataset"."""
+    return bool(VERSION_WORDS & set(words(name)) or re.search(r"\(\d\)$", name))
 
 
 def names_masks(name: str) -> bool:
     """Whether a name may stand for masks or thumbnails of other images: "GT", "lung masks"."""
     found = set(words(name))
-    if "masks" in found:
+    if found & {"masks", "gt"}:
         return not found & {"with", "without", "no"}
-    return bool(found & MASK_WORDS) and found <= MASK_WORDS | GENERIC_WORDS | PARTS.keys()
+    rest = found - MASK_WORDS
+    return rest < found and rest <= {"class", "object", *GENERIC_WORDS, *PARTS}

@@ -9,7 +9,7 @@ from pathlib import Path
 from labbook.errors import LabbookError, UsageError
 from labbook.formats import join_words
 from labbook_vision.data.class_folders import FilesByClass, Structure, read_structure, unwrapped
-from labbook_vision.data.folder_names import part_named
+from labbook_vision.data.folder_names import part_in, part_named
 from labbook_vision.data.image_finder import ImageFinder
 from labbook_vision.data.label_columns import LABEL_COLUMNS
 from labbook_vision.data.label_tables import (
@@ -83,7 +83,7 @@ def label_images(
         except UsageError as error:  # a table may yet make sense of these folders
             refusal = error
     if structure.labelled:
-        tables = [table for table in tables if is_named_for_labels(table)]
+        tables = tables_beside_classes(root, tables, structure, notes)
     finder = ImageFinder(root if tables else Folder(root.path, root.name))
     labels = read_labels(tables, finder, root)
     if structure.labelled and not overrules_folders(labels, structure.labelled):
@@ -103,10 +103,29 @@ def label_images(
     return without_labels(root, structure, notes)
 
 
+def tables_beside_classes(
+    root: Folder, tables: list[str], structure: Structure, notes: list[str]
+) -> list[str]:
+    """The tables that may add to class folders or overrule them. Others at most get a note."""
+    kept, others = [], []
+    for table in tables:
+        if table.lower().endswith(".txt") and part_in(os.path.relpath(table, root.path)) is None:
+            continue  # a list of classes or boxes
+        (kept if is_named_for_labels(table) else others).append(table)
+    if others:
+        labels = read_labels(others, ImageFinder(root), root)
+        classes = structure.labelled[TRAIN]
+        for table, heading in labels.headings.items():
+            names = {label.name for label in labels.images.values() if label.table == table}
+            if heading and names != classes.keys():
+                notes.append(f"{table} has other labels. To use them, give its path as the data.")
+    return kept
+
+
 def without_labels(root: Folder, structure: Structure, notes: list[str]) -> RawDataset:
-    top = unwrapped(root)
-    if len(top.folders) > 1:
-        notes.append(f"Not taken for classes: {join_words(sorted(top.names()))}.")
+    names = sorted(name for name in unwrapped(root).names() if part_in(name) is None)
+    if len(names) > 1:
+        notes.append(f"Not taken for classes: {join_words(names)}.")
     note_left_out(notes, root, "in no part", structure.left_out)
     rows = []
     for part, files in structure.unlabelled.items():
@@ -176,7 +195,7 @@ def from_tables(
             rows.append((file, label.name, part))
     tables = {label.table for label in labels.images.values()}
     used = sorted(os.path.relpath(table, root.path) for table in tables)
-    notes.append(f"The labels are from {join_words(used)}.")
+    notes += [f"The labels are from {join_words(used)}.", *labels.notes]
     rows_used = Counter((label.table, label.line) for label in labels.images.values())
     if shared := sum(count > 1 for count in rows_used.values()):
         notes.append(

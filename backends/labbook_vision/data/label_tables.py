@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from labbook.errors import UsageError
@@ -19,10 +19,19 @@ from labbook_vision.data.label_columns import (
     labels_in,
 )
 from labbook_vision.data.listing import TABLES, Folder, is_image
-from labbook_vision.data.raw import TRAIN, file_name
+from labbook_vision.data.raw import TEST, TRAIN, file_name
 from labbook_vision.data.table_files import FILE_COLUMN, Line, TextTable, column_key, read_table
 
-LABEL_TABLE_WORDS = {"metadata", "label", "labels", "annotations", "classes", "truth", *PARTS}
+LABEL_TABLE_WORDS = {
+    "metadata",
+    "data",
+    "label",
+    "labels",
+    "annotations",
+    "classes",
+    "truth",
+    *PARTS,
+}
 NOT_LABEL_TABLE_WORDS = {"submission", "prediction", "predictions", "preds", "results"}
 
 
@@ -123,31 +132,48 @@ def add_table(
         if table_part in (None, TRAIN):
             result.notes.append(f'{name} has no column of classes. If it has, call that "label".')
         return
+    if table_part == TEST and len(labels) > 1 and len(set(labels)) == 1:
+        result.notes.append(f"{name} is not used: one label for all images is a placeholder.")
+        return
     keys = [column_key(heading) for heading in table.header or []]
     headed = label_column(table.header or [], table.path)
     result.headings[table.path] = None if headed is None else keys[headed]
     group_column = column_named(keys, GROUP_COLUMNS)
-    beside, missing = str(Path(table.path).parent), []
-    shared_names: set[str] = set()
     parts = parts_in(table, keys, default=table_part)
+    rows = []
     for (line, row), label, part in zip(table.rows, labels, parts, strict=True):
-        # A name that many files share would otherwise cost their number for each of its rows.
-        if label is None or (row[column] in shared_names and result.faults):
-            continue
-        files = finder.find(row[column], part, beside)
-        if not files:
-            missing.append(f"{row[column]} (line {line})")
-        group = None if group_column is None else clean_label(row[group_column])
-        if len(files) > 1:
-            shared_names.add(row[column])
-            group = group or file_name(files[0])  # they may be one picture at two sizes
-        for file in files:
-            add_label(result, file, ImageLabel(label, table.path, line, group), part)
-    if missing:
+        if label is not None:
+            group = None if group_column is None else clean_label(row[group_column])
+            rows.append((row[column], ImageLabel(label, table.path, line, group), part))
+    if missing := add_rows(rows, finder, str(Path(table.path).parent), result):
         raise UsageError(
             f"{table.path} lists images that are not in {root.path}: {join_words(missing)}. "
             "Unpack all the images, or remove those rows."
         )
+
+
+def add_rows(
+    rows: list[tuple[str, ImageLabel, int | None]],
+    finder: ImageFinder,
+    beside: str,
+    result: TableLabels,
+) -> list[str]:
+    """Label the images of each (cell, label, part), and return the cells that name none."""
+    missing = []
+    shared_names: set[str] = set()
+    for cell, label, part in rows:
+        # A name that many files share would otherwise cost their number for each of its rows.
+        if cell in shared_names and result.faults:
+            continue
+        files = finder.find(cell, part, beside)
+        if not files:
+            missing.append(f"{cell} (line {label.line})")
+        if len(files) > 1:
+            shared_names.add(cell)
+            label.group = label.group or file_name(files[0])  # they may be one picture at two sizes
+        for file in files:
+            add_label(result, file, label if len(files) == 1 else replace(label), part)
+    return missing
 
 
 def rows_with_files(table: TextTable, column: int, finder: ImageFinder) -> list[Line]:

@@ -6,6 +6,7 @@ from itertools import starmap
 from pathlib import Path
 
 from labbook.errors import UsageError
+from labbook_vision.data.class_folders import unwrapped
 from labbook_vision.data.folder_names import is_generic, names_masks, part_in, part_named
 from labbook_vision.data.listing import Folder
 from labbook_vision.data.raw import file_name
@@ -20,8 +21,10 @@ def stem(file: str) -> str:
 def remove_masks(root: Folder) -> list[str]:
     """Remove folders of masks, and files such as 7_mask.png beside 7.png. Return their paths."""
     removed = []
+    top = unwrapped(root)
     for folder in root.walk():
-        for masks in mask_folders(folder):
+        has_classes = folder is top or part_in(folder.name) is not None or is_generic(folder.name)
+        for masks in mask_folders(folder, has_classes):
             folder.folders.remove(masks)
             removed.append(masks.path)
         stems = {stem(file) for file in folder.images}
@@ -36,7 +39,7 @@ def remove_masks(root: Folder) -> list[str]:
     return removed
 
 
-def mask_folders(parent: Folder) -> list[Folder]:
+def mask_folders(parent: Folder, has_classes: bool) -> list[Folder]:
     """The subfolders that hold masks. Beside gloves/ and gowns/, masks/ is a class."""
     suspects = [each for each in parent.folders if names_masks(each.name)]
     if not suspects:
@@ -46,7 +49,9 @@ def mask_folders(parent: Folder) -> list[Folder]:
         is_generic(each.name) or part_named(each.name) is not None for each in others
     ):
         return suspects
-    if len(others) == 1:
+    if not others and len(parent.images) > 1:
+        return suspects
+    if len(others) == 1 and has_classes:  # two classes may just number their files alike
         return []
     images = list(parent.images)
     for each in others:

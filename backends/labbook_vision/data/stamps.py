@@ -24,9 +24,7 @@ class Reading(BaseModel):
 
 def stamp_file(files: Sequence[str | Path], rules: int = RULES) -> Path:
     """A name that changes when any file does: ctime moves even where a copy keeps the mtime."""
-    stamp = sha256(VERSION)
-    if rules > 1:
-        stamp.update(f"rules {rules}".encode())
+    stamp = sha256(VERSION + f"rules {rules}".encode())
     for file in files:
         try:
             status = os.stat(file)  # noqa: PTH116 (a Path for each of a million files is slow)
@@ -39,10 +37,7 @@ def stamp_file(files: Sequence[str | Path], rules: int = RULES) -> Path:
 
 def read_stamp(stamp: Path) -> Reading | None:
     try:
-        text = stamp.read_text(encoding="utf-8")
-        if text.isalnum():  # labbook 0.1 wrote the fingerprint alone
-            return Reading(fingerprint=text)
-        return Reading.model_validate_json(text)
+        return Reading.model_validate_json(stamp.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
 
