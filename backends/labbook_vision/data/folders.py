@@ -107,7 +107,8 @@ def tables_beside_classes(
     root: Folder, tables: list[str], structure: Structure, notes: list[str]
 ) -> list[str]:
     """The tables that may add to class folders or overrule them. Others at most get a note."""
-    kept, others = [], []
+    kept: list[str] = []
+    others: list[str] = []
     for table in tables:
         if table.lower().endswith(".txt") and part_in(os.path.relpath(table, root.path)) is None:
             continue  # a list of classes or boxes

@@ -1,6 +1,7 @@
 """Finding the images that a table's cell names."""
 
 import os
+import unicodedata
 from collections import defaultdict
 
 from labbook_vision.data.folder_names import part_in
@@ -70,7 +71,7 @@ class ImageFinder:
 
 
 def steps_of(cell: str) -> list[str]:
-    return normalize_name(cell).replace("\\", "/").split("/")
+    return unicodedata.normalize("NFC", cell).replace("\\", "/").split("/")
 
 
 def name_key(name: str) -> str:

@@ -151,7 +151,9 @@ def ingest(
             decoded.write(scratch)
         digests = groups = decoded.digests
         if raw.groups is not None:
-            groups = [sha256(os.fsencode(group)).digest() for group in raw.groups]
+            groups = [
+                sha256(group.encode(errors="backslashreplace")).digest() for group in raw.groups
+            ]
         splits = assign_splits(raw.labels, raw.parts, groups)
         copies = copies_of_holdout(splits, digests)
         official = raw.official or is_whole_cifar(raw.class_names, raw.parts.tolist())

@@ -1,11 +1,11 @@
 """Which of a table's columns hold the label, the part and the group, and what their cells mean."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from labbook.errors import UsageError
 from labbook.formats import join_words
-from labbook_vision.data.listing import normalize_name
 from labbook_vision.data.table_files import TextTable, column_key
 
 LABEL_COLUMNS = (
@@ -50,7 +50,7 @@ def clean_label(cell: str) -> str | None:
         return None
     if match := WHOLE_NUMBER.fullmatch(cell):
         return match[1] or match[2]
-    return normalize_name(" ".join(cell.split()))
+    return unicodedata.normalize("NFC", " ".join(cell.split()))
 
 
 def labels_in(table: TextTable, file_column: int) -> list[str | None] | None:

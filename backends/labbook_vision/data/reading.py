@@ -10,7 +10,6 @@ from labbook_vision.data import cache
 from labbook_vision.data.eviction import evict
 from labbook_vision.data.ingest import ingest
 from labbook_vision.data.layouts import find_layout
-from labbook_vision.data.listing import normalize_name
 from labbook_vision.data.paths import RULES, locked
 from labbook_vision.data.raw import Layout, RawDataset
 from labbook_vision.data.stamps import Reading, read_stamp, stamp_file, write_stamp
@@ -43,7 +42,7 @@ def read_layout(layout: Layout, path: Path, rules: int, size: int | None = None)
         reading = Reading(
             fingerprint=made.index.fingerprint,
             ranges=made.ranges,
-            notes=[normalize_name(note) for note in made.notes],
+            notes=[note.encode(errors="backslashreplace").decode() for note in made.notes],
             revised=made.revised
             or raw.revised
             or (rules > 1 and has_other_images_in_0_1(raw, path)),
