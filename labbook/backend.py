@@ -216,6 +216,13 @@ class Backend(BaseModel):
     def train(self, run: Run) -> None:
         """Train, and record through `run`."""
 
+    def fetch(self, run: StoredRun, asked: Collection[str]) -> None:
+        """Download what the run will need, before it is sent to a node that may have no network.
+
+        `asked` are the measures that it has still to compute. After `Unavailable` the job goes
+        without; any other `LabbookError` stops the submission.
+        """
+
     def clean_up(self, run: StoredRun) -> None:
         """Delete scratch files, once a run's state has been recorded after work on it."""
 
@@ -226,6 +233,11 @@ class Backend(BaseModel):
     def export(self, run: StoredRun, folder: Path) -> None:
         """Write the model into an empty folder, in the format that its field uses."""
         raise UsageError(f"The backend of run {run.id} has no model to export.")
+
+    @classmethod
+    def gpus(cls) -> list[str]:
+        """The GPUs that work, such as ["cuda:0", "cuda:1"], for `--jobs` to spread over."""
+        return []
 
     @classmethod
     def find_data(cls, data: Data) -> str | None:

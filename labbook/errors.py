@@ -1,6 +1,7 @@
 """Errors that reach the user as one message: the cause, then the next step."""
 
 import errno
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -42,6 +43,14 @@ class IsASweep(UsageError):
 
 class BookError(LabbookError):
     """The lab book or its folder can't be used, so no run can go on."""
+
+
+class BookLocked(BookError):
+    """Another process has the lab book's lock, and the caller would not wait."""
+
+
+class RunStopped(LabbookError):
+    """`labbook stop` has asked this one run to stop."""
 
 
 class RunBusy(LabbookError):
@@ -94,12 +103,23 @@ def explain(error: OSError, subject: object = None) -> str:
     return f"{message} Check the path." if subject else message
 
 
+def close_names(name: str, known: Iterable[str]) -> list[str]:
+    """What a name may have been meant as: its initials (wd for weight-decay), else near ones."""
+    by_lower = {each.lower(): each for each in known}
+    words = re.findall(r"[^\W_]+", name.lower())
+    initials = "".join(word[0] for word in words)
+    short = [each for each in by_lower if len(words) > 1 and each.lstrip("-") == initials]
+    slips = get_close_matches(name.lower(), by_lower, cutoff=0.85)
+    if short and not slips:
+        return [by_lower[short[0]]]
+    longer = [each for each in by_lower if len(name) > 2 and each.startswith(name.lower())]
+    return [by_lower[each] for each in get_close_matches(name.lower(), by_lower) or longer[:3]]
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UnknownName:
     """The error for a misspelt name: it offers the nearest names, or else lists some."""
     names = sorted(set(known))
-    by_lower = {each.lower(): each for each in names}
-    longer = [each for each in by_lower if len(name) > 2 and each.startswith(name.lower())]
-    close = [by_lower[each] for each in get_close_matches(name.lower(), by_lower) or longer[:3]]
+    close = close_names(name, names)
     if close:
         hint = " Did you mean " + " or ".join(f'"{each}"' for each in close) + "?"
     elif names:

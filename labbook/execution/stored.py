@@ -53,10 +53,14 @@ class BookRun(StoredRun):
     @cached_property
     def config(self) -> Backend:
         if self.record.imported:
-            raise LabbookError(f"Run {self.id} was imported: it has results, but no model.")
+            raise LabbookError(
+                f"Run {self.id} came from a script or was imported, so no backend can build its "
+                "model."
+            )
         if self.record.backend not in plugins.installed():
             raise LabbookError(
-                f'Run {self.id} needs the backend "{self.record.backend}". Install its package.'
+                f'Run {self.id} needs the backend "{self.record.backend}". Install its package, '
+                "or if it is in a file, name that: LABBOOK_BACKENDS=train.py:train labbook ..."
             )
         backend = plugins.backend(self.record.backend)
         try:

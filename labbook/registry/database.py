@@ -12,17 +12,12 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
 from json import JSONDecodeError
-from pathlib import Path
-from typing import TYPE_CHECKING
+from pathlib import Path, PurePath
 
-from labbook.errors import BookError, UsageError
+from labbook.errors import BookError, BookLocked, UsageError
 from labbook.registry import schema
 from labbook.registry.files import Files
-
-if TYPE_CHECKING:
-    from sqlalchemy import Engine
 
 FILE_NAME = "labbook.db"
 ATTEMPT = 1.0
@@ -35,10 +30,11 @@ log = logging.getLogger("labbook")
 class Database:
     """A lab book's database file and the folder of checkpoints beside it.
 
-    A folder stands for the labbook.db in it.
+    A folder stands for the labbook.db in it. With `read_only`, not even what a killed writer
+    left is undone, which is the safe way where another machine's locks can't be seen.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, read_only: bool = False) -> None:
         try:
             self.path = path.expanduser().resolve()
         except RuntimeError as error:  # an unknown ~user, or a loop of links
@@ -48,7 +44,8 @@ class Database:
         if self.path.exists() and not self.path.is_file():
             raise UsageError(f"{path} is a folder or a device. Name a file, such as {FILE_NAME}.")
         self.files = Files(self.path.with_name(self.path.name + ".files"))
-        self._verified = False
+        self._read_only = read_only
+        self._verified: int | None = None
 
     @classmethod
     def find(cls, path: str | Path | None = None) -> Database:
@@ -96,27 +93,33 @@ class Database:
     @contextmanager
     def write(self, wait: bool = True) -> Iterator[sqlite3.Connection]:
         """One transaction that commits whole or not at all; creates or migrates the file first."""
-        with self._explained(), self._engine.begin() as connection:
-            db = connection.connection.driver_connection
-            assert isinstance(db, sqlite3.Connection)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self._explained(), closing(self._connect("rwc")) as db:  # closing rolls back
             # The whole lock at the start, so that the commit can't fail for a slow reader.
             self._lock(db, "BEGIN EXCLUSIVE", wait)
             revision = schema.revision(db, self.path)
+            inode = self.path.stat().st_ino  # git puts another file in the place of this one
             # Before a migration, so that a refused write leaves no backup behind.
-            if revision is not None and not self._verified:
+            if revision is not None and (inode != self._verified or revision != schema.CURRENT):
                 # On a read-only file, SQLite grants BEGIN EXCLUSIVE without taking the lock.
                 db.execute("DELETE FROM sweep WHERE 0")
                 # What is added to a damaged file would be lost when the file is restored.
                 schema.verify_pages(db, self.path)
-            self._verified = True
+            self._verified = inode
             if revision != schema.CURRENT:
-                schema.migrate(connection, db, self.path, revision)
+                schema.migrate(db, self.path, revision)
             yield db
+            db.commit()
 
-    def compact(self) -> None:
-        """Give the space of deleted rows back."""
-        with self._explained(), closing(self._connect("rw")) as db:
-            if self._lock(db, "PRAGMA freelist_count") != [(0,)]:
+    def compact(self, least: float = 0.0) -> None:
+        """Give the space of deleted rows back, if it is more than this share of the file."""
+        with self._view() as db:
+            query = (
+                "SELECT freelist_count, page_count FROM pragma_freelist_count, pragma_page_count"
+            )
+            free, pages = db.execute(query).fetchone()
+        if free > least * pages:
+            with self._explained(), closing(self._connect("rw")) as db:
                 self._lock(db, "VACUUM")
 
     @contextmanager
@@ -127,15 +130,8 @@ class Database:
             self._lock(db, "SELECT count(*) FROM sqlite_master")  # the first read takes the lock
             yield db
 
-    @cached_property
-    def _engine(self) -> Engine:
-        from sqlalchemy import NullPool, create_engine
-
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        return create_engine("sqlite://", creator=lambda: self._connect("rwc"), poolclass=NullPool)
-
     def _connect(self, mode: str) -> sqlite3.Connection:
-        uri = f"{self.path.as_uri()}?mode={mode}"
+        uri = sqlite_uri(self.path, "ro" if self._read_only else mode)
         db = sqlite3.connect(uri, uri=True, timeout=ATTEMPT, isolation_level=None)
         db.execute("PRAGMA foreign_keys = ON")
         return db
@@ -162,7 +158,16 @@ class Database:
         except Exception as error:
             if (code := _code(error)) not in _EXPLANATIONS:
                 raise
-            raise BookError(_EXPLANATIONS[code].format(self.path)) from None
+            kind = BookLocked if code == sqlite3.SQLITE_BUSY else BookError
+            raise kind(_EXPLANATIONS[code].format(self.path)) from None
+
+
+def sqlite_uri(path: PurePath, mode: str) -> str:
+    """SQLite refuses a URI with a host, so a Windows network path goes whole into its path."""
+    uri = path.as_uri()
+    if not uri.startswith("file:///"):
+        uri = uri.replace("file://", "file:////", 1)
+    return f"{uri}?mode={mode}"
 
 
 def _code(error: Exception) -> int:

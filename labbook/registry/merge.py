@@ -13,7 +13,7 @@ from labbook.errors import LabbookError, UsageError
 from labbook.registry import labels, queries, recording, schema, stages, tables
 from labbook.registry.database import Database
 from labbook.registry.files import sha256_of, write_durably
-from labbook.registry.records import SETTLED, RunRecord, new_id
+from labbook.registry.records import SETTLED, Product, RunRecord, new_id
 
 
 @dataclass
@@ -170,9 +170,8 @@ def _copy(
         for run_id, run in theirs.items()
         if names[run_id] in whole or (names[run_id] in finished and run.status in SETTLED)
     ]
-    kinds: list[type[tables.OfRun]] = [tables.Param, *recording.PRODUCTS.values()]
-    for table in kinds:
-        _copy_rows(target, source, str(table.__tablename__), names, filled)
+    for table in ("param", *Product):
+        _copy_rows(target, source, table, names, filled)
     _copy_sweeps(target, source, names)
 
 
@@ -200,7 +199,7 @@ def _copy_rows(
     rows = source.execute(f"SELECT * FROM {table} {where}", arguments)
     columns = [each[0] for each in rows.description]
     conflict = "NOTHING"
-    if table == tables.Stage.__tablename__:  # they computed what we could not
+    if table == Product.STAGE:  # they computed what we could not
         conflict = "UPDATE SET missing = excluded.missing, final = excluded.final WHERE NOT final"
     target.executemany(
         f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({recording.marks(columns)}) "

@@ -6,13 +6,10 @@ import sqlite3
 from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from labbook.errors import BookError
 from labbook.registry.files import write_durably
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
 
 CURRENT = "0002"
 """The newest migration, named here so that Alembic is imported only when there is work for it."""
@@ -76,15 +73,31 @@ def verify_rows(db: sqlite3.Connection, path: Path) -> None:
         raise BookError(DAMAGED.format(path))
 
 
-def migrate(connection: Connection, db: sqlite3.Connection, path: Path, found: str | None) -> None:
+def migrate(db: sqlite3.Connection, path: Path, found: str | None) -> None:
     """Create the tables, or update those of format `found`, in the caller's write."""
     from alembic import command
     from alembic.config import Config
+    from sqlalchemy import NullPool, create_engine
 
     if found is not None:
         # Not a file copy: closing any handle on the database would drop this process's lock.
         write_durably(path.with_name(f"{path.name}.format-{found}.backup"), db.serialize())
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(files("labbook.migrations")).replace("%", "%%"))
-    command.upgrade(config, "head")
+    engine = create_engine("sqlite://", creator=lambda: _Lent(db), poolclass=NullPool)
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        scripts = str(files("labbook.migrations")).replace("%", "%%")
+        config.set_main_option("script_location", scripts)
+        command.upgrade(config, "head")
+
+
+class _Lent:
+    """A connection for SQLAlchemy to work on, whose transaction stays ours to end."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("commit", "rollback", "close"):
+            return lambda: None
+        return getattr(self._db, name)

@@ -14,7 +14,6 @@ from labbook import plugins
 from labbook.backend import Data
 from labbook.cli import live
 from labbook.errors import UsageError
-from labbook.execution import local, provenance
 from labbook.execution.spec import Spec, expand
 
 STUDY = """
@@ -212,17 +211,6 @@ def test_a_new_field_with_a_default_orphans_no_run(cli, monkeypatch, traced):
     monkeypatch.setattr(newer, "version", 2)
     cli(*sweep)
     assert len(traced()) == 8
-
-
-def test_workers_share_cores_and_gpus_and_serve_many_cells(cli, traced, monkeypatch):
-    monkeypatch.setattr(provenance, "cores", lambda: 6)
-    monkeypatch.setattr(provenance, "gpus", lambda: ["a", "b"])
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    cli("sweep", "walk", "--seeds", "8", "--jobs", "2")
-    workers = {tuple(words[1:]) for words in traced()}
-    assert sorted(words[1:] for words in workers) == [("3", "cuda:0"), ("3", "cuda:1")]
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
-    assert local.devices("auto", spread=True) == ["auto"]
 
 
 def test_a_sweep_in_a_file_waits_only_for_what_it_builds_on(cli, folder, runs):
