@@ -35,8 +35,8 @@ class Meter:
 
     def stop(self) -> dict[str, Any]:
         columns = self.read()
-        if self._counts_energy:
-            kwh, co2e, kind = energy.stop()
+        if self._counts_energy and (used := energy.stop()):
+            kwh, co2e, kind = used
             columns["energy_kwh"] = (self._before.energy_kwh or 0) + kwh
             columns["co2e_kg"] = (self._before.co2e_kg or 0) + co2e
             columns["energy_kind"] = (

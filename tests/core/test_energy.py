@@ -42,3 +42,48 @@ def test_energy_is_recorded_offline(folder, monkeypatch, runs, cli):
         assert 0.01 < run.co2e_kg / run.energy_kwh < 0.12  # France's grid, not the world's 0.475
         assert f"({run.energy_kind})" in cli("show", run.id).stdout
         assert run.energy_kind in ("measured", "estimated")
+
+
+BROKEN = """
+import os, sys
+from types import SimpleNamespace
+
+def reach(place):
+    with open("reached", "a") as file:
+        print(place, file=file)
+    if os.environ["BREAK_AT"] == place:
+        raise TypeError(place)
+
+reach("import")
+
+class OfflineEmissionsTracker:
+    _hardware = []
+
+    def __init__(self, **settings):
+        reach("init")
+        if os.environ["BREAK_AT"] == "exit":
+            sys.exit(1)
+
+    def start_task(self):
+        reach("start")
+
+    def stop_task(self):
+        reach("stop")
+        if os.environ["BREAK_AT"] != "result":
+            return SimpleNamespace(energy_consumed=1, emissions=1)
+"""
+
+
+@pytest.mark.parametrize("fault", ["old", "import", "init", "exit", "start", "stop", "result"])
+def test_a_broken_or_old_meter_fails_no_run(folder, monkeypatch, start, runs, fault):
+    version = "3.2.10" if fault == "old" else "3.10.0"
+    (folder / "codecarbon.py").write_text(BROKEN)
+    (folder / f"codecarbon-{version}.dist-info").mkdir()
+    metadata = f"Name: codecarbon\nVersion: {version}\n"
+    (folder / f"codecarbon-{version}.dist-info" / "METADATA").write_text(metadata)
+    monkeypatch.delenv("LABBOOK_ENERGY")
+    # `python -m` looks in the current folder first.
+    said = start("sweep", "walk", "--seeds", "2", BREAK_AT=fault).communicate()[1]
+    assert [(run.status, run.energy_kwh) for run in runs()] == [("done", None)] * 2
+    assert said.count("No energy is recorded") == 1
+    assert (folder / "reached").exists() == (fault != "old")  # an old one may go online
