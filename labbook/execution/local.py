@@ -19,7 +19,7 @@ from labbook.execution import provenance
 from labbook.execution.execute import Task, execute_run
 from labbook.execution.progress import ProgressListener
 from labbook.execution.signals import Stopped, stop
-from labbook.execution.stored import read_run
+from labbook.execution.stored import BookRun, read_run
 from labbook.registry import recording
 from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status
@@ -38,7 +38,7 @@ class Local:
         runs = sorted(runs, key=lambda run: _was_cut_off(book, run))
         if self.jobs > 1 and len(runs) > 1:
             runs = _in_workers(book, runs, task, listener, min(self.jobs, len(runs)))
-        task = replace(task, device=devices(task.device)[0])
+        task = replace(task, device=task.device.split(",")[0])
         elsewhere = []
         for run in runs:
             if (status := execute_run(book, run.id, task, listener)) == Status.RUNNING:
@@ -55,15 +55,17 @@ def _was_cut_off(book: Database, run: RunRecord) -> bool:
     return run.status in (Status.LOST, Status.QUEUED) and book.files.lock(run.id).exists()
 
 
-def devices(asked: str, spread: bool = False) -> list[str]:
-    """The devices to take turns on: those listed, or with `spread` every GPU."""
-    if spread and asked in ("auto", "cuda"):
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        count = len(provenance.gpus())
-        if visible is not None:
-            count = min(count, len(visible.split(",")))
-        if count > 1:
-            return [f"cuda:{index}" for index in range(count)]
+def _worker_devices(
+    book: Database, run: RunRecord, asked: str, listener: ProgressListener
+) -> list[str]:
+    """The devices for workers to take turns on: those listed, or each GPU that really works."""
+    if asked in ("auto", "cuda"):
+        # Only the backend knows whether its library can use a GPU that the machine has.
+        gpus = BookRun(book, run).config.gpus()
+        if len(gpus) > 1:
+            listener.say("", f"Sharing the work among the GPUs that work here: {', '.join(gpus)}.")
+        if gpus:
+            return gpus
     return asked.split(",")
 
 
@@ -96,7 +98,7 @@ def _in_workers(
 ) -> list[RunRecord]:
     """Returns the runs that some other process had claimed."""
     pending, elsewhere = list(runs), []
-    places = devices(task.device, spread=True)
+    places = _worker_devices(book, runs[0], task.device, listener)
     threads = max(1, provenance.cores() // jobs)
     started: list[_Worker] = []
     try:

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from labbook.errors import BookError, LabbookError, explain
 
 CLAIM_PATIENCE = 0.25
 """Seconds to wait for a lock, which a mere `is_held` in another process takes for a moment."""
+NO_LOCKS = (
+    "The file system that holds {} has no file locks, which a lab book needs. Put it on another "
+    "one with --db, or have this one mounted with locks (on Lustre, the option flock)."
+)
+_NO_LOCK_CODES = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 @dataclass(frozen=True)
@@ -57,18 +66,20 @@ class Files:
         """Try to hold a lock, which the system lets go of if this process dies."""
         from filelock import FileLock, Timeout
 
-        self.make("locks")
+        check_locks(self.make("locks"))
         lock = FileLock(self.lock(name), thread_local=False)  # any thread may end a run
         try:
             lock.acquire(timeout=-1 if wait else CLAIM_PATIENCE)
         except Timeout:
             yield False
             return
+        holder = os.getpid()
         try:
             yield True
         finally:
-            shutil.rmtree(self.folder / "staging" / name, ignore_errors=True)
-            lock.release()
+            if os.getpid() == holder:  # a forked child also comes by here, when it exits
+                shutil.rmtree(self.folder / "staging" / name, ignore_errors=True)
+                lock.release()
 
     def is_held(self, name: str) -> bool:
         """Whether a live process holds the lock."""
@@ -82,6 +93,26 @@ class Files:
                 return False
         except OSError:  # a Timeout, or a folder that we may not write to: believe the row
             return True
+
+
+@cache
+def check_locks(folder: Path) -> None:
+    """Refuse a folder whose file system lacks our kind of lock, or SQLite's.
+
+    There, filelock would use a marker file, which a killed process leaves for good.
+    """
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    for lock in (fcntl.flock, fcntl.lockf):
+        with tempfile.TemporaryFile(dir=folder) as file:  # on NFS the two would block each other
+            try:
+                lock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                if error.errno not in _NO_LOCK_CODES:
+                    raise
+                raise BookError(NO_LOCKS.format(folder)) from None
 
 
 def sha256_of(path: Path) -> str:
