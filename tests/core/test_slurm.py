@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from labbook.execution import slurm
+from labbook.execution import slurm_commands, slurm_job
 from labbook.execution.execute import Task
 from labbook.registry.database import Database
 
@@ -36,6 +36,7 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 ReturnToService=2
+MaxArraySize=2
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool
 SlurmctldPidFile={folder}/slurmctld.pid
@@ -74,7 +75,6 @@ def wait_for(condition):
 def cluster():
     if not all(map(shutil.which, PROGRAMS)) or os.geteuid() != 0:
         pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client and munge")
-    pytest.importorskip("submitit")
     # A short path, since a socket's can't be long.
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         folder, host = Path(name), socket.gethostname().partition(".")[0]
@@ -98,6 +98,7 @@ def cluster():
             launch("slurmctld", "-D")
             launch("slurmd", "-D")
             wait_for(lambda: call("sinfo", "--noheader", "--format=%T") == "idle")
+            slurm_commands.site.cache_clear()
             yield
             call("scancel", "--me")
             wait_for(lambda: not queue())
@@ -108,17 +109,15 @@ def cluster():
 
 
 def job_progress(book, run):
-    own = Database(book.files.job(run.id) / "labbook.db")
-    with own.read() as db:
-        return db.execute("SELECT progress FROM run WHERE id = ?", [run.id]).fetchone()[0]
+    progress = slurm_job.read_progress(book.files.job(run.id))
+    return progress and progress[1]
 
 
 def job_id(book, run):
-    return (book.files.job(run.id) / "slurm-job").read_text()
+    return slurm_job.Ticket.read(book.files.job(run.id)).job_id
 
 
 def test_without_slurm_nothing_trains_here_instead(cli, monkeypatch, book):
-    pytest.importorskip("submitit")
     monkeypatch.setenv("PATH", "")
     assert "no sbatch" in cli("sweep", "walk", *SLURM, code=1).stderr
     assert not book.path.exists()
@@ -140,7 +139,7 @@ def test_a_job_saves_and_is_requeued_only_if_slurm_warned_it(
     monkeypatch.setattr("labbook.execution.active.ActiveRun.log", send_signals)
     before = signal.signal(signal.SIGUSR2, lambda *_: seen.append(runs()[0].status))  # submitit's
     try:
-        slurm._Job(book.path, run.id, Task())()
+        slurm_job.Job(book.path.parent, run.id, Task())()
     finally:
         signal.signal(signal.SIGUSR2, before)
     assert seen == ["interrupted"] * requeued
@@ -171,6 +170,21 @@ def test_a_refused_submission_says_why_and_can_be_repeated(cluster, cli, runs):
     assert "no %" in cli("sweep", "walk", *SLURM, "--db", "100%j/labbook.db", code=1).stderr
     cli("sweep", "walk", *SLURM, "--partition", "main")
     assert len(runs("done")) == 1
+
+
+@pytest.mark.slow
+def test_a_sweep_from_within_a_job_runs_in_arrays_that_take_turns(cluster, cli, runs, monkeypatch):
+    # What an interactive job on a larger node leaves in the shell.
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "64000")
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "64000")
+    monkeypatch.setenv("SLURM_NTASKS", "8")
+    monkeypatch.setenv("SBATCH_PARTITION", "nowhere")
+    monkeypatch.setenv("TOY_PAUSE", "0.2")
+    cli("sweep", "walk", "--seeds", "3", *SLURM, "--partition", "main", "--concurrency", "1")
+    assert len(runs("done")) == 3
+    first, second, third = sorted(runs(), key=lambda run: run.finished)
+    assert first.finished < second.finished - second.wall_seconds
+    assert second.finished < third.finished - third.wall_seconds
 
 
 @pytest.mark.slow
