@@ -3,9 +3,13 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SCRATCH := .scratch
 PEERS := .venv-peers
+LOWEST := .venv-lowest
+NEWEST := .venv-newest
+SERIES ?= 3
+UV := $(BIN)/python -m uv
 MNIST ?= mnist
 
-.PHONY: install demo test test-slow peers bench lint clean
+.PHONY: install demo test test-slow test-lowest test-newest peers bench lint clean
 
 install: $(VENV)/.installed
 
@@ -21,14 +25,43 @@ demo: install
 	$(BIN)/labbook stats mannwhitney --metric dead --by wd --db $(SCRATCH)/demo/labbook.db
 	$(BIN)/labbook report --out $(SCRATCH)/demo/report.html --db $(SCRATCH)/demo/labbook.db
 
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# `make test TESTS=tests/sae` runs some of the tests, and `TESTS=--last-failed` those that failed.
+PYTEST = -m pytest --numprocesses 2 --dist loadfile $(TESTS)
+test test-slow test-lowest test-newest: export OMP_NUM_THREADS := 1
 
 test: install
-	$(PYTEST) -m 'not slow'
+	$(BIN)/python $(PYTEST) -m 'not slow'
 
 # These need real data, model downloads, Slurm, Chromium or a peer, and skip without.
 test-slow: install
-	$(PYTEST) -m slow
+	$(BIN)/python $(PYTEST) -m slow
+
+# The quick tests again, on exactly the minimums that pyproject.toml declares...
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python $(PYTEST) -m 'not slow' --disable-warnings
+
+# ...and on the newest Python and packages. Each of these two venvs takes about 6 GB.
+test-newest: $(NEWEST)/.installed
+	$(NEWEST)/bin/python $(PYTEST) -m 'not slow'
+
+WITH_EXTRAS := --editable '.[test,energy,wandb,tensorboard,mlflow]' --editable examples/ridge
+
+$(LOWEST)/.installed: pyproject.toml .ci/lowest.py | install
+	$(UV) venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/python .ci/lowest.py > $(LOWEST)/pins.txt
+	$(UV) pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/pins.txt $(WITH_EXTRAS)
+	touch $@
+
+# While torch has no wheel for the very newest Python, name another: `make test-newest SERIES=3.14`.
+$(NEWEST)/.installed: pyproject.toml | install
+	rm -rf $(NEWEST)
+ifneq ($(shell command -v micromamba),)
+	micromamba create --quiet --yes --prefix $(abspath $(NEWEST)) --channel conda-forge 'python=$(SERIES)'
+else
+	$(UV) venv --quiet --managed-python --python $(SERIES) $(NEWEST)
+endif
+	$(UV) pip install --quiet --python $(NEWEST)/bin/python $(WITH_EXTRAS)
+	touch $@
 
 peers: $(PEERS)/.installed
 

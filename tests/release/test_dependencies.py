@@ -1,6 +1,7 @@
 """pyproject.toml declares what the source imports, and nothing else."""
 
 import ast
+import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
@@ -25,12 +26,19 @@ def imported():
     return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - folders.keys()
 
 
+def pins():
+    """What users install, as `make test-lowest` pins it."""
+    script = [sys.executable, ROOT / ".ci" / "lowest.py"]
+    lines = subprocess.run(script, capture_output=True, text=True, check=True).stdout.splitlines()
+    return [Requirement(line) for line in lines]
+
+
+def test_every_dependency_has_a_minimum_to_test():
+    loose = [pin.name for pin in pins() if not str(pin.specifier).startswith("==")]
+    assert loose == ["pydantic_core"]  # pydantic pins it
+
+
 def test_imports_and_dependencies_match():
-    project = SETTINGS["project"]
-    lines = list(project["dependencies"])
-    for name, extra in project["optional-dependencies"].items():
-        if name != "dev":
-            lines += extra
     owners = packages_distributions()
     used = {canonicalize_name(owners.get(name, [name])[0]) for name in imported()}
-    assert used == {canonicalize_name(Requirement(line).name) for line in lines}
+    assert used == {canonicalize_name(pin.name) for pin in pins()}
