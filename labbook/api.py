@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -17,8 +18,11 @@ from labbook.registry.database import Database
 from labbook.stats import tests
 from labbook.stats.comparisons import compare
 from labbook.stats.correlation import correlate
-from labbook.stats.findings import Findings, for_each
+from labbook.stats.families import for_each
+from labbook.stats.findings import Findings, flattened
+from labbook.stats.notes import texts
 from labbook.stats.population import Options
+from labbook.stats.power import plan
 from labbook.stats.summary import summarize
 
 
@@ -100,16 +104,28 @@ class LabBook:
         return _with_notes(summary.records(), summary.notes, stacklevel=3)
 
     def mannwhitney(
-        self, metric: Names, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
+        self,
+        metric: Names,
+        by: Names,
+        *,
+        margin: float | None = None,
+        pool: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> pd.DataFrame:
         """Each level of the factors `by` against the lowest; one row for each test."""
-        return _tests(self._compare(tests.MANN_WHITNEY, metric, by, pool, grouping))
+        return _tests(self._compare(tests.MANN_WHITNEY, metric, by, pool, grouping, margin))
 
     def wilcoxon(
-        self, metric: Names, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
+        self,
+        metric: Names,
+        by: Names,
+        *,
+        margin: float | None = None,
+        pool: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> pd.DataFrame:
         """As `mannwhitney`, over pairs of runs that differ in nothing but the factor."""
-        return _tests(self._compare(tests.WILCOXON, metric, by, pool, grouping))
+        return _tests(self._compare(tests.WILCOXON, metric, by, pool, grouping, margin))
 
     def kruskal(
         self, metric: Names, by: Names, *, pool: bool = False, **grouping: Unpack[Grouping]
@@ -134,15 +150,53 @@ class LabBook:
             )
         )
 
+    def effects(
+        self,
+        metric: Names,
+        by: Names,
+        *,
+        margin: float | None = None,
+        pool: bool = False,
+        **grouping: Unpack[Grouping],
+    ) -> pd.DataFrame:
+        """The main effects and two-way interactions of the factors `by`; one row for each term."""
+        return _tests(self._compare(tests.EFFECTS, metric, by, pool, grouping, margin))
+
+    def power(
+        self,
+        metric: str,
+        by: str,
+        difference: float,
+        *,
+        power: float = 0.8,
+        test: str = "mannwhitney",
+        pool: bool = False,
+        **grouping: Unpack[Grouping],
+    ) -> pd.DataFrame:
+        """The `seeds` that it takes to find a difference; one row for each test."""
+        snapshot, options = Snapshot(self._book), Options(**grouping)
+        plans, notes = plan(snapshot, test, metric, by, difference, power, options, pool)
+        return _with_notes(flattened([asdict(each) for each in plans]), notes, stacklevel=3)
+
     def _compare(
-        self, test: tests.Test, metric: Names, by: Names, pool: bool, grouping: Grouping
+        self,
+        test: tests.Test,
+        metric: Names,
+        by: Names,
+        pool: bool,
+        grouping: Grouping,
+        margin: float | None = None,
     ) -> Findings:
         snapshot, options = Snapshot(self._book), Options(**grouping)
-        return for_each(metric, lambda each: compare(snapshot, test, each, by, options, pool))
+        return for_each(
+            metric, lambda each: compare(snapshot, test, each, by, options, pool), margin
+        )
 
 
 def _tests(findings: Findings) -> pd.DataFrame:
-    return _with_notes(findings.flat_records(), findings.notes + findings.commands, stacklevel=4)
+    return _with_notes(
+        flattened(findings.records()), texts(findings.notes) + findings.commands, stacklevel=4
+    )
 
 
 def _with_notes(records: list[dict[str, Any]], notes: list[str], stacklevel: int) -> pd.DataFrame:

@@ -129,6 +129,12 @@ def span(counts: Collection[int]) -> str:
     return f"{min(counts)} to {max(counts)}" if max(counts) > min(counts) else str(min(counts))
 
 
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.{0 if seconds >= 10 else 1}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
 def prefixed(label: str, words: str) -> str:
     """The words after the label and a colon, if there is a label."""
     return f"{label}: {words}" if label else words

@@ -1,8 +1,9 @@
 """Printing results, and the options that choose runs and formats."""
 
+import inspect
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -56,10 +57,18 @@ def say(message: str) -> None:
     print(formats.escape_terminal(message), file=sys.stderr)
 
 
-def print_tables(tables: Sequence[Table], form: formats.Format) -> None:
+def print_tables(tables: Sequence[Table], form: formats.Format, widest: int | None = None) -> None:
     """Print for people, with an empty line between tables."""
-    width = terminal_width()
+    width = min(filter(None, [terminal_width(), widest]), default=None)
     print("\n\n".join(formats.render(table, form, width) for table in tables))
+
+
+def without_options(command: Callable[..., None], names: Sequence[str]) -> Callable[..., None]:
+    """Hide some of a command's options, which then keep their defaults."""
+    signature = inspect.signature(command)
+    kept = [each for each in signature.parameters.values() if each.name not in names]
+    vars(command)["__signature__"] = signature.replace(parameters=kept)
+    return command
 
 
 def records_table(records: Sequence[Mapping[str, Any]]) -> Table:

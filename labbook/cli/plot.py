@@ -16,7 +16,7 @@ from labbook.exchange.writing import write_file
 from labbook.formats import Table, escape_terminal
 from labbook.query.columns import listed
 from labbook.query.snapshot import Snapshot
-from labbook.registry import queries
+from labbook.registry import curves, queries
 from labbook.registry.database import Database
 from labbook.stats.population import Options
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from labbook.plotting.charts import Chart, Look
-    from labbook.stats.summary import Centre
+    from labbook.stats.estimates import Centre
 
 FORMS = ("png", "svg", "pdf")
 MAX_INCHES = 40
@@ -208,7 +208,7 @@ def _list_choices(book: Database, run_id: str | None, as_json: bool) -> None:
     elif not notes:
         notes.append(f"The {run.record.backend} backend has no pictures.")
     with book.read() as db:
-        if names := list(queries.curves(db, [run_id])[run_id]):
+        if names := [name for name, ids in curves.owners(db).items() if run_id in ids]:
             notes += [f"Curves: {', '.join(names)}.", f"labbook plot {run_id} --curve all"]
     if as_json:
         output.print_table(Table(["figure", "options", "shows"], rows, notes=notes), as_json=True)

@@ -1,6 +1,8 @@
 """`labbook stats`."""
 
 from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,14 +10,17 @@ from typer.core import TyperGroup
 
 from labbook.cli import options, output
 from labbook.cli.grouping import Over, Per, Unit, column_option
-from labbook.display import finding_tables
+from labbook.display import stats_screen
 from labbook.errors import UsageError, unknown
-from labbook.formats import Format, Table
+from labbook.formats import Format
 from labbook.query.snapshot import Snapshot, collector_paused
 from labbook.registry.database import Database
-from labbook.stats.findings import Findings, for_each
+from labbook.stats.findings import Findings, flattened
 from labbook.stats.population import Options
-from labbook.stats.tests import TESTS, Layout, Test
+from labbook.stats.tests import MANN_WHITNEY, TESTS, Layout, Test
+
+WIDTH = 100
+"""Text wraps here in a pipe too, and in a wider terminal."""
 
 
 class Tests(TyperGroup):
@@ -42,7 +47,14 @@ app = typer.Typer(
 
 Pool = Annotated[bool, typer.Option("--pool", help="Make one table of all sweeps and loose runs.")]
 Full = Annotated[
-    bool, typer.Option("--full", help="Also print tables in which nothing could be significant.")
+    bool, typer.Option("--full", help="Print every column, and the tables that can't be tested.")
+]
+Margin = Annotated[
+    float | None,
+    typer.Option(metavar="SIZE", help="Also test whether the effect is smaller than this."),
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Draw the effects: a .png, .svg or .pdf file.")
 ]
 
 
@@ -50,6 +62,8 @@ def _comparison(test: Test) -> Callable[..., None]:
     def command(
         metric: Annotated[str, column_option("--metric", "The result, or several.", "RESULTS")],
         by: Annotated[str, column_option("--by", "The factor, or several: wd,vit.lr.")],
+        margin: Margin = None,
+        out: Out = None,
         per: Per = None,
         over: Over = None,
         where: output.Where = None,
@@ -63,15 +77,19 @@ def _comparison(test: Test) -> Callable[..., None]:
     ) -> None:
         with collector_paused():
             snapshot = Snapshot(Database.find(db))
-            chosen = Options(where, sweep, per, over, unit)
             from labbook.stats.comparisons import compare
+            from labbook.stats.families import for_each
 
+            chosen = Options(where, sweep, per, over, unit)
             findings = for_each(
-                metric, lambda each: compare(snapshot, test, each, by, chosen, pool)
+                metric, lambda each: compare(snapshot, test, each, by, chosen, pool), margin
             )
-        _print(findings, Format.JSON if as_json else form, full)
+            _print(findings, Format.JSON if as_json else form, full)
+        if out is not None:
+            _draw(findings, out)
 
-    return command
+    unused = {Layout.MODEL: [], Layout.ALL_LEVELS: ["margin", "out"]}.get(test.layout, ["out"])
+    return output.without_options(command, unused)
 
 
 def _correlation(test: Test) -> Callable[..., None]:
@@ -94,13 +112,14 @@ def _correlation(test: Test) -> Callable[..., None]:
     ) -> None:
         with collector_paused():
             snapshot = Snapshot(Database.find(db))
-            chosen = Options(where, sweep, per, over, unit)
             from labbook.stats.correlation import correlate
+            from labbook.stats.families import for_each
 
+            chosen = Options(where, sweep, per, over, unit)
             findings = for_each(
                 y, lambda each: correlate(snapshot, test, x, each, within, chosen, pool)
             )
-        _print(findings, Format.JSON if as_json else form, full)
+            _print(findings, Format.JSON if as_json else form, full)
 
     return command
 
@@ -110,16 +129,67 @@ for _test in TESTS.values():
     app.command(_test.name, help=_test.help)(_command)
 
 
+@app.command()
+def power(
+    metric: Annotated[str, column_option("--metric", "The result.", "RESULT")],
+    by: Annotated[str, column_option("--by", "The factor.", "COLUMN")],
+    difference: Annotated[
+        float, typer.Option(metavar="SIZE", help="The smallest effect worth finding.")
+    ],
+    wanted: Annotated[
+        float, typer.Option("--power", metavar="CHANCE", help="The chance of finding it.")
+    ] = 0.8,
+    test: Annotated[
+        str, typer.Option(metavar="NAME", help="mannwhitney or wilcoxon.")
+    ] = MANN_WHITNEY.name,
+    per: Per = None,
+    over: Over = None,
+    where: output.Where = None,
+    sweep: output.Sweep = None,
+    unit: Unit = None,
+    pool: Pool = False,
+    form: output.Format = output.TABLE,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    """Say how many seeds it takes to find a difference, from the runs so far."""
+    form = Format.JSON if as_json else form
+    with collector_paused():
+        snapshot = Snapshot(Database.find(db))
+        from labbook.stats.power import plan
+
+        chosen = Options(where, sweep, per, over, unit)
+        plans, notes = plan(snapshot, test, metric, by, difference, wanted, chosen, pool)
+    if form in output.FOR_PROGRAMS:
+        _print_records([asdict(each) for each in plans], form)
+    elif plans:
+        output.print_tables(stats_screen.plan_tables(plans, wanted), form, WIDTH)
+    for note in notes:
+        output.say(note)
+
+
 def _print(findings: Findings, form: Format, full: bool) -> None:
-    closing = finding_tables.closing(findings)
-    if form == Format.JSON:
-        output.print_json(findings.records())
-    elif form == Format.CSV:
-        output.print_table(output.records_table(findings.flat_records()), form)
-    else:
-        tables = finding_tables.tables(findings, full)
-        lines = [table.title for table in tables if not table.rows]
-        endings = [Table([], [], notes=each) for each in (lines, closing) if each]
-        output.print_tables([table for table in tables if table.rows] + endings, form)
-    for line in closing if form in output.FOR_PROGRAMS else ():
+    if form not in output.FOR_PROGRAMS:
+        brief = form == Format.TABLE and not full
+        output.print_tables(stats_screen.tables(findings, full, brief), form, WIDTH)
+        return
+    _print_records(findings.records(), form)
+    for line in stats_screen.closing(findings):
         output.say(line)
+
+
+def _print_records(records: list[dict[str, Any]], form: Format) -> None:
+    if form == Format.JSON:
+        output.print_json(records)
+    else:
+        output.print_table(output.records_table(flattened(records)), form)
+
+
+def _draw(findings: Findings, out: Path) -> None:
+    from labbook.exchange.writing import write_file
+    from labbook.plotting import charts
+    from labbook.plotting.effects import effects_chart
+
+    form = charts.form_of(out)
+    write_file(out, charts.encode(charts.draw(effects_chart(findings), charts.Look()), form))
+    output.say(f"Wrote {out}.")

@@ -1,10 +1,12 @@
-"""Tests as tables for people."""
+"""One family of tests as a table for people."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from labbook.display.answers import answer
 from labbook.formats import (
     NumericText,
     Table,
@@ -13,108 +15,139 @@ from labbook.formats import (
     join_words,
     number,
     p_value,
+    prefixed,
+    with_interval,
 )
-from labbook.grouping import grouped
-from labbook.stats import exclusions, redundant_columns
-from labbook.stats.findings import Family, Findings, TestResult
+from labbook.stats import exclusions
+from labbook.stats.findings import Family, Shift, TestResult
 from labbook.stats.notes import Kind, texts
 from labbook.stats.tests import Layout
+from labbook.stats.units import unit_noun
 
-MANY_TABLES = 12
-
-
-def tables(findings: Findings, full: bool = False) -> list[Table]:
-    """One table for each family. Unless `full`, one that can't be significant is a single line."""
-    return [
-        table(family) if full or not family.untestable else line(family)
-        for family in findings.families
-    ]
+ANSWERS = {True: "yes", False: "no", None: ""}
 
 
-def closing(findings: Findings) -> list[str]:
-    """What follows the tables."""
-    lines = list(findings.notes)
-    families = findings.families
-    if len(families) > (1 if any(test.significant for test in findings.tests) else MANY_TABLES):
-        places = [{"metric": each.tests[0].metric} | _shown(each) for each in families]
-        names = dict.fromkeys(name for place in places for name in place)
-        apart = [name for name in names if redundant_columns.differs(places, name)]
-        note = (
-            f"These {len(families)} tables differ in {join_words(apart or ['sweep'])}, and Holm's "
-            "adjustment does not reach across them."
-        )
-        if len(places) > MANY_TABLES:
-            note += " --where narrows them, and --over averages over a column."
-        lines.append(note)
-    if findings.commands:
-        lines += ["These runs would give a test:", *findings.commands]
-    return lines
+def table(family: Family, margin: float | None = None) -> Table:
+    """A table that stands alone, as in the report."""
+    found = bare_table(family, margin)
+    found.notes = [*found.notes, legend(family.tests), *family.redundant.notes]
+    return found
 
 
-def _shown(family: Family) -> dict[str, Any]:
-    return {n: value for n, value in family.at.items() if n not in family.redundant.names}
+def bare_table(
+    family: Family,
+    margin: float | None,
+    brief: bool = False,
+    quiet: Collection[Kind] = (),
+    first: Collection[str] = (),
+) -> Table:
+    """Without the legend. Whatever is the same in every row moves into the line below them.
+
+    `brief` leaves out the means beside a shift, and `quiet` kinds of notes. The names in `first`
+    set the table apart from others, and go before its answer.
+    """
+    tests = family.tests
+    keys, columns = _keys(family), _columns(tests, margin, brief)
+    label = {name: value for name, value in family.shown_at.items() if name in first}
+    shared = {name: value for name, value in family.shown_at.items() if name not in first}
+    if "sweep" in first and family.sweep:
+        label["sweep"] = family.sweep
+    for key in [key for key, cells in keys.items() if len(set(cells)) == 1]:
+        value = keys.pop(key)[0]
+        answer_names_levels = tests[0].shift_at and not (family.untestable or tests[0].confounded)
+        if key in tests[0].at or not answer_names_levels:
+            shared[key] = value
+    size = f"n = {columns.pop('n')[0]}" if len(set(columns["n"])) == 1 else "n counts"
+    about = f"{size} {_units(tests)}; {_origin(family, shared)}"
+    if len(set(columns["method"])) == 1:
+        method = columns.pop("method")[0]
+        about += "; no test" if method == "none" else f"; {method}"
+    notes = [f"{about}.", *_notes(tests, quiet), *family.notes, *_left_out(tests)]
+    rows = list(zip(*keys.values(), *columns.values(), strict=True))
+    title = f"{_question(family)} can't be tested." if family.untestable else answer(family, margin)
+    return Table(
+        [*keys, *columns], rows, prefixed(describe_at(label), title), notes, keys=len(keys)
+    )
 
 
-def title(family: Family) -> str:
+def legend(tests: Sequence[TestResult]) -> str:
+    kind = tests[0].test
+    words = f"{kind.title}; {kind.legend}"
+    return f"{words}; * Holm p < 0.05." if any(test.significant for test in tests) else f"{words}."
+
+
+def line(family: Family) -> str:
+    """Why no test of a family could be significant."""
+    notes = [note for test in family.tests for note in test.notes]
+    reasons = texts(notes, Kind.UNTESTABLE)
+    words = [f"{_question(family)}: {_origin(family, family.shown_at)}.", *reasons[:2]]
+    if reasons[2:]:
+        words.append(f"Likewise {len(reasons) - 2} more; see --full.")
+    for kind in (Kind.CONFOUNDED, Kind.OTHER_UNIT, Kind.DROPOUTS):
+        words += texts(notes, kind)[:1]
+    return " ".join([*words, *_left_out(family.tests)])
+
+
+def _question(family: Family) -> str:
     first, factors = family.tests[0], list(dict.fromkeys(test.by for test in family.tests))
     relation = "against" if first.test.layout == Layout.POINTS else "by"
-    where = ", ".join(filter(None, [family.source, describe_at(_shown(family), family.synthetic)]))
-    return f"{first.metric} {relation} {join_words(factors, 6)}: {where.replace(',  (', ' (')}"
+    return f"{first.metric} {relation} {join_words(factors, 6)}"
 
 
-def line(family: Family) -> Table:
-    """A table without rows, whose title says why no test could be significant."""
-    notes = [note for test in family.tests for note in test.notes]
-    reasons, hints = texts(notes, Kind.UNTESTABLE), texts(notes, Kind.OTHER_UNIT)
-    lost = {run for test in family.tests for ids in test.left_out.values() for run in ids}
-    more = [f"Likewise {len(reasons) - 2} more; see --full."] if reasons[2:] else []
-    words = " ".join([f"{title(family)}.", *reasons[:2], *more, *hints])
-    return Table([], [], " ".join([words, *_left_out(family.tests)] if lost else [words]))
+def _origin(family: Family, at: dict[str, Any]) -> str:
+    place = describe_at(at, family.synthetic)
+    return f"{family.source}, {place}" if at else family.source + place
 
 
-def table(family: Family) -> Table:
-    """Whatever is the same in every row moves from the columns into the line below them."""
-    tests = family.tests
-    kind = tests[0].test
-    places = dict.fromkeys(key for test in tests for key in test.at)
-    keys = {
-        key: [_place(test, key) for test in tests]
-        for key in places
-        if key not in family.redundant.names
-    }
-    factors = dict.fromkeys(test.by for test in tests)
-    if len(factors) > 1:
-        keys["factor"] = [test.by for test in tests]
+def _keys(family: Family) -> dict[str, list[str]]:
+    """The columns that say which test a row is."""
+    tests, keys = family.tests, {}
+    for key in dict.fromkeys(key for test in tests for key in test.at):
+        if key not in family.redundant.names:
+            keys[key] = [format_param(test.at[key]) if key in test.at else "" for test in tests]
+    several = len({test.by for test in tests}) > 1
+    if several:
+        heading = "term" if tests[0].test.layout == Layout.MODEL else "factor"
+        keys[heading] = [test.by for test in tests]
     if tests[0].levels:
-        heading = "levels" if len(factors) > 1 else tests[0].by
-        keys[heading] = [_versus(test.levels, format_param) for test in tests]
-    columns: dict[str, list[Any]] = {
-        "n": [_versus(test.n if isinstance(test.n, list) else [test.n], str) for test in tests],
-        f"{kind.effect_symbol} [95%]": [_effect(test) for test in tests],
-        kind.statistic or "": [
-            NumericText(number(test.outcome.statistic, kind.statistic_digits)) for test in tests
-        ],
-        "p": [NumericText(p_value(test.outcome.p)) for test in tests],
-        "Holm": [NumericText(p_value(t.p_holm) + ("*" if t.significant else " ")) for t in tests],
-        "median": [_centres(test, test.medians) for test in tests],
-        "mean": [_centres(test, test.means) for test in tests],
-        "method": [test.outcome.method for test in tests],
+        keys["levels" if several else tests[0].by] = [_levels(test) for test in tests]
+    return keys
+
+
+def _columns(
+    tests: Sequence[TestResult], margin: float | None, brief: bool
+) -> dict[str, list[str]]:
+    kind = tests[0].test
+    columns: dict[str, list[str]] = {
+        "n": [_versus(test.n if isinstance(test.n, list) else [test.n], str) for test in tests]
     }
-    columns.pop("", None)
-    method = f", {columns.pop('method')[0]}" if len(set(columns["method"])) == 1 else ""
-    size = f"n = {columns.pop('n')[0]}" if len(set(columns["n"])) == 1 else "n counts"
-    heading = title(family)
-    for key in [key for key, cells in keys.items() if len(set(cells)) == 1]:
-        heading += f", {key} = {keys.pop(key)[0]}"
-    legend = f"{kind.title}{method}; {size} {_units(tests)}; {kind.legend}"
-    legend += "; * Holm p < 0.05." if any(test.significant for test in tests) else "."
-    notes = [legend, *_notes(tests), *family.notes, *family.redundant.notes, *_left_out(tests)]
-    rows = list(zip(*keys.values(), *columns.values(), strict=True))
-    return Table([*keys, *columns], rows, heading, notes, keys=len(keys))
+    if kind.layout == Layout.MODEL:
+        columns["estimate [95%]"] = [_shift(test.shift) for test in tests]
+    elif tests[0].shift_at:
+        columns["shift [95%]"] = [_shift(test.shift) for test in tests]
+    if margin is not None:
+        columns[f"within ±{number(margin)}"] = [ANSWERS[t.equivalent(margin)] for t in tests]
+    if kind.layout != Layout.MODEL:
+        columns[f"{kind.effect_symbol} [95%]"] = [_effect(test) for test in tests]
+    if kind.statistic:
+        spelt = [number(test.outcome.statistic, kind.statistic_digits) for test in tests]
+        columns[kind.statistic] = list(map(NumericText, spelt))
+    columns["p"] = [NumericText(p_value(test.outcome.p)) for test in tests]
+    columns["Holm"] = [
+        NumericText(p_value(t.p_holm) + ("*" if t.significant else " ")) for t in tests
+    ]
+    if kind.layout != Layout.MODEL:
+        columns["median"] = [_centres(test, test.medians) for test in tests]
+        if not (brief and "shift [95%]" in columns):
+            columns["mean"] = [_centres(test, test.means) for test in tests]
+    columns["method"] = [test.outcome.method for test in tests]
+    return columns
 
 
-def _place(test: TestResult, key: str) -> str:
-    return format_param(test.at[key]) if key in test.at else ""
+def _levels(test: TestResult) -> str:
+    if test.test.layout == Layout.MODEL and not test.values:
+        return ", ".join(_versus(pair, format_param) for pair in test.levels)
+    return _versus(test.levels, format_param)
 
 
 def _versus(values: Sequence[Any], spell: Callable[[Any], str]) -> str:
@@ -131,27 +164,33 @@ def _centres(test: TestResult, values: Sequence[float]) -> str:
     return NumericText(joint.join(number(value, digits if test.levels else 3) for value in values))
 
 
+def _shift(shift: Shift | None) -> str:
+    if shift is None or math.isnan(shift.estimate):
+        return NumericText("")
+    return NumericText(with_interval(shift.estimate, (shift.low, shift.high), 3))
+
+
 def _effect(test: TestResult) -> str:
     effect, (low, high) = test.outcome.effect, test.outcome.interval
-    digits = test.test.effect_digits
-    return NumericText(
-        "NaN" if effect != effect else f"{effect:z.{digits}f} [{low:z.2f}, {high:z.2f}]"
-    )
+    if math.isnan(effect):
+        return NumericText("NaN")
+    return NumericText(f"{effect:z.{test.test.effect_digits}f} [{low:z.2f}, {high:z.2f}]")
 
 
 def _units(tests: Sequence[TestResult]) -> str:
-    units = " or ".join(dict.fromkeys(test.unit for test in tests))
-    return f"pairs, from {units} runs" if tests[0].test.layout == Layout.PAIRS else f"{units} runs"
+    units = " or ".join(dict.fromkeys(f"{unit_noun(test.unit)}s" for test in tests))
+    return f"pairs, from {units}" if tests[0].test.layout == Layout.PAIRS else units
 
 
-def _notes(tests: Sequence[TestResult]) -> list[str]:
+def _notes(tests: Sequence[TestResult], quiet: Collection[Kind]) -> list[str]:
     """Each note once, with the rows that it concerns unless it concerns all."""
-    concerned = grouped(
-        ((note, test) for test in tests for note in texts(test.notes)), lambda p: p[0]
-    )
+    concerned: dict[str, list[TestResult]] = {}
+    for test in tests:
+        for text in texts(note for note in test.notes if note.kind not in quiet):
+            concerned.setdefault(text, []).append(test)
     return [
-        note if len(pairs) == len(tests) else f"{_rows([t for _, t in pairs], tests)}: {note}"
-        for note, pairs in concerned.items()
+        text if len(some) == len(tests) else f"{_rows(some, tests)}: {text}"
+        for text, some in concerned.items()
     ]
 
 
@@ -165,7 +204,7 @@ def _rows(some: Sequence[TestResult], tests: Sequence[TestResult]) -> str:
         return describe_at(test.at)
 
     def levels(test: TestResult) -> str:
-        return f"{test.by} = {_versus(test.levels, format_param)}" if test.levels else test.by
+        return f"{test.by} = {_levels(test)}" if test.levels else test.by
 
     for describe in (factor, place, levels):
         names = dict.fromkeys(map(describe, some))

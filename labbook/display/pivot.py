@@ -19,6 +19,7 @@ from labbook.formats import (
 from labbook.grouping import grouped
 from labbook.query.columns import absent, order_all
 from labbook.stats.summary import Group, Summary
+from labbook.stats.units import unit_noun
 
 MAX_COLUMNS = 500
 MAX_SPARE_DECIMALS = 4
@@ -59,7 +60,7 @@ def _heading(group: Group, across: Sequence[str], name_metric: bool) -> str:
 
 def _sizes(summary: Summary, same_n: bool) -> str:
     groups = summary.groups
-    runs = " or ".join(dict.fromkeys(group.unit for group in groups)) + " run"
+    runs = " or ".join(dict.fromkeys(unit_noun(group.unit) for group in groups))
     words = f"n = {counted(groups[0].n, runs)} in each cell." if same_n else f"n counts {runs}s."
     if any(absent(group.low) for group in groups):
         words += f" An interval needs {2 if summary.centre == 'mean' else 6} finite values."

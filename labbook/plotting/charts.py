@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -81,6 +82,7 @@ class Chart:
     runs: list[str] = field(default_factory=list)
     graded: bool = False
     """Whether the labels are many numbers, whose colours should run in their order."""
+    zero_line: bool = False
 
     def record(self) -> dict[str, Any]:
         """The numbers that are drawn, for `--json`."""
@@ -170,6 +172,8 @@ def _draw_panel(axes: Axes, chart: Chart, panel: Panel, look: Look) -> dict[str,
             handles[series.label] = _draw_bars(axes, x, series, pen, joined=_numeric(levels))
         else:
             handles[series.label] = _draw_band(axes, x, series, pen)
+    if chart.zero_line:
+        axes.axhline(0, color="#666666", lw=0.8)
     axes.set_title(_wrapped(panel.title, 44), fontsize=10)
     axes.set_xlabel(look.x_label or _wrapped(panel.x_label, 44))
     axes.set_ylabel(look.y_label or _wrapped(panel.y_label, 30))
@@ -272,6 +276,13 @@ def _require_positive(values: Sequence[Any], flag: str) -> None:
 
 def _wrapped(text: str, width: int, lines: int = 3) -> str:
     return "\n".join(textwrap.wrap(escape_terminal(text), width, max_lines=lines, placeholder="…"))
+
+
+def form_of(path: Path) -> str:
+    form = path.suffix.lower()[1:]
+    if form not in ("png", "svg", "pdf"):
+        raise UsageError(f"End the name {path} in .png, .svg or .pdf.")
+    return form
 
 
 def encode(figure: Figure, form: str, dpi: int = 300, live_text: bool = False) -> bytes:

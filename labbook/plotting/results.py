@@ -15,11 +15,23 @@ from labbook.query import metric_lookup
 from labbook.query.columns import Catalog, Column, Names, Row, listed, order_all, run_ids
 from labbook.query.snapshot import Snapshot
 from labbook.stats import exclusions, redundant_columns
+from labbook.stats.estimates import Centre
 from labbook.stats.exclusions import Exclusion, by_reason
 from labbook.stats.population import Options, Population, populations
-from labbook.stats.samples import Design, Sample, Samples, Stratum, Sweeps, Unit, collect, rows_of
+from labbook.stats.samples import (
+    Design,
+    Key,
+    Samples,
+    Stratum,
+    Sweeps,
+    Unit,
+    collect,
+    rows_of,
+)
 from labbook.stats.strata import unasked_settings
-from labbook.stats.summary import Centre, Group, Summary, summarize
+from labbook.stats.summary import Group, Summary, summarize
+from labbook.stats.sweep_groups import SweepGroup
+from labbook.stats.units import unit_noun
 
 NEVER_COLOURS = ("data", "backend")
 """Splits that get panels, since their results are seldom on one scale."""
@@ -114,11 +126,11 @@ def from_summary(summary: Summary, x: str, options: Options) -> Chart:
 def spread_note(centre: Centre, sizes: Iterable[tuple[int, str]]) -> str:
     """What the points and intervals are, from each group's n and unit."""
     counts, units = zip(*sizes, strict=True)
-    unit = " or ".join(dict.fromkeys(units))
+    unit = " or ".join(dict.fromkeys(map(unit_noun, units)))
     if max(counts) == 1:
-        return f"Each point is from one {unit} run, so there are no intervals."
+        return f"Each point is from one {unit}, so there are no intervals."
     few = 2 if centre == "mean" else 6
-    note = f"{centre.capitalize()}s with 95% intervals over {span(counts)} {unit} runs."
+    note = f"{centre.capitalize()}s with 95% intervals over {span(counts)} {unit}s."
     return f"{note} An interval needs {few}." if min(counts) < few else note
 
 
@@ -145,12 +157,18 @@ def scatter_chart(snapshot: Snapshot, x: str, y: str, by: Names, options: Option
         across, up = axes[population.lineage]
         samples = collect(population, _scatter_design(across, up, colour_columns(population, by)))
         left_out += samples.exclusions
-        if found := series_of(samples):
+        own = []
+        for found in samples.groups:
+            for stratum in found.strata:
+                for levels, members in grouped(stratum.samples, lambda each: each.levels).items():
+                    rows = rows_of(members)
+                    xs, ys = [across.value(row) for row in rows], [up.value(row) for row in rows]
+                    at = place_of(found.group, stratum, levels)
+                    own.append(trace_of(y, at, Series("", xs, ys), rows))
+        drop_redundant(own, population, samples)
+        traces += own
+        if own:
             kinds.append(population.lineage.backend)
-        for at, _, members in found:
-            rows = rows_of(members)
-            xs, ys = [across.value(row) for row in rows], [up.value(row) for row in rows]
-            traces.append(trace_of(y, at, Series("", xs, ys), rows))
     notes = exclusions.describe(by_reason(left_out))
     if not traces:
         raise nothing_to_draw(notes)
@@ -174,24 +192,18 @@ def colour_columns(population: Population, by: Names) -> list[Column]:
     return columns
 
 
-def series_of(samples: Samples) -> list[tuple[dict[str, Any], Stratum, list[Sample]]]:
-    """The samples of each level in each stratum, with what sets them apart."""
-    series, optional = [], []
-    for found in samples.groups:
-        for stratum in found.strata:
-            population, factors = stratum.population, stratum.design.factors
-            optional += unasked_settings(population, found.columns)
-            for levels, members in grouped(stratum.samples, lambda each: each.levels).items():
-                at = {"backend": population.lineage.backend} | stratum.at
-                at |= {factor.label: level for factor, level in zip(factors, levels, strict=True)}
-                if not found.group.pooled:
-                    at["sweep"] = found.group.name
-                series.append((at, stratum, members))
-    redundant = redundant_columns.find([at for at, _, _ in series], set(optional))
-    for at, _, _ in series:
-        for name in redundant.names:
-            at.pop(name, None)
-    return series
+def place_of(group: SweepGroup, stratum: Stratum, levels: Key) -> dict[str, Any]:
+    """All that sets the samples of one level apart from others."""
+    at = {"backend": stratum.population.lineage.backend} | stratum.at
+    at |= {f.label: level for f, level in zip(stratum.design.factors, levels, strict=True)}
+    return at if group.pooled else at | {"sweep": group.name}
+
+
+def drop_redundant(traces: Sequence[Trace], population: Population, samples: Samples) -> None:
+    optional = {n for found in samples.groups for n in unasked_settings(population, found.columns)}
+    for name in redundant_columns.find([trace.at for trace in traces], optional).names:
+        for trace in traces:
+            trace.at.pop(name, None)
 
 
 def trace_of(y_label: str, at: Mapping[str, Any], drawn: Series, rows: Sequence[Row]) -> Trace:

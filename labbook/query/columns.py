@@ -43,6 +43,7 @@ FACTS: dict[str, Callable[[Node], Any]] = {
     "created": lambda node: _moment(node.run.created),
     "finished": lambda node: _moment(node.run.finished),
     **{name: attrgetter(f"run.{name}") for name in ("version", "progress", *COSTS, "energy_kind")},
+    "code": attrgetter("run.code"),
 }
 """Beyond the main ones, a fact gives its bare name up to a parameter or result."""
 

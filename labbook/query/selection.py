@@ -71,6 +71,10 @@ class Filter:
         verdicts = {self.condition.holds(partial(self._value, each)) for each in self._spread(row)}
         return True if True in verdicts else None if None in verdicts else False
 
+    def asks_for(self, name: str, text: str) -> bool:
+        """Whether it has a comparison such as `status = done`."""
+        return any(each.name == name and each.texts == {text} for each in self.comparisons)
+
     def _value(self, row: Row, name: str) -> Any:
         column = self.scope.column(row.node.lineage, name)
         if column and (column.kind, column.name) == ("fact", "sweep"):

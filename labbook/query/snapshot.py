@@ -11,7 +11,7 @@ from typing import Any
 
 from labbook.errors import unknown
 from labbook.formats import format_param
-from labbook.registry import queries
+from labbook.registry import queries, weights
 from labbook.registry.database import Database
 from labbook.registry.records import ResultRecord, RunRecord
 
@@ -40,6 +40,11 @@ class Lineage:
         return differing(self.nodes)
 
     @cached_property
+    def code_varies(self) -> bool:
+        """Whether the runs are known to come from different code."""
+        return len({node.run.code for node in self.nodes} - {None}) > 1
+
+    @cached_property
     def results(self) -> dict[str, list[At]]:
         """Each result that any of the runs has, with the coordinates at which it occurs."""
         distinct = {(r.name, id(r.at)): r for node in self.nodes for r in node.results}
@@ -59,6 +64,8 @@ class Node:
         self.results = results
         self.lineage = lineage
         self.chain: tuple[Node, ...] = (*parent.chain, self) if parent else (self,)
+        self.model = run.identity
+        """The same for all runs that are one trained model."""
         self.data: Any = (
             run.data_name or run.params.get("data") or (parent.data if parent else None)
         )
@@ -103,10 +110,12 @@ class Snapshot:
             with book.read() as db:
                 runs, results = queries.runs(db, book.files), queries.results(db)
                 self.sweeps = queries.sweeps(db)
+                twins = weights.shared(db)
             for run in runs.values():
                 self._link(run, runs, results)
         self.nodes = {run_id: self.nodes[run_id] for run_id in runs}
         self._name_data_sets()
+        self._join_models(twins)
 
     @property
     def lineages(self) -> list[Lineage]:
@@ -147,6 +156,21 @@ class Snapshot:
             )
             node.lineage.nodes.append(node)
         return self.nodes[run.id]
+
+    def _join_models(self, twins: Sequence[Sequence[str]]) -> None:
+        """Runs with equal final weights are one model, and so are the repeats of either."""
+        joined: dict[str, str] = {}
+
+        def model(identity: str) -> str:
+            while identity in joined:
+                identity = joined[identity]
+            return identity
+
+        for ids in twins:
+            first, *others = dict.fromkeys(model(self.nodes[each].run.identity) for each in ids)
+            joined |= dict.fromkeys(others, first)
+        for node in self.nodes.values() if joined else ():
+            node.model = model(node.model)
 
     def _name_data_sets(self) -> None:
         """Equal content gets one name, the oldest; unequal content under one name gets two."""

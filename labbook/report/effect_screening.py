@@ -6,20 +6,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from labbook.query.columns import Column
+from labbook.query.columns import LAYER, Column, split, varies
 from labbook.report.experiment import Experiment
 from labbook.stats import ranktests
 from labbook.stats.comparisons import add_comparison
 from labbook.stats.correlation import add_correlation
 from labbook.stats.families import Families
 from labbook.stats.findings import ALPHA, Findings, TestResult
-from labbook.stats.notes import Kind
-from labbook.stats.tests import KENDALL, KRUSKAL, MANN_WHITNEY, WILCOXON, Layout, Test
+from labbook.stats.tests import EFFECTS, KENDALL, KRUSKAL, MANN_WHITNEY, WILCOXON, Layout, Test
 from labbook.stats.units import count_units, depth_of_parents
 
 MAX_METRICS = 40
 MAX_FACTORS = 12
 FEW_LEVELS = 8
+MANY_PAIRS = 16
+"""With fewer, the smallest p of a signed-rank test is too large to survive many tests."""
 
 
 @dataclass
@@ -60,7 +61,7 @@ class Question:
 
     @property
     def confounded(self) -> bool:
-        return any(note.kind == Kind.CONFOUNDED for test in self.leads for note in test.notes)
+        return bool(self.tests) and all(test.confounded for test in self.tests)
 
     @property
     def direction(self) -> int:
@@ -106,6 +107,8 @@ def test_for(experiment: Experiment, factor: Column) -> Test:
     """The design alone chooses the test: results have no say, or p would mean nothing."""
     levels = experiment.levels(factor)
     numeric = all(isinstance(level, int | float) for level in levels)
+    if matched := _matched_test(experiment, factor):
+        return matched
     if depth_of_parents(experiment.rows, factor.depth) < factor.depth:
         return KENDALL if numeric and len(levels) > 2 else WILCOXON  # within each parent
     if len(levels) == 2:
@@ -114,13 +117,29 @@ def test_for(experiment: Experiment, factor: Column) -> Test:
     return KENDALL if numeric and not replicated else KRUSKAL
 
 
+def _matched_test(experiment: Experiment, factor: Column) -> Test | None:
+    """In a factorial sweep, pooling would hide a small effect behind the others' large ones."""
+    population, levels = experiment.population, experiment.levels(factor)
+    others = [each for each in experiment.factors if each != factor and each.depth == factor.depth]
+    by_parent = depth_of_parents(experiment.rows, factor.depth) < factor.depth
+    if by_parent or len(levels) > FEW_LEVELS or not any(each.name != LAYER for each in others):
+        return None
+    blocks = split(experiment.rows, others).values()
+    if not all(varies(factor, rows) for rows in blocks):
+        return None
+    seeds = len(split(experiment.rows, population.seeds(factor.depth)))
+    layers = len(split(experiment.rows, [each for each in others if each.name == LAYER]))
+    pairs = seeds if seeds >= WILCOXON.fewest else seeds * len(blocks) // layers
+    return WILCOXON if len(levels) == 2 and pairs >= MANY_PAIRS else EFFECTS
+
+
 def _ask(experiment: Experiment, metric: str, factor: Column, test: Test) -> Question:
     column, pool, families = experiment.column(metric), experiment.sweep is None, Families()
     if test.layout == Layout.POINTS:
         add_correlation(families, experiment.population, test, factor, column, pool)
         flags = {"x": factor.label, "y": column.label}
     else:
-        add_comparison(families, experiment.population, test, column, factor, pool)
+        add_comparison(families, experiment.population, test, column, [factor], pool)
         flags = {"metric": column.label, "by": factor.label}
     found = families.findings()
     for family in found.families if pool else ():

@@ -11,6 +11,7 @@ from labbook.report.document import Block, Folded, Link, Numbers, Paragraph, Ton
 from labbook.report.effect_screening import MAX_FACTORS, MAX_METRICS, Question, could_hold
 from labbook.report.experiment import Experiment
 from labbook.stats.findings import ALPHA
+from labbook.stats.notes import texts
 
 FIRST_ROWS = 8
 ARROWS = {1: "▲", -1: "▼", 0: "◆"}
@@ -75,8 +76,6 @@ def highlights(experiment: Experiment, questions: Sequence[Question], anchor: st
             for way, alike in grouped(each, lambda question: question.direction).items()
         ]
         small = place
-        if any(question.confounded for question in each):
-            small += ". Confounded with another setting"
         if any(map(_is_partial, each)):
             small += ". Not at every layer or setting"
         lines.append(Link("; ".join(clauses), anchor, small=f"{small}."))
@@ -128,9 +127,9 @@ def _cell(question: Question, anchor: str) -> Link:
             anchor,
             "faint",
         )
-    small = f"p = {p_value(question.p)}"
     if question.confounded:
-        small += ", confounded"
+        return Link("confounded", anchor, "faint")
+    small = f"p = {p_value(question.p)}"
     if not question.leads:
         return Link("too few runs" if question.powerless else "no evidence", anchor, "faint", small)
     tone: Tone = "strong" if question.holding else "weak"
@@ -142,11 +141,14 @@ def _cell(question: Question, anchor: str) -> Link:
 
 def _details(question: Question, anchor: str) -> Folded:
     found = question.findings
-    blocks: list[Block] = [
-        Numbers(table, runs=[test.runs for test in family.tests] if table.rows else ())
-        for family, table in zip(found.families, finding_tables.tables(found), strict=True)
-    ]
-    blocks.append(Paragraph(" ".join(found.notes), "faint", [question.command]))
+    blocks: list[Block] = []
+    for family in found.families:
+        if family.untestable:
+            blocks.append(Paragraph(finding_tables.line(family)))
+        else:
+            runs = [test.runs for test in family.tests]
+            blocks.append(Numbers(finding_tables.table(family), runs=runs))
+    blocks.append(Paragraph(" ".join(texts(found.notes)), "faint", [question.command]))
     return Folded(f"{question.metric} by {question.factor.label}", blocks, anchor)
 
 

@@ -49,7 +49,8 @@ class Experiment:
     @property
     def questioned(self) -> list[Column]:
         """Nearly every result differs by layer, which would bury the effects of other factors."""
-        return [factor for factor in self.factors if factor.name != LAYER] or self.factors
+        settings = [factor for factor in self.factors if factor.kind == "param"]
+        return [factor for factor in settings if factor.name != LAYER] or settings
 
     @property
     def testable(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""When there is nothing to test: why not, and the sweeps that would give a test."""
+"""When there is nothing to test: why not, and the pilot sweeps that would give a test."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from labbook.query.metric_lookup import Unrecorded
 from labbook.query.snapshot import Lineage, Snapshot
 from labbook.registry.records import RunRecord, Status
 from labbook.stats.findings import Findings
-from labbook.stats.tests import Layout, Test
+from labbook.stats.notes import Note
+from labbook.stats.sweep_commands import flag, free_name
+from labbook.stats.tests import WILCOXON, Layout, Test
 
 if TYPE_CHECKING:
     from labbook.backend import Backend
@@ -42,9 +44,9 @@ def unrecorded(
     fields = {field for each in chain for field in backends[each].model_fields}
     if _field(factor) not in fields | reported and get_close_matches(factor, fields):
         raise unknown("column", factor, fields)  # any other name may be a coordinate
-    notes = [f"Nothing to test yet: no {chain[-1]} run has {metric}."]
+    notes = [Note(f"Nothing to test yet: no {chain[-1]} run has {metric}.")]
     if any(run.backend == chain[-1] for run in _finished(snapshot)):
-        notes.append("`labbook eval RUN|SWEEP` computes measures that finished runs lack.")
+        notes.append(Note("`labbook eval RUN|SWEEP` computes measures that finished runs lack."))
         return Findings([], notes, [])
     return Findings([], notes, _commands(snapshot, chain, factor, test, backends))
 
@@ -54,10 +56,11 @@ def completed(
 ) -> Findings:
     """Add the commands, if no test has enough runs."""
     if not findings.families and not findings.notes:
-        findings.notes = ["No run with that result matches. Check --where and --sweep with `ls`."]
+        text = "No run with that result matches. Check --where and --sweep with `ls`."
+        findings.notes = [Note(text)]
         return findings
     if not findings.families:
-        findings.notes.insert(0, "Nothing to test yet.")
+        findings.notes.insert(0, Note("Nothing to test yet."))
     if all(each.untestable and not each.outcome.constant for each in findings.tests):
         chain = [level.backend for level in lineages[-1].chain]
         trained = any(not node.run.imported for node in lineages[-1].nodes)
@@ -99,16 +102,17 @@ def _commands(
         field = _field(factor)
         used = [run.params.get(field) for run in reversed(own)]
         levels = _levels(backends[owner], field, own[-1].params if own else {}, used)
-        flags = [f"--{field.replace('_', '-')}", ",".join(levels)]
+        flags = [flag(field), ",".join(levels)]
         enough = len(levels) == 2 and field != "seed"
     if not enough:
         return []
-    names = (field, *(f"{field}-{i}" for i in range(2, len(snapshot.sweeps) + 2)))
-    name = next(each for each in names if each not in snapshot.sweeps)
+    name = free_name(field, snapshot.sweeps)
+    # A pilot that can give a test. How many seeds are worth running is for `stats power` to say.
+    pilot = WILCOXON.fewest if test.layout in (Layout.POINTS, Layout.PAIRS) else test.fewest + 1
     position, present = chain.index(owner), {run.backend for run in done}
     commands = [["run", ancestor] for ancestor in chain[:position] if ancestor not in present]
     commands.append(["sweep", owner, "--name", name, *(["--from", own[-1].id] if own else [])])
-    commands[-1] += [*flags, "--seeds", str(test.seeds)]
+    commands[-1] += [*flags, "--seeds", str(pilot)]
     for child in chain[position + 1 :]:
         like = [["--from", run.id] for run in done if run.backend == child] or [[]]
         commands.append(["sweep", child, "--name", f"{name}-{child}", "--parent", name, *like[-1]])

@@ -8,18 +8,16 @@ from functools import partial
 
 from labbook.grouping import grouped
 from labbook.query import metric_lookup
-from labbook.query.columns import Column, Names, listed, run_ids
+from labbook.query.columns import Column, Names, listed
 from labbook.query.snapshot import Snapshot
-from labbook.stats import advice, diagnostics, pairing, ranktests
-from labbook.stats.exclusions import Exclusion, by_reason
+from labbook.stats import advice, clusters, diagnostics, dropouts, inference, pairing, ranktests
+from labbook.stats.exclusions import by_reason
 from labbook.stats.families import Families, NoTest
 from labbook.stats.findings import Findings, TestResult
 from labbook.stats.notes import Kind, Note
 from labbook.stats.population import Options, Population, populations
-from labbook.stats.samples import Design, Sample, Stratum, Sweeps, Unit, rows_of
-from labbook.stats.tests import Test
-
-Point = tuple[float, float]
+from labbook.stats.samples import Design, Key, Sample, Stratum, Sweeps, Unit
+from labbook.stats.tests import WILCOXON, Test
 
 
 def correlate(
@@ -64,93 +62,99 @@ def add_correlation(
 
 
 def _test_stratum(test: Test, x: Column, y: Column, stratum: Stratum) -> list[TestResult]:
-    samples, points = _points(stratum, x)
-    xs, ys = map(list, zip(*points, strict=True))
-    units = grouped(range(len(samples)), lambda index: samples[index].unit)
-    if 1 < len(units) < len(samples):
-        taus = []
-        for own in units.values():
-            tau = ranktests.plain_tau([xs[i] for i in own], [ys[i] for i in own])
-            if not math.isnan(tau):
-                taus.append(tau)
-        if not taus:
-            raise NoTest(f"no {stratum.unit_name} varies in both {x.label} and {y.label}")
-        n, outcome = len(taus), ranktests.trend(taus)
-        notes = _trend_notes(stratum, flat=len(units) - len(taus))
+    samples = _numeric_samples(stratum)
+    units = len({sample.unit for sample in samples})
+    if not stratum.design.factors:
+        result = _of_two_results(test, stratum, samples)
+    elif units > 1 and pairing.is_within_units(stratum) and units < len(samples):
+        result = _within_units(test, stratum, samples)
+        result.extremes = [
+            _within_units(test, stratum, placed)
+            for placed in dropouts.at_extremes(samples, stratum.dropouts)
+        ]
+        inference.finish(result, stratum, samples, stratum.dropouts)
     else:
-        n, outcome = len(samples), test.compute([xs, ys])
-        notes = _point_notes(stratum, samples, xs, ys)
-    if stratum.design.factors:
-        notes += diagnostics.confounding(stratum, samples)
-    result = TestResult(
-        test=test,
-        metric=y.label,
-        by=x.label,
-        levels=[],
-        n=n,
-        values=[xs, ys],
-        outcome=outcome,
-        runs=run_ids(rows_of(samples)),
-        left_out=by_reason(stratum.exclusions),
-        unit=stratum.unit_name,
-    )
-    averaging = diagnostics.averaging(stratum, [samples])
-    result.notes = [*diagnostics.why_untestable(result), *notes, *averaging]
+        result = inference.run(test, stratum, list({each.levels for each in samples}), samples)
+        if units == 1 and pairing.is_within_units(stratum):
+            text = f"All points are from one {stratum.unit_name}; p treats them as independent."
+            result.notes.append(Note(text, Kind.SCOPE))
+    if stratum.design.factors and x.measured:
+        result.values.reverse()
+    result.by, result.metric = x.label, y.label
+    result.notes += diagnostics.shared_parents(stratum, samples)
+    result.notes += diagnostics.other_unit(stratum, len(samples), fewest=5)
+    result.notes += diagnostics.averaging(stratum, samples)
     return [result]
 
 
-def _points(stratum: Stratum, x: Column) -> tuple[list[Sample], list[Point]]:
-    """The samples that are two numbers, and those numbers. The others join the exclusions."""
-    setting = [*stratum.design.factors, x][0].label
-    samples, points = [], []
+def _numeric_samples(stratum: Stratum) -> list[Sample]:
+    """The samples that are two numbers. The others join the exclusions."""
+    label = [*stratum.design.factors, *stratum.design.values][0].label
+    stratum.dropouts = [each for each in stratum.dropouts if all(map(_is_number, each.levels))]
+    samples = []
     for sample in stratum.samples:
-        if not all(isinstance(level, int | float) for level in sample.levels):
-            reason = f"{setting} is not a number"
-        elif any(map(math.isnan, point := _point(sample, x))):
-            reason = "averages inf with -inf"
+        if not all(map(_is_number, sample.levels)):
+            stratum.exclude([sample], f"{label} is not a number")
+        elif any(map(math.isnan, sample.values)):
+            stratum.exclude([sample], "averages inf with -inf")
         else:
             samples.append(sample)
-            points.append(point)
-            continue
-        stratum.exclusions += [Exclusion(row, reason, sample.levels) for row in sample.rows]
     if not samples:
-        raise NoTest(f"{setting} is not a number there, so use `stats kruskal`")
-    return samples, points
+        raise NoTest(f"{label} is not a number there, so use `stats kruskal`")
+    return samples
 
 
-def _point(sample: Sample, x: Column) -> Point:
-    first, second = sample.values + sample.levels if x.measured else sample.levels + sample.values
-    try:
-        return float(first), float(second)
-    except OverflowError:
-        return math.nan, math.nan
+def _is_number(level: object) -> bool:
+    return isinstance(level, float) or (isinstance(level, int) and abs(level) < 2**1000)
 
 
-def _trend_notes(stratum: Stratum, flat: int) -> list[Note]:
-    unit, factor = stratum.unit_name, stratum.design.factors[0]
-    notes = [
-        Note(
-            f"{factor.label} varies within each {unit}, so each has its own tau. "
-            "Their mean is shown, and p is from their signed-rank test."
-        )
-    ]
-    if flat:
+def _of_two_results(test: Test, stratum: Stratum, samples: list[Sample]) -> TestResult:
+    """A run that lacks either result has no place to be put, so drop-outs are only counted."""
+    assert test.compute is not None
+    x, y = (column.label for column in stratum.design.values)
+    values = [[sample.values[side] for sample in samples] for side in (0, 1)]
+    outcome, n = test.compute(values), len(samples)
+    result = TestResult(test, y, x, [], samples, values, n, stratum.unit_name, outcome, outcome.p)
+    result.notes = diagnostics.why_untestable(result)
+    result.notes += diagnostics.clusters(stratum, samples, *values)
+    result.left_out, result.dropouts = by_reason(stratum.exclusions), [len(stratum.dropouts)]
+    return result
+
+
+def _within_units(test: Test, stratum: Stratum, samples: list[Sample]) -> TestResult:
+    """Each unit has a tau of its own, and the test is of those."""
+    metric, factor = stratum.design.values[0].label, stratum.design.factors[0].label
+    unit, units = stratum.unit_name, grouped(samples, lambda sample: sample.unit)
+    firsts, taus = [], []
+    for own in units.values():
+        tau = ranktests.plain_tau([float(s.levels[0]) for s in own], [s.value for s in own])
+        if not math.isnan(tau):
+            firsts.append(own[0])
+            taus.append(tau)
+    if not taus:
+        raise NoTest(f"no {unit} varies in both {factor} and {metric}")
+    one_level: list[Key] = [()] * len(taus)
+    shared = clusters.find(stratum, firsts, one_level, WILCOXON.fewest)
+    means = clusters.averaged(one_level, taus, shared.keys)[1]
+    outcome = ranktests.trend(means)
+    text = (
+        f"{factor} varies within each {unit}, so each has its own tau. "
+        "Their mean is shown, and p is from their signed-rank test."
+    )
+    notes = [Note(text), *shared.notes]
+    if flat := len(units) - len(taus):
         notes.append(Note(f"Of the {unit} runs, {flat} are constant and have no tau."))
-    return notes
-
-
-def _point_notes(
-    stratum: Stratum, samples: list[Sample], xs: list[float], ys: list[float]
-) -> list[Note]:
-    population, design = stratum.population, stratum.design
-    if pairing.is_within_units(stratum) and len({sample.unit for sample in samples}) == 1:
-        return [Note(f"All points are from one {stratum.unit_name}; p treats them as independent.")]
-    notes = diagnostics.shared_parents(stratum, [samples])
-    if not design.factors:
-        notes += diagnostics.clusters(stratum, samples, xs, ys)
-    depth = design.owner or 0
-    if depth > stratum.depth and population.options.unit is None and len(samples) < 5:
-        owner = population.backend(depth)
-        hint = f"--unit {owner} would count each {owner} run, to test these parents only."
-        notes.append(Note(hint, Kind.OTHER_UNIT))
-    return notes
+    values = [[float(each.levels[0]) for each in samples], [each.value for each in samples]]
+    return TestResult(
+        test,
+        metric,
+        factor,
+        [],
+        samples,
+        values,
+        len(means),
+        shared.unit,
+        outcome,
+        outcome.p,
+        notes,
+    )

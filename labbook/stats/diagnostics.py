@@ -1,28 +1,24 @@
-"""What a reader should know before believing a test: confounding, pairing and shared parents."""
+"""What a reader should know before believing a test, and no test can mend."""
 
 from __future__ import annotations
 
-import statistics
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import scipy
 
 from labbook.formats import join_words, number
 from labbook.grouping import grouped
-from labbook.query.columns import Row, absent, split, varies
+from labbook.query.columns import split, varies
 from labbook.stats.findings import TestResult
 from labbook.stats.notes import Kind, Note
-from labbook.stats.pairing import is_within_units, pairs
+from labbook.stats.pairing import Pair, is_within_units, pairs
 from labbook.stats.samples import Sample, Stratum, rows_of
-from labbook.stats.tests import Layout
-from labbook.stats.units import is_seed, unit_of
+from labbook.stats.tests import WILCOXON, Layout
+from labbook.stats.units import is_seed
 
-CONFOUNDED_SHARE = 0.1
-"""Cramér's V squared, less what chance would give, from which two settings count as confounded."""
 RANK_SHARE = 0.4
-"""Likewise for the share of rank variance that one number explains of another."""
+"""The share of rank variance, beyond chance, from which a setting counts as making clusters."""
 
 
 def why_untestable(result: TestResult) -> list[Note]:
@@ -37,60 +33,14 @@ def why_untestable(result: TestResult) -> list[Note]:
         text = f"n = {sizes} is too small for any p below 0.05, which takes {result.test.enough}."
     elif paired and len({value for values in result.values for value in values}) > 1:
         text = f"{result.metric} is constant within every pair."
-    elif len(set(result.values[-1])) > 1:
+    elif result.at_bound:
+        value = result.values[-1][0] if result.values else result.samples[0].value
+        text = f"{result.metric} is constant at {number(value)}."
+    elif len(set(result.values[0])) == 1 and result.test.layout == Layout.POINTS:
         text = f"{result.by} is constant at {number(result.values[0][0])}."
     else:
-        text = f"{result.metric} is constant at {number(result.values[-1][0])}."
+        text = f"{result.metric} is constant among like runs."
     return [Note(text, Kind.UNTESTABLE)]
-
-
-def confounding(stratum: Stratum, samples: Sequence[Sample]) -> list[Note]:
-    """A note if other settings change together with the factor."""
-    factor, population, unit = stratum.design.factors[0], stratum.population, stratum.depth
-    rows = rows_of(samples)
-
-    def goes_with(depth: int, value: Callable[[Row], Any]) -> bool:
-        """Each run at `depth` counts once at each level, however many rows it has."""
-        once = {(unit_of(row, depth), factor.value(row)): row for row in rows}
-        return associated([level for _, level in once], [value(row) for row in once.values()])
-
-    names = [
-        column.label
-        for column in population.varying(rows, population.depths)
-        if column != factor and goes_with(max(column.depth, unit), column.value)
-    ]
-    if unit > 0 and goes_with(unit, lambda row: unit_of(row, unit - 1)):
-        names.append(f"the parent {population.backend(unit - 1)}")
-    if not names:
-        return []
-    text = f"{factor.label} is confounded with {join_words(names, 6)}: the effect may be theirs."
-    if population.lineage.depth == 0 and population.lineage.nodes[0].run.imported:
-        text += " If several rows share a trained model, import them with --unit."
-    return [Note(text, Kind.CONFOUNDED)]
-
-
-def associated(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    """Whether two settings go together clearly more than a random design would have them."""
-    n, rows, columns = len(first), Counter(first), Counter(second)
-    if min(len(rows), len(columns)) == 1:
-        return False
-    cells = Counter(zip(first, second, strict=True))
-    if len(cells) == len(rows) == len(columns) == 2:
-        return True
-    phi = sum(count**2 / (rows[a] * columns[b]) for (a, b), count in cells.items()) - 1
-    chance = (len(rows) - 1) * (len(columns) - 1) / (n - 1)
-    repeats = max(len(rows), len(columns)) <= n / 2
-    if repeats and phi - chance >= CONFOUNDED_SHARE * (min(len(rows), len(columns)) - 1):
-        return True
-    if not all(isinstance(value, int | float) and not absent(value) for value in [*rows, *columns]):
-        return False
-    return statistics.correlation(_ranks(first), _ranks(second)) ** 2 - 1 / (n - 1) >= RANK_SHARE
-
-
-def _ranks(values: Sequence[float]) -> list[float]:
-    """By way of positions, since a parameter can be an integer that numpy can't hold."""
-    position = {value: index for index, value in enumerate(sorted(set(values)))}
-    return list(scipy.stats.rankdata([position[value] for value in values]))
 
 
 def pairing(stratum: Stratum, first: Sequence[Sample], second: Sequence[Sample]) -> list[Note]:
@@ -104,31 +54,53 @@ def pairing(stratum: Stratum, first: Sequence[Sample], second: Sequence[Sample])
             "not independent. Use `stats wilcoxon`."
         )
         return [Note(text)]
-    return [Note(f"{matched} matched pairs exist, which `stats wilcoxon` would use.")]
+    return [
+        Note(f"{matched} matched pairs exist, which `stats wilcoxon` would use.", Kind.PAIRS_EXIST)
+    ]
 
 
-def shared_parents(stratum: Stratum, levels: Sequence[Sequence[Sample]]) -> list[Note]:
-    """A note if units at one level are siblings, whose results go together."""
-    if stratum.depth == 0:
+def about_pairs(
+    stratum: Stratum, matched: Sequence[Pair], values: Sequence[Sequence[float]]
+) -> list[Note]:
+    notes, n = [], len(values[0])
+    if equal := sum(a == b for a, b in zip(*values, strict=True)):
+        notes.append(Note(f"{equal} of {n} pairs are equal, and drop out of the ranking."))
+    if any(len(side) > 1 for pair in matched for side in pair):
+        unit = stratum.unit_name
+        notes.append(Note(f"Where several {unit} runs match, their mean stands in the pair."))
+    return notes + other_unit(stratum, n, WILCOXON.fewest)
+
+
+def other_unit(stratum: Stratum, n: int, fewest: int) -> list[Note]:
+    """A hint if there are too few parents for a test, though there may be enough children."""
+    depth, population = stratum.design.owner or 0, stratum.population
+    if depth <= stratum.depth or population.options.unit is not None or n >= fewest:
+        return []
+    owner = population.backend(depth)
+    hint = f"--unit {owner} would count each {owner} run, to test these parents only."
+    return [Note(hint, Kind.OTHER_UNIT)]
+
+
+def shared_parents(stratum: Stratum, samples: Sequence[Sample]) -> list[Note]:
+    """A note if the units are siblings because there is one parent, or because --unit says so."""
+    parents = {sample.parent for sample in samples}
+    if stratum.depth == 0 or len(parents) == len({sample.unit for sample in samples}):
         return []
     unit, name = stratum.unit_name, stratum.population.backend(stratum.depth - 1)
-    if len({sample.parent for samples in levels for sample in samples}) == 1:
-        return [Note(f"All {unit} runs are on one {name}, so this says nothing of others.")]
-    for samples in levels:
-        if len({each.parent for each in samples}) < len({each.unit for each in samples}):
-            text = (
-                f"Several {unit} runs share each {name}, so p holds for these {name} "
-                f"runs only. --unit {name} counts each {name} once."
-            )
-            return [Note(text)]
-    return []
+    if len(parents) == 1:
+        text = f"All {unit} runs are on one {name}, so this says nothing of others."
+    elif stratum.population.options.unit is not None:
+        text = f"Several {unit} runs share each {name}, so this holds for these {name} runs only."
+    else:
+        return []
+    return [Note(text, Kind.SCOPE)]
 
 
-def averaging(stratum: Stratum, levels: Sequence[Sequence[Sample]]) -> list[Note]:
+def averaging(stratum: Stratum, samples: Sequence[Sample]) -> list[Note]:
     """A note if a unit's value is a mean over anything but seeds, and one if the means are over
     different things, as when a run at one layer failed."""
     population = stratum.population
-    rows = [row for samples in levels for row in rows_of(samples)]
+    rows = rows_of(samples)
     below = population.varying(rows, population.depths[stratum.depth + 1 :])
     mixed = dict.fromkeys([*below, *(c for c in population.over if varies(c, rows))])
     names = [c.label for c in mixed if c not in stratum.design.factors and not is_seed(c.name)]
@@ -140,7 +112,7 @@ def averaging(stratum: Stratum, levels: Sequence[Sequence[Sample]]) -> list[Note
         for column in population.over
         if column.label in names and (column.kind == "coordinate" or column.depth > stratum.depth)
     ]
-    averaged = {frozenset(split(each.rows, inside)) for samples in levels for each in samples}
+    averaged = {frozenset(split(each.rows, inside)) for each in samples}
     if len(averaged) > 1:
         text = (
             f"The {stratum.unit_name} runs are averaged over different values of "

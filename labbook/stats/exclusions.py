@@ -13,6 +13,8 @@ from labbook.query.columns import Row, run_ids
 class Exclusion(NamedTuple):
     row: Row
     reason: str
+    dropout: bool = False
+    """Whether it diverged, failed or gave NaN, which may depend on what its value would be."""
     levels: tuple[Any, ...] | None = None
     """Its value of each factor. None if it has none, as a parent lacks a child's settings."""
 

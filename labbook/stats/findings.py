@@ -1,23 +1,33 @@
-"""What the tests found: single tests, the families that Holm's method adjusts, and advice."""
+"""What the tests found: single results, their tables, and their JSON."""
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from labbook.errors import UsageError
-from labbook.query.columns import Names, listed
+from labbook.query.columns import run_ids
 from labbook.stats.notes import Note, texts
 from labbook.stats.redundant_columns import Redundant
-from labbook.stats.tests import Test
+from labbook.stats.samples import Sample, rows_of
+from labbook.stats.tests import Layout, Test
 from labbook.stats.units import mean
 
 if TYPE_CHECKING:
     from labbook.stats.ranktests import Outcome
 
 ALPHA = 0.05
+
+
+class Shift(NamedTuple):
+    """An effect in the metric's own units. The bounds are NaN if there are too few samples."""
+
+    estimate: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
 
 
 @dataclass
@@ -28,20 +38,39 @@ class TestResult:
     metric: str
     by: str
     levels: list[Any]
+    samples: list[Sample]
+    """Those that were used."""
+    values: list[list[float]]
+    """One list for each level, or x and y, with a number for each unit."""
     n: int | list[int]
     """Units in each level; for Wilcoxon's test, pairs; for Kendall's, points or units."""
-    values: list[list[float]]
-    """The numbers that were tested: one list for each level, or x and y."""
-    outcome: Outcome
-    runs: list[str]
-    left_out: dict[str, list[str]]
-    """Run ids by the reason that they were not used."""
     unit: str
-    """The backend of the runs that count as independent."""
+    """What counts as independent: a backend's runs, or seeds."""
+    outcome: Outcome
+    p_plain: float
+    """Before other settings and drop-outs were allowed for."""
     notes: list[Note] = field(default_factory=list)
+    shift_at: Callable[[float], Shift] | None = None
+    """Gives the shift with an interval of some confidence. Few are needed, and each takes time."""
+    confounded: list[str] = field(default_factory=list)
+    """The settings that the factor can't be told from."""
+    extremes: list[TestResult] = field(default_factory=list)
+    """The same test with the drop-outs below all values, and above."""
+    dropouts: list[int] = field(default_factory=list)
+    dropout_p: float | None = None
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    """Run ids by the reason that they were not used."""
     at: dict[str, Any] = field(default_factory=dict)
-    """What sets it apart within its family: the layer, or a level of --within."""
+    """What sets it apart within its table: the layer, or a level of --within."""
     p_holm: float = 1.0
+
+    @cached_property
+    def runs(self) -> list[str]:
+        return run_ids(rows_of(self.samples))
+
+    @cached_property
+    def shift(self) -> Shift | None:
+        return self.shift_at(1 - ALPHA) if self.shift_at else None
 
     @property
     def medians(self) -> list[float]:
@@ -61,8 +90,49 @@ class TestResult:
         return self.outcome.constant or self.outcome.smallest_p >= ALPHA
 
     @property
+    def at_bound(self) -> bool:
+        """Whether the metric is one number throughout, as when no feature is ever dead. Such a
+        metric would not show an effect, so it is no evidence that there is none."""
+        values = self.values[-1:] if self.test.layout == Layout.POINTS else self.values
+        return self.outcome.constant and len({v for each in values for v in each}) <= 1
+
+    @property
     def significant(self) -> bool:
         return self.p_holm < ALPHA
+
+    def equivalent(self, margin: float) -> bool | None:
+        """Whether the shift is within ±margin, by two one-sided tests at 5%. None if untestable."""
+        if self.shift_at is None or self.at_bound:
+            return None
+        _, low, high = self.shift_at(1 - 2 * ALPHA)
+        within = -margin < low and high < margin and not self.confounded
+        return within and all(each.equivalent(margin) for each in self.extremes)
+
+    def record(self, margin: float | None) -> dict[str, Any]:
+        """Its own part of the JSON."""
+        record: dict[str, Any] = {}
+        if self.test.layout == Layout.MODEL and self.shift:
+            record = {"term": self.by, **self.shift._asdict()}
+        record |= {"unit": self.unit, "n": self.n, "medians": self.medians, "means": self.means}
+        if self.test.layout in (Layout.TWO_LEVELS, Layout.PAIRS) and self.shift:
+            record |= zip(("shift", "shift_low", "shift_high"), self.shift, strict=True)
+        if margin is not None:
+            record |= {"margin": margin, "equivalent": self.equivalent(margin)}
+        return record | {
+            "effect_name": self.test.effect_name,
+            "effect": self.outcome.effect,
+            "effect_low": self.outcome.interval[0],
+            "effect_high": self.outcome.interval[1],
+            "statistic": self.outcome.statistic,
+            "p": self.outcome.p,
+            "p_holm": self.p_holm,
+            "significant": self.significant,
+            "method": self.outcome.method,
+            "p_plain": self.p_plain,
+            "confounded": self.confounded,
+            "dropouts": self.dropouts,
+            "dropout_p": self.dropout_p,
+        }
 
 
 @dataclass
@@ -75,7 +145,7 @@ class Family:
     source: str
     """Where the runs come from, in words."""
     at: dict[str, Any]
-    """What sets it apart from other families: data, coordinates and settings."""
+    """What sets it apart from other tables: data, coordinates and settings."""
     synthetic: bool = False
     tests: list[TestResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -86,81 +156,55 @@ class Family:
     def untestable(self) -> bool:
         return all(test.untestable for test in self.tests)
 
-    def records(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "test": test.test.name,
-                "metric": test.metric,
-                "by": test.by,
-                "levels": test.levels,
-                "at": self.at | test.at,
-                "backend": self.backend,
-                "sweep": self.sweep,
-                "synthetic": self.synthetic,
-                "unit": test.unit,
-                "n": test.n,
-                "medians": test.medians,
-                "means": test.means,
-                "effect_name": test.test.effect_name,
-                "effect": test.outcome.effect,
-                "effect_low": test.outcome.interval[0],
-                "effect_high": test.outcome.interval[1],
-                "statistic": test.outcome.statistic,
-                "p": test.outcome.p,
-                "p_holm": test.p_holm,
-                "method": test.outcome.method,
-                "notes": [*texts(test.notes), *self.notes],
-                "runs": test.runs,
-                "left_out": test.left_out,
-            }
-            for test in self.tests
-        ]
+    @property
+    def shown_at(self) -> dict[str, Any]:
+        return {name: v for name, v in self.at.items() if name not in self.redundant.names}
 
 
 @dataclass
 class Findings:
     families: list[Family] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     """What could not be tested, and why."""
     commands: list[str] = field(default_factory=list)
     """With nothing to test, the commands that would give a test."""
+    joint: bool = False
+    """Whether Holm's method adjusts across all the tables, as it does for several metrics."""
+    margin: float | None = None
+    """For the tests of equivalence."""
 
     @property
     def tests(self) -> list[TestResult]:
         return [test for family in self.families for test in family.tests]
 
     def records(self) -> list[dict[str, Any]]:
-        """One for each test. `family` numbers the tables from 1."""
+        """One for each test. Tests with the same `family` were adjusted together."""
         return [
-            record | {"family": number}
+            {
+                "test": test.test.name,
+                "metric": test.metric,
+                "by": test.by,
+                "levels": test.levels,
+                "at": family.at | test.at,
+                "backend": family.backend,
+                "sweep": family.sweep,
+                "synthetic": family.synthetic,
+                **test.record(self.margin),
+                "notes": [*texts(test.notes), *family.notes],
+                "runs": test.runs,
+                "left_out": test.left_out,
+                "family": 1 if self.joint else number,
+            }
             for number, family in enumerate(self.families, 1)
-            for record in family.records()
-        ]
-
-    def flat_records(self) -> list[dict[str, Any]]:
-        """As `records`, with a column for each name in `at`."""
-        records = self.records()
-        names = dict.fromkeys(name for record in records for name in record["at"])
-        return [
-            {f"at.{name}" if name in record else name: record["at"].get(name) for name in names}
-            | {key: value for key, value in record.items() if key != "at"}
-            for record in records
+            for test in family.tests
         ]
 
 
-def for_each(metrics: Names, ask: Callable[[str], Findings]) -> Findings:
-    """The findings for several results. Each keeps its own families, and so its own Holm's p."""
-    found = {metric: ask(metric) for metric in listed(metrics)}
-    if not found:
-        raise UsageError("No result is named. Give one, such as accuracy.")
-    parts = found.values()
-    notes = [
-        note if all(note in other.notes for other in parts) else f"{metric}: {note}"
-        for metric, part in found.items()
-        for note in part.notes
-    ]
-    return Findings(
-        [family for part in parts for family in part.families],
-        list(dict.fromkeys(notes)),
-        next((part.commands for part in parts if part.commands), []),
-    )
+def flattened(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The records with a column for each name in `at`."""
+    names = dict.fromkeys(name for record in records for name in record["at"])
+    flat = []
+    for record in records:
+        at = {f"at.{name}" if name in record else name: record["at"].get(name) for name in names}
+        flat.append(at | {key: value for key, value in record.items() if key != "at"})
+    return flat

@@ -44,12 +44,13 @@ def delta_interval(delta: float, n1: int, n2: int, ties: Iterable[int] = ()) -> 
     n = n1 + n2 + UNSEEN
     untied = 1 - sum(t**3 - t for t in ties) / (n**3 - n)
 
-    def variance(true: float) -> float:
-        p = (true + 1) / 2
-        shared = ((n1 + n2) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))
-        return untied * 4 * p * (1 - p) * (1 + shared) / (n1 * n2)
+    return score_interval(delta, lambda true: untied * delta_variance(true, n1, n2))
 
-    return score_interval(delta, variance)
+
+def delta_variance(true: float, n1: int, n2: int) -> float:
+    p = (true + 1) / 2
+    shared = ((n1 + n2) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))
+    return 4 * p * (1 - p) * (1 + shared) / (n1 * n2)
 
 
 def biserial_interval(r: float, n: int) -> Interval:

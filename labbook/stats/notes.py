@@ -11,8 +11,15 @@ class Kind(Enum):
     UNTESTABLE = auto()
     """Why no p could have been significant."""
     CONFOUNDED = auto()
+    STRATIFIED = auto()
+    DROPOUTS = auto()
+    SCOPE = auto()
+    """The result holds only for these seeds or parents."""
+    PAIRS_EXIST = auto()
     OTHER_UNIT = auto()
     """Another --unit would give a test."""
+    SKIPPED = auto()
+    """Runs that are in no test, because they have nothing to be compared with."""
     OTHER = auto()
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from labbook.formats import join_words
 from labbook.grouping import grouped
-from labbook.query.columns import Column, varies
+from labbook.query.columns import Column
+from labbook.stats import blocks
 from labbook.stats.samples import Sample, Stratum, rows_of
 from labbook.stats.units import is_label
 
@@ -20,30 +22,52 @@ def is_within_units(stratum: Stratum) -> bool:
     return any(each.kind == "coordinate" or each.depth > stratum.depth for each in factors)
 
 
-def matching_columns(stratum: Stratum, samples: Sequence[Sample]) -> list[Column]:
-    """The settings in which partners must agree: all but the factor, what it determines, labels,
-    and those averaged over. Partners share a parent too."""
-    population = stratum.population
-    levels = [rows_of(each) for each in grouped(samples, lambda sample: sample.levels).values()]
-    return [
-        column
-        for column in population.settings([stratum.depth])
-        if column not in population.over
-        and any(varies(column, rows) for rows in levels)
-        and not is_label(column, rows_of(samples))
-    ]
-
-
 def pairs(stratum: Stratum, first: Sequence[Sample], second: Sequence[Sample]) -> list[Pair]:
-    within_units = is_within_units(stratum)
-    columns = [] if within_units else matching_columns(stratum, [*first, *second])
-
-    def key(sample: Sample) -> Any:
-        if within_units:
-            return sample.unit
-        return (sample.parent, *[column.value(sample.rows[0]) for column in columns])
-
-    left, right = grouped(first, key), grouped(second, key)
-    if len(left) == len(right) == 1 and len(first) + len(second) > 2:
+    samples = [*first, *second]
+    keys: list[Any] = [sample.unit for sample in samples]
+    if not is_within_units(stratum):
+        parents = [sample.parent for sample in samples]
+        keys = list(zip(parents, *_to_match(stratum, samples).values(), strict=True))
+    key_of = dict(zip(map(id, samples), keys, strict=True))
+    left, right = (grouped(side, lambda each: key_of[id(each)]) for side in (first, second))
+    if len(left) == len(right) == 1 and len(samples) > 2:
         return []  # all match all, as imported rows without seeds do
-    return [(samples, right[each]) for each, samples in left.items() if each in right]
+    return [(own, right[key]) for key, own in left.items() if key in right]
+
+
+def fixed_by_level(stratum: Stratum, samples: Sequence[Sample]) -> list[str]:
+    """The other settings that differ between the levels, but within none."""
+    settings = blocks.other_settings(stratum, samples)
+    return [name for name, values in settings.items() if not _varies_in_a_level(samples, values)]
+
+
+def why_none(stratum: Stratum) -> str:
+    factor = stratum.design.factors[0].label
+    if is_within_units(stratum):
+        return f"no {stratum.unit_name} has runs at the lowest {factor} and at another"
+    names = sorted(_to_match(stratum, stratum.samples))
+    if len({sample.parent for sample in stratum.samples}) > 1:
+        names.append("the parent")
+    if not names:
+        return "no seed or setting tells which runs are partners, so use `stats mannwhitney`"
+    return (
+        f"no two differ in {factor} alone, since they also vary in {join_words(names, 6)}. "
+        "Use `stats mannwhitney`, or ignore a column with --over"
+    )
+
+
+def _to_match(stratum: Stratum, samples: Sequence[Sample]) -> dict[str, list[Any]]:
+    """The unit's own settings and seeds in which partners must agree. They share a parent too."""
+    population = stratum.population
+    own = {column.label for column in stratum.others if column.depth == stratum.depth}
+    found = {n: v for n, v in blocks.other_settings(stratum, samples).items() if n in own}
+    seeds: list[Column] = population.seeds(stratum.depth)
+    for index, seed in enumerate(seeds):
+        if seed not in population.over and not is_label(seed, rows_of(samples)):
+            found[seed.label] = [sample.seed[index] for sample in samples]
+    return {name: values for name, values in found.items() if _varies_in_a_level(samples, values)}
+
+
+def _varies_in_a_level(samples: Sequence[Sample], values: Sequence[Any]) -> bool:
+    levels = [sample.levels for sample in samples]
+    return len(set(zip(levels, values, strict=True))) > len(set(levels))

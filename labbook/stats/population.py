@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from labbook import plugins
 from labbook.query import metric_lookup
 from labbook.query.columns import LAYER, Catalog, Column, Names, Row, listed, varies
 from labbook.query.selection import Filter, Scope
@@ -12,6 +14,8 @@ from labbook.query.snapshot import Lineage, Node, Snapshot
 from labbook.registry.records import Status
 from labbook.stats.exclusions import Exclusion
 from labbook.stats.units import is_label, is_seed
+
+DROPPED_OUT = (Status.DIVERGED, Status.FAILED)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Population:
         self.per = self.columns(options.per, "--per")
         self.over = self.columns(options.over, "--over")
         self.depths = range(lineage.depth + 1)
+        self._seeds: dict[int, list[Column]] = {}
+        self._follows: dict[int, Mapping[str, str]] = {}
 
     def columns(self, names: Names, option: str) -> list[Column]:
         """Those of the named columns that this lineage has."""
@@ -73,6 +79,10 @@ class Population:
                     excluded.append(Exclusion(row, "repeated by a newer run"))
                 else:
                     kept.append(row)
+        survivors_only = self.condition.asks_for("status", Status.DONE)
+        for index, each in enumerate(excluded):
+            if each.dropout and (survivors_only or each.row.node.run.identity in newest):
+                excluded[index] = each._replace(dropout=False)
         return kept[::-1], excluded[::-1]
 
     def childless(self, rows: Sequence[Row], unit: int, sweeps: Names = None) -> list[Exclusion]:
@@ -84,17 +94,23 @@ class Population:
         if rows and unit < self.lineage.depth:
             parents = {row.node.chain[-2] for row in rows}
             sweeps += set.intersection(*(self.snapshot.sweeps_of(each.run) for each in parents))
-        with_children = {node.chain[-2].run.identity for node in self.lineage.nodes}
         found = []
-        for parent in self.lineage.chain[-2].nodes:
+        for parent in self._without_children:
             run = parent.run
-            if run.identity in with_children or not any(name in sweeps for name in run.sweeps):
+            if not any(name in sweeps for name in run.sweeps):
                 continue
             child = replace(run, backend=self.lineage.backend, params={}, parent_id=run.id)
             if self.condition.verdict(Row(Node(child, (), self.lineage, parent))) is not False:
                 why = f"has no {child.backend}" if run.status == Status.DONE else run.status
-                found.append(Exclusion(Row(parent), f"{run.backend} {why}"))
+                found.append(
+                    Exclusion(Row(parent), f"{run.backend} {why}", run.status in DROPPED_OUT)
+                )
         return found
+
+    @cached_property
+    def _without_children(self) -> list[Node]:
+        parents = {node.chain[-2].run.identity for node in self.lineage.nodes}
+        return [node for node in self.lineage.chain[-2].nodes if node.run.identity not in parents]
 
     def _nodes(self) -> list[Node]:
         nodes = sorted(self.lineage.nodes, key=lambda node: node.run.created)
@@ -110,14 +126,31 @@ class Population:
         ]
 
     def settings(self, depths: Iterable[int]) -> list[Column]:
-        """The parameters that could tell rows apart, and the layer."""
+        """The parameters that could tell rows apart, the layer, and the code if it has changed."""
+        return [column for depth in depths for column in self._settings[depth]]
+
+    @cached_property
+    def _settings(self) -> list[list[Column]]:
         found = []
-        for depth in depths:
-            level = self.lineage.chain[depth]
-            for name in level.params:
-                if name == LAYER or name in level.varying:
-                    found.append(self.catalog.labelled(Column("param", name, depth)))
+        for level in self.lineage.chain:
+            names = [name for name in level.params if name == LAYER or name in level.varying]
+            columns = [Column("param", name, level.depth) for name in names]
+            if level.code_varies:
+                columns.append(Column("fact", "code", level.depth))
+            found.append([self.catalog.labelled(column) for column in columns])
         return found
+
+    def seeds(self, depth: int) -> list[Column]:
+        if depth not in self._seeds:
+            names = filter(is_seed, self.lineage.chain[depth].params)
+            self._seeds[depth] = [self.catalog.labelled(Column("param", n, depth)) for n in names]
+        return self._seeds[depth]
+
+    def follows(self, column: Column) -> str | None:
+        """The setting from which the backend fills this one in, if it does."""
+        if column.depth not in self._follows:
+            self._follows[column.depth] = plugins.follows(self.backend(column.depth))
+        return self._follows[column.depth].get(column.name)
 
     def varying(self, rows: Sequence[Row], depths: Iterable[int]) -> list[Column]:
         """The settings that differ among the rows, without seeds and labels."""
@@ -144,13 +177,13 @@ def populations(
 
 def _flaw(row: Row, needed: Sequence[Column]) -> Exclusion | None:
     if row.node.run.status != Status.DONE:
-        return Exclusion(row, row.node.run.status)
+        return Exclusion(row, row.node.run.status, row.node.run.status in DROPPED_OUT)
     for column in needed:
         value = column.value(row)
         if value != value:
             record = column.record(row) if column.kind == "result" else None
             why = f" ({record.reason})" if record and record.reason else ""
-            return Exclusion(row, f"{column.label} is NaN{why}")
+            return Exclusion(row, f"{column.label} is NaN{why}", column.measured)
         if value is None and not _set_to_none(column, row):
             return Exclusion(row, f"no {column.label}")
     return None

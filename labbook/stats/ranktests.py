@@ -37,7 +37,7 @@ Ranks = tuple[float, ...]
 class Outcome:
     statistic: float
     p: float
-    method: Method
+    method: str
     effect: float
     interval: intervals.Interval
     smallest_p: float
@@ -158,7 +158,7 @@ def _kendall(x: Ranks, y: Ranks) -> Outcome:
         tau, p = float(result.statistic), float(result.pvalue)
     else:
         tau, p = plain_tau(x, y), _permuted_kendall(*sorted([x, y], key=_uncommon))
-    interval = intervals.tau_interval(tau, n, _null_variance(x, y))
+    interval = intervals.tau_interval(tau, n, null_variance(x, y))
     return Outcome(tau, p, method, tau, interval, _reachable(smallest, method))
 
 
@@ -188,11 +188,11 @@ def trend(taus: Sample) -> Outcome:
     return replace(outcome, statistic=centre, effect=centre, interval=interval, constant=False)
 
 
-def _null_variance(x: Ranks, y: Ranks) -> float:
+def null_variance(x: Sample, y: Sample) -> float:
     """Of tau-b over all pairings, with ties."""
     n = len(x)
 
-    def untied_shares(values: Ranks) -> tuple[float, float]:
+    def untied_shares(values: Sample) -> tuple[float, float]:
         ties = Counter(values).values()
         return (
             1 - sum(math.comb(t, 2) for t in ties) / math.comb(n, 2),

@@ -101,10 +101,15 @@ class Stratum:
     """The other settings that vary within it."""
     samples: list[Sample]
     exclusions: list[Exclusion]
+    dropouts: list[Sample]
+    """The samples, without values, that the runs which diverged, failed or gave NaN would be."""
 
     @property
     def unit_name(self) -> str:
         return self.population.backend(self.depth)
+
+    def exclude(self, samples: Sequence[Sample], reason: str) -> None:
+        self.exclusions += excluded(samples, reason)
 
 
 @dataclass
@@ -127,6 +132,11 @@ class Samples:
     unused: list[Row] = field(default_factory=list)
     """With `Sweeps.APART`, the rows of the groups in which the factor doesn't vary."""
 
+    def all_exclusions(self) -> list[Exclusion]:
+        """With those that the strata's readers have added."""
+        strata = [stratum for found in self.groups for stratum in found.strata]
+        return [*self.exclusions, *(each for stratum in strata for each in stratum.exclusions)]
+
 
 def collect(population: Population, design: Design) -> Samples:
     """The samples of a population, and the runs that give none."""
@@ -147,6 +157,10 @@ def collect(population: Population, design: Design) -> Samples:
 
 def rows_of(samples: Sequence[Sample]) -> list[Row]:
     return [row for sample in samples for row in sample.rows]
+
+
+def excluded(samples: Sequence[Sample], reason: str) -> list[Exclusion]:
+    return [Exclusion(row, reason, levels=each.levels) for each in samples for row in each.rows]
 
 
 def _rows(population: Population, design: Design) -> SweepGroup:
@@ -233,15 +247,30 @@ def _sample(
     exclusions = [*group.exclusions, *population.childless(group.rows, depth, group.sweeps)]
     exclusions = [each._replace(levels=_levels(each.row, design.factors)) for each in exclusions]
     members = split(group.rows, columns)
-    excluded = _exclusions_by_stratum(exclusions, columns, list(members))
-    seeds = [column for column in population.settings([depth]) if units.is_seed(column.name)]
+    by_stratum = _exclusions_by_stratum(exclusions, columns, list(members))
     found = []
     for key, rows in members.items():
-        others = [c for c in population.varying(rows, population.depths) if c not in given]
-        samples = _samples(rows, design, depth, key, others, seeds)
+        lost = [
+            each.row
+            for each in by_stratum[key]
+            if each.dropout and each.levels is not None and depth < len(each.row.node.chain)
+        ]
+        others = _other_settings(population, rows + lost, given)
         at = {c.label: value for c, value in zip(columns, key, strict=True) if value is not None}
-        found.append(Stratum(population, design, depth, at, others, samples, excluded[key]))
+        stratum = Stratum(population, design, depth, at, others, [], by_stratum[key], [])
+        stratum.samples = _samples(stratum, key, rows, design.values)
+        stratum.dropouts = _samples(stratum, key, lost, ())
+        found.append(stratum)
     return GroupSamples(group, columns, found, exclusions)
+
+
+def _other_settings(
+    population: Population, rows: Sequence[Row], given: Sequence[Column]
+) -> list[Column]:
+    found = []
+    for depth in population.depths:
+        found += population.varying([row for row in rows if depth < len(row.node.chain)], [depth])
+    return [column for column in found if column not in given]
 
 
 def _unit_depth(population: Population, design: Design, rows: Sequence[Row]) -> int:
@@ -254,27 +283,25 @@ def _unit_depth(population: Population, design: Design, rows: Sequence[Row]) -> 
 
 
 def _samples(
-    rows: Sequence[Row],
-    design: Design,
-    depth: int,
-    stratum: Key,
-    others: Sequence[Column],
-    seeds: Sequence[Column],
+    stratum: Stratum, key: Key, rows: Sequence[Row], values: Sequence[Column]
 ) -> list[Sample]:
-    def key(row: Row) -> tuple[str, Key]:
-        return unit_of(row, depth), tuple([factor.value(row) for factor in design.factors])
+    depth, factors = stratum.depth, stratum.design.factors
+    seeds = stratum.population.seeds(depth)
+
+    def unit_and_levels(row: Row) -> tuple[str, Key]:
+        return unit_of(row, depth), tuple([factor.value(row) for factor in factors])
 
     samples = []
-    for (unit, levels), own in grouped(rows, key).items():
+    for (unit, levels), own in grouped(rows, unit_and_levels).items():
         samples.append(
             Sample(
                 unit=unit,
                 parent=unit_of(own[0], depth - 1) if depth > 0 else None,
-                seed=tuple([column.value(own[0]) for column in seeds]),
+                seed=tuple([_setting(column, own) for column in seeds]),
                 levels=levels,
-                stratum=stratum,
-                settings=tuple([_setting(column, own) for column in others]),
-                values=tuple([_mean(column, own) for column in design.values]),
+                stratum=key,
+                settings=tuple([_setting(column, own) for column in stratum.others]),
+                values=tuple([_mean(column, own) for column in values]),
                 rows=own,
             )
         )
@@ -283,9 +310,10 @@ def _samples(
 
 def _setting(column: Column, rows: Sequence[Row]) -> Any:
     """The rows' value, or the set of them if the sample is a mean over several."""
-    if len(rows) == 1 or not varies(column, rows):
-        return column.value(rows[0])
-    return frozenset(column.value(row) for row in rows)
+    if len(rows) == 1:
+        return column.value(rows[0]) if _has(rows[0], column) else None
+    values = frozenset(column.value(row) for row in rows if _has(row, column))
+    return values if len(values) > 1 else next(iter(values), None)
 
 
 def _mean(column: Column, rows: Sequence[Row]) -> float:

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import math
-import statistics
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
+
+import numpy as np
 
 from labbook.errors import UsageError
 from labbook.formats import join_words
-from labbook.grouping import grouped
 from labbook.query import metric_lookup
 from labbook.query.columns import Column, Names, listed, order_all, run_ids, varies
 from labbook.query.snapshot import Snapshot
-from labbook.stats import exclusions, intervals, redundant_columns
+from labbook.stats import dropouts, estimates, exclusions, redundant_columns
+from labbook.stats.estimates import Centre
 from labbook.stats.population import Options, Population, populations
 from labbook.stats.redundant_columns import Redundant
 from labbook.stats.samples import Design, Stratum, Sweeps, Unit, collect, rows_of
 from labbook.stats.strata import unasked_settings
-from labbook.stats.units import mean
-
-Centre = Literal["mean", "median"]
 
 
 @dataclass
@@ -38,6 +35,9 @@ class Group:
     unit: str
     runs: list[str]
     synthetic: bool
+    adjusted: bool
+    """Whether the values were adjusted to the mix of other settings that all levels share."""
+    dropouts: int
     implied: dict[str, Any] = field(default_factory=dict)
     """The values of the summary's redundant columns."""
 
@@ -57,6 +57,7 @@ class Summary:
     """The data, layer and coordinates that all groups share."""
     pooled: list[str] = field(default_factory=list)
     """Settings that vary within a group."""
+    cautions: list[str] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     unasked: list[str] = field(default_factory=list)
     """The splits that are settings."""
@@ -72,7 +73,8 @@ class Summary:
         notes = []
         if self.pooled:
             notes.append(f"Groups mix runs that differ in {join_words(self.pooled, 8)}.")
-        return notes + self.redundant.notes + exclusions.describe(self.left_out)
+        notes += [*dict.fromkeys(self.cautions), *self.redundant.notes]
+        return notes + exclusions.describe(self.left_out)
 
     def records(self) -> list[dict[str, Any]]:
         names = [*self.splits, *self.by, *self.redundant.names, *self.common]
@@ -80,6 +82,7 @@ class Summary:
         for group in self.groups:
             figures = {"metric": group.metric, "n": group.n, self.centre: group.centre}
             figures |= {"low": _bound(group.low), "high": _bound(group.high), "unit": group.unit}
+            figures |= {"adjusted": group.adjusted, "dropouts": group.dropouts}
             figures |= {"synthetic": group.synthetic, "runs": group.runs}
             values = group.at | group.implied
             at = {f"at.{name}" if name in figures else name: values.get(name) for name in names}
@@ -89,13 +92,6 @@ class Summary:
 
 def _bound(value: float) -> float | None:
     return None if math.isnan(value) else value
-
-
-def estimate(values: Sequence[float], centre: Centre = "mean") -> tuple[float, float, float]:
-    """The centre of independent values, and the bounds of its 95% interval."""
-    if centre == "median":
-        return statistics.median(values), *intervals.median_interval(values)
-    return mean(values), *intervals.mean_interval(values)
 
 
 def summarize(
@@ -137,21 +133,26 @@ def _add(
             shared["sweep"] = found.group.name
         for stratum in found.strata:
             _add_stratum(summary, stratum, shared | stratum.at)
-    return samples.exclusions
+    return samples.all_exclusions()
 
 
 def _add_stratum(summary: Summary, stratum: Stratum, at: dict[str, Any]) -> None:
-    for levels, samples in grouped(stratum.samples, lambda sample: sample.levels).items():
-        values, rows = [sample.value for sample in samples], rows_of(samples)
+    y = np.array([[sample.value] for sample in stratum.samples], dtype=float)
+    lost = dropouts.tally(stratum.samples, stratum.dropouts)
+    summary.cautions += estimates.notes_on(stratum)
+    for level in estimates.by_level(stratum, stratum.samples, y, summary.cautions):
+        rows = rows_of(level.samples)
         summary.groups.append(
             Group(
                 stratum.design.values[0].label,
-                at | dict(zip(summary.by, levels, strict=True)),
-                values,
-                *estimate(values, summary.centre),
-                stratum.unit_name,
+                at | dict(zip(summary.by, level.levels, strict=True)),
+                level.values[:, 0].tolist(),
+                *level.estimate(summary.centre),
+                level.unit,
                 run_ids(rows),
                 any(row.node.run.synthetic for row in rows),
+                level.adjusted,
+                lost[level.levels][0],
             )
         )
         for column in [*stratum.others, *stratum.population.over]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from labbook.stats.ranktests import Outcome
+    from labbook.stats.stratified import Blocked
 
 Values = Sequence[Sequence[float]]
 """The values at each level, or x and y."""
@@ -24,6 +26,8 @@ class Layout(Enum):
     ALL_LEVELS = auto()
     POINTS = auto()
     """An x and a y for each sample."""
+    MODEL = auto()
+    """All of them, with the levels of several factors, as `effects.py` fits them."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Test:
     title: str
     help: str
     layout: Layout
-    compute: Callable[[Values], Outcome]
+    compute: Callable[[Values], Outcome] | None
     """It imports numpy and scipy only when called, so that `--help` does without them."""
     effect_name: str
     effect_symbol: str
@@ -42,8 +46,10 @@ class Test:
     """Its symbol, if it is not the effect itself."""
     enough: str
     """The smallest sample that can give a p below 0.05, in words."""
-    seeds: int
-    """As many seeds at each of two levels are enough for that."""
+    fewest: int
+    """As many seeds at each of two levels are just enough for that."""
+    within_blocks: Callable[[Blocked], Outcome] | None = None
+    """The same test for levels that differ in their mix of other settings."""
     margin: float = 0.33
     """The smallest effect size that counts in a study's claim. A "medium" delta starts at 0.33."""
     effect_digits: int = 2
@@ -74,6 +80,13 @@ def _kendall(values: Values) -> Outcome:
     return kendall(*values)
 
 
+def _stratified(name: str, data: Blocked) -> Outcome:
+    from labbook.stats import stratified
+
+    outcome: Outcome = getattr(stratified, name)(data)
+    return outcome
+
+
 MANN_WHITNEY = Test(
     name="mannwhitney",
     title="Mann-Whitney",
@@ -82,10 +95,11 @@ MANN_WHITNEY = Test(
     compute=_mannwhitney,
     effect_name="Cliff's delta",
     effect_symbol="delta",
-    legend="delta is Cliff's, positive when the second level is higher",
+    legend="shift and Cliff's delta are positive when the second level is higher",
     statistic="U",
     enough="4 v 4",
-    seeds=5,
+    fewest=4,
+    within_blocks=partial(_stratified, "mannwhitney"),
 )
 WILCOXON = Test(
     name="wilcoxon",
@@ -95,10 +109,10 @@ WILCOXON = Test(
     compute=_wilcoxon,
     effect_name="rank-biserial r",
     effect_symbol="r",
-    legend="r is rank-biserial, positive when the second level is higher",
+    legend="shift and the rank-biserial r are positive when the second level is higher",
     statistic="W",
     enough="6",
-    seeds=6,
+    fewest=6,
 )
 KRUSKAL = Test(
     name="kruskal",
@@ -111,7 +125,8 @@ KRUSKAL = Test(
     legend="eps² is the share of rank variance between levels",
     statistic="H",
     enough="4 in each",
-    seeds=5,
+    fewest=4,
+    within_blocks=partial(_stratified, "kruskal"),
     statistic_digits=3,
 )
 KENDALL = Test(
@@ -125,8 +140,22 @@ KENDALL = Test(
     legend="medians and means are of x, then y",
     statistic=None,
     enough="5 or 6",
-    seeds=6,
+    fewest=4,
+    within_blocks=partial(_stratified, "kendall"),
     margin=0.2,
     effect_digits=3,
 )
-TESTS = {test.name: test for test in (MANN_WHITNEY, WILCOXON, KRUSKAL, KENDALL)}
+EFFECTS = Test(
+    name="effects",
+    title="Linear model",
+    help="Estimate which settings matter, alone and in pairs, in the metric's units.",
+    layout=Layout.MODEL,
+    compute=None,
+    effect_name="estimate",
+    effect_symbol="estimate",
+    legend="a:b is how much the effect of a changes with b",
+    statistic=None,
+    enough="two runs of some setting",
+    fewest=4,
+)
+TESTS = {test.name: test for test in (MANN_WHITNEY, WILCOXON, KRUSKAL, KENDALL, EFFECTS)}

@@ -11,11 +11,13 @@ from labbook.query.columns import Column, Row
 from labbook.query.snapshot import Lineage
 
 SEED = re.compile(r"(.*[\W_])?seed|random_state", re.IGNORECASE)
+DRAW = "draw"
+"""The unit in a random search that repeats each draw with several seeds."""
 
 
 def unit_of(row: Row, depth: int) -> str:
-    """Repeats of a parent are one unit, whichever of them a child was trained on."""
-    return row.node.chain[depth].run.identity
+    """One trained model is one unit: repeats of a run are, and so are runs with equal weights."""
+    return row.node.chain[depth].model
 
 
 def count_units(rows: Iterable[Row], depth: int) -> int:
@@ -46,6 +48,11 @@ def depth_of_parents(rows: Sequence[Row], owner: int) -> int:
     return owner
 
 
+def unit_noun(unit: str) -> str:
+    """Such as "vit run" or "seed"."""
+    return unit if is_seed(unit) or unit == DRAW else f"{unit} run"
+
+
 def is_seed(name: str) -> bool:
     return SEED.fullmatch(name) is not None
 
@@ -56,7 +63,7 @@ def is_label(column: Column, rows: Sequence[Row]) -> bool:
         return True
     if not (is_seed(column.name) or isinstance(column.value(rows[0]), str)):
         return False
-    values = {unit_of(row, column.depth): column.value(row) for row in rows}
+    values = {row.node.chain[column.depth].run.identity: column.value(row) for row in rows}
     return len(set(values.values())) == len(values) >= 4
 
 

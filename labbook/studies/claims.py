@@ -66,7 +66,7 @@ def _assess(evidence: Evidence, claim: Claim) -> tuple[list[Assessment], list[Bl
             Assessment(verdicts.of_mean(group, claim), True, group.centre, _mean_line(group, apart))
             for group in summary.groups
         ], blocks
-    found, blocks = evidence.tests(claim.kind)
+    found, blocks = evidence.tests(claim.kind, claim.shift_margin)
     return [
         Assessment(verdicts.of_test(t, claim), t.significant, t.outcome.effect, _test_line(t))
         for t in found.tests
@@ -94,15 +94,17 @@ def _mean_line(group: Group, apart: Sequence[str]) -> str:
 
 def _test_line(test: TestResult) -> str:
     places = [describe_at(test.at)]
-    if test.levels:
+    if test.levels and test.values:
         places.append(f"{test.by} {' v '.join(map(format_param, test.levels))}")
     place = ", ".join(filter(None, places))
     effect = with_interval(test.outcome.effect, test.outcome.interval, 2)
     size = test.sizes
     line = f"{test.test.effect_name} {effect}, n = {size}, Holm p = {p_value(test.p_holm)}"
+    if test.confounded:
+        line = f"confounded with {join_words(test.confounded)}, n = {size}"
     if test.outcome.constant:
         line = f"constant values, n = {size}"
-    if test.levels:
+    if test.levels and test.values:
         medians = (number(median) for median in test.medians)
         line += f"; medians {' v '.join(medians)}"
     return prefixed(place, f"{line}.")

@@ -70,6 +70,8 @@ class Claim(Query):
     """"mean", or a test whose effect has a direction."""
     expect: Literal["rises", "falls", "same"] | None = None
     margin: float | None = Field(None, gt=0, lt=1)
+    shift_margin: float | None = Field(None, gt=0)
+    """The smallest effect that counts, in the metric's own units, in place of `margin`."""
     between: tuple[float, float] | None = None
     exact: bool = False
     """Whether it is about a number that only the paper's own design and data can give."""
@@ -80,6 +82,10 @@ class Claim(Query):
         _known("kind", self.kind, [*signed, "mean"])
         needed = ["between"] if self.kind == "mean" else ["by", "expect"]
         _require(self, ["sweep", "metric", *needed])
+        if self.shift_margin and (self.kind == "mean" or TESTS[self.kind].layout == Layout.POINTS):
+            raise ValueError(f"kind {self.kind} has no shift, and so takes no shift_margin")
+        if self.kind == "effects" and self.expect == "same":
+            _require(self, ["shift_margin"])
         if self.between and not self.between[0] <= self.between[1]:
             raise ValueError("between takes the lower bound first")
         return self

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from labbook.display import finding_tables
 from labbook.display.pivot import pivot
 from labbook.errors import Unavailable
@@ -12,7 +14,9 @@ from labbook.report.context import ReportContext
 from labbook.report.document import Block, Numbers, Paragraph
 from labbook.stats.comparisons import compare
 from labbook.stats.correlation import correlate
+from labbook.stats.families import for_each
 from labbook.stats.findings import Findings
+from labbook.stats.notes import texts
 from labbook.stats.population import Options
 from labbook.stats.summary import Summary, summarize
 from labbook.stats.tests import TESTS, Layout
@@ -33,24 +37,31 @@ class Evidence:
         ]
         self.options = Options(query.where, [self.sweep], over=listed(query.over))
 
-    def tests(self, kind: str) -> tuple[Findings, list[Block]]:
+    def tests(self, kind: str, margin: float | None = None) -> tuple[Findings, list[Block]]:
         query, snapshot = self.query, self.context.snapshot
         flags: dict[str, str | None]
         test = TESTS[kind]
         if test.layout == Layout.POINTS:
-            found = correlate(snapshot, test, query.by, query.metric, query.within, self.options)
+            ask = partial(
+                correlate, snapshot, test, query.by, within=query.within, options=self.options
+            )
             flags = {"x": query.by, "y": query.metric, "within": query.within}
         else:
-            found = compare(snapshot, test, query.metric, query.by, self.options)
-            flags = {"metric": query.metric, "by": query.by}
+            ask = partial(compare, snapshot, test, by=query.by, options=self.options)
+            flags = {
+                "metric": query.metric,
+                "by": query.by,
+                "margin": (margin and f"{margin:g}") or None,
+            }
+        found = for_each(query.metric, ask)
         if not found.tests:
-            raise self._nothing(found.notes)
+            raise self._nothing(texts(found.notes))
         blocks: list[Block] = [
-            Numbers(finding_tables.table(family), runs=[each.runs for each in family.tests])
+            Numbers(finding_tables.table(family, margin), runs=[each.runs for each in family.tests])
             for family in found.families
         ]
         command = self.context.command("stats", kind, "--full", options=self.options, **flags)
-        return found, [*blocks, Paragraph(" ".join(found.notes), "faint", [command])]
+        return found, [*blocks, Paragraph(" ".join(texts(found.notes)), "faint", [command])]
 
     def means(self, columns: str = "") -> tuple[Summary, list[Block]]:
         query, across = self.query, listed(columns)

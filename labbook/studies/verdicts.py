@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from labbook.formats import number
-from labbook.stats.findings import ALPHA, TestResult
+from labbook.stats.findings import ALPHA, Shift, TestResult
 from labbook.stats.summary import Group
 from labbook.stats.tests import TESTS, Layout
 from labbook.studies.definition import Claim
@@ -20,7 +20,10 @@ RULE = [
     "A claim of no effect: a test agrees if its interval lies within the margin, and otherwise "
     "disagrees if it is significant. The margin is 0.33 for delta and r, and 0.2 for tau, unless "
     "the claim sets its own. If all pairs are equal, the interval is the 95% bound on the share "
-    "of unequal ones. A test with too few runs ever to be significant is inconclusive.",
+    "of unequal ones. A margin in the metric's own units makes it a test of equivalence.",
+    "A test is inconclusive if it is confounded, or has too few runs ever to be significant. A "
+    "result that is one number throughout, such as no dead feature in any run, can't be tested: "
+    "it counts neither for a claim nor against it.",
     "A claim of a value: a mean agrees if its interval lies inside the claim's range, and "
     "disagrees if it lies wholly outside. A single run is judged by its value.",
     "A claim agrees if all of its tests or means agree. It disagrees if one mean or one "
@@ -34,6 +37,7 @@ class Verdict(StrEnum):
     AGREES = "agrees"
     DISAGREES = "disagrees"
     INCONCLUSIVE = "inconclusive"
+    UNTESTABLE = "can't be tested"
     NOT_RUN = "not run"
 
 
@@ -53,8 +57,20 @@ def margin_of(claim: Claim) -> float:
 
 def of_test(test: TestResult, claim: Claim) -> Verdict:
     margin, (low, high) = margin_of(claim), test.outcome.interval
-    if test.outcome.smallest_p >= ALPHA:
+    if test.at_bound:
+        return Verdict.UNTESTABLE
+    if test.outcome.smallest_p >= ALPHA or test.confounded:
         return Verdict.INCONCLUSIVE
+    if claim.shift_margin and claim.expect == "same":
+        return _either(bool(test.equivalent(claim.shift_margin)), test.significant)
+    if claim.shift_margin or test.test.layout == Layout.MODEL:
+        margin = claim.shift_margin or math.inf
+        bounds = [each.shift or Shift() for each in [test, *test.extremes]]
+        low, high = min(each.low for each in bounds), max(each.high for each in bounds)
+        if not claim.shift_margin:  # without a margin, no interval rules the effect out
+            low, high = -math.inf, math.inf
+    for extreme in () if claim.shift_margin else test.extremes:
+        low, high = min(low, extreme.outcome.interval[0]), max(high, extreme.outcome.interval[1])
     if test.test.layout == Layout.PAIRS and test.outcome.constant:
         # r describes unequal pairs, and there are none: bound how common they could be instead.
         high = 1 - ALPHA ** (1 / len(test.values[0]))
@@ -74,7 +90,9 @@ def of_mean(group: Group, claim: Claim) -> Verdict:
 
 
 def overall(assessments: Sequence[Assessment]) -> Verdict:
-    found = {each.verdict for each in assessments}
+    found = {each.verdict for each in assessments} - {Verdict.UNTESTABLE}
+    if not found:
+        return Verdict.UNTESTABLE
     refuted = any(each.firm and each.verdict == Verdict.DISAGREES for each in assessments)
     return _either(found == {Verdict.AGREES}, refuted or found == {Verdict.DISAGREES})
 
@@ -92,4 +110,6 @@ def expectation(claim: Claim) -> str:
         ends = [f"{words} {number(bound)}" for words, bound in bounds if math.isfinite(bound)]
         return f"{claim.metric} is {' and '.join(ends)}"
     verb = "does not change" if claim.expect == "same" else claim.expect
-    return f"{claim.metric} {verb} with {claim.by}; margin {margin_of(claim):g}"
+    return (
+        f"{claim.metric} {verb} with {claim.by}; margin {claim.shift_margin or margin_of(claim):g}"
+    )

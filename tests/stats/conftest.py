@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from labbook.registry import recording
+from labbook.grouping import grouped
+from labbook.registry import recording, tables
 from labbook.registry.records import ResultRecord, RunRecord, identity, new_id
 
 
@@ -16,6 +17,8 @@ class Lab:
         self.book = book
         self.clock = itertools.count(1_700_000_000)
         self.pending = []
+        self.weights = {}
+        """The hash of some runs' final checkpoints, by id."""
 
     def run(
         self,
@@ -67,9 +70,11 @@ class Lab:
         with self.book.write() as session:
             recording.add_runs(session, [run for run, _ in self.pending])
             recording.add_results(session, {run.id: results for run, results in self.pending})
-            for name in dict.fromkeys(name for run, _ in self.pending for name in run.sweeps):
-                ids = [run.id for run, _ in self.pending if name in run.sweeps]
-                recording.add_to_sweep(session, name, ids)
+            members = [(name, run.id) for run, _ in self.pending for name in run.sweeps]
+            for name, own in grouped(members, lambda member: member[0]).items():
+                recording.add_to_sweep(session, name, [run_id for _, run_id in own])
+            rows = [(run_id, "final", sha256, 1) for run_id, sha256 in self.weights.items()]
+            recording.put(session, tables.Checkpoint, rows)
         self.pending = []
 
     def study(self, wds=(0.0, 0.1), seeds=5, layers=(3, 10), sae_seeds=2, sweep="wd", **options):

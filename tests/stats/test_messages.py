@@ -2,13 +2,19 @@
 
 import csv
 import io
+import re
 import shlex
 
 import pytest
+from statsmodels.stats.multitest import multipletests
 
 from labbook.cli import output
 
 COMMAND = ["stats", "mannwhitney", "--metric", "dead", "--by", "wd"]
+
+
+def prose(output):
+    return " ".join(output.stdout.split())
 
 
 def test_the_table_has_every_figure_and_fits_80_columns(lab, cli, monkeypatch):
@@ -17,10 +23,23 @@ def test_the_table_has_every_figure_and_fits_80_columns(lab, cli, monkeypatch):
     shown = cli(*COMMAND).stdout
     assert max(map(len, shown.splitlines())) <= 80
     title, heading, _, last, *notes = shown.splitlines()
-    assert title == "dead by wd: sweep wd, data = signs (synthetic), wd = 0 v 0.1"
-    assert heading.split() == ["layer", "delta", "[95%]", "U", "p", "Holm", "median", "mean"]
-    assert last.split()[4:7] == ["25", "0.00794", "0.0159*"]
-    assert "exact; n = 5 v 5 vit runs" in notes[0]
+    assert re.fullmatch(
+        r"wd 0.1 has about 309 .*dead.* than wd 0 \[11.1, 589\], at both layers.", title
+    )
+    assert heading.split() == [
+        "layer",
+        "shift",
+        "[95%]",
+        "delta",
+        "[95%]",
+        "U",
+        "p",
+        "Holm",
+        "median",
+    ]
+    assert last.split()[7:10] == ["25", "0.00794", "0.0159*"]
+    assert notes[0] == "n = 5 v 5 vit runs; sweep wd, data = signs (synthetic); exact."
+    assert "mean" in cli(*COMMAND, "--full").stdout
     assert "5 matched pairs exist" in shown
 
 
@@ -33,8 +52,10 @@ def test_csv_has_one_row_for_each_test_at_full_precision(lab, cli):
 
 def test_a_table_that_can_not_be_significant_is_one_line(lab, cli):
     lab.study(seeds=3)
-    first, blank, *_ = cli(*COMMAND).stdout.splitlines()
-    assert ("n = 3 v 3 is too small for any p below 0.05" in first, blank) == (True, "")
+    first, _, commands = prose(cli(*COMMAND)).partition(" These runs would give a test")
+    assert first.endswith("n = 3 v 3 is too small for any p below 0.05, which takes 4 v 4.")
+    assert "delta" not in first
+    assert "labbook sweep vit" in commands
     assert "delta" in cli(*COMMAND, "--full").stdout
     assert len(cli(*COMMAND, "--json").json) == 2
 
@@ -57,15 +78,15 @@ def test_constant_values_are_called_so(lab, cli, test):
 
 
 @pytest.mark.parametrize(
-    ("lrs", "confounded"),
+    ("lrs", "method"),
     [
-        ("aaaaaa bbbbbb", True),
-        ("aaaaab abbbbb", True),
-        ("aaabbb aaabbb", False),
-        ("aaabbb aaabb", False),
+        ("aaaaaa bbbbbb", "none"),
+        ("aaaaab abbbbb", "stratified (van Elteren), permutation"),
+        ("aaabbb aaabbb", "permutation"),
+        ("aaabbb aaabb", "stratified (van Elteren), permutation"),
     ],
 )
-def test_confounding(lab, cli, lrs, confounded):
+def test_confounding(lab, cli, lrs, method):
     for wd, letters in enumerate(lrs.split()):
         for seed, letter in enumerate(letters):
             lab.run(
@@ -77,8 +98,10 @@ def test_confounding(lab, cli, lrs, confounded):
                 name=f"{wd}{seed}",
             )
     lab.save()
-    notes = [note for note in cli(*COMMAND, "--json").json[0]["notes"] if "confounded" in note]
-    assert notes == ["wd is confounded with lr: the effect may be theirs."] * confounded
+    [test] = cli(*COMMAND, "--json").json
+    assert (test["method"], test["confounded"]) == (method, ["lr"] if method == "none" else [])
+    assert ("wd can't be told from lr" in cli(*COMMAND).stdout) == (method == "none")
+    assert cli(*COMMAND, "--over", "lr", "--json").json[0]["p"] == test["p_plain"]
 
 
 def test_a_childs_factor_can_be_confounded_with_its_parent(lab, cli):
@@ -87,7 +110,7 @@ def test_a_childs_factor_can_be_confounded_with_its_parent(lab, cli):
         for seed in range(5):
             lab.run("sae", {"dead": seed + 10 * l1}, parent=vit, l1=l1, seed=seed)
     lab.save()
-    assert "confounded with the parent vit" in cli(*COMMAND[:-1], "l1").stdout
+    assert "confounded with the parent vit" in prose(cli(*COMMAND[:-1], "l1"))
 
 
 def test_children_with_no_counterpart_are_explained(lab, cli):
@@ -97,7 +120,7 @@ def test_children_with_no_counterpart_are_explained(lab, cli):
     shown = cli(*COMMAND).stdout
     assert "No test for 8 runs" in shown
     assert "at equal l1" in shown
-    assert "confounded with l1" in cli(*COMMAND, "--over", "l1").stdout
+    assert "different values of l1" in prose(cli(*COMMAND, "--over", "l1"))
 
 
 def test_wilcoxon_names_what_keeps_runs_from_pairing(lab, cli):
@@ -190,12 +213,15 @@ def test_a_wrong_or_missing_test_gets_the_list(cli, words):
 
 
 @pytest.mark.parametrize("words", ["mannwhitney --by wd --metric", "kendall --x wd --y"])
-def test_several_metrics_get_the_families_that_each_would_alone(lab, cli, words):
+def test_several_metrics_are_one_holm_family(lab, cli, words):
     lab.study()
     command = ["stats", *words.split()]
     dead, l0 = (cli(*command, metric, "--json").json for metric in ("dead", "l0"))
-    assert cli(*command, "dead,l0", "--json").json == dead + [t | {"family": 2} for t in l0]
-    assert "2 tables differ in metric, and Holm's" in cli(*command, "dead,l0").stdout
+    both = cli(*command, "dead,l0", "--json").json
+    assert [(test["p"], test["family"]) for test in both] == [(t["p"], 1) for t in dead + l0]
+    adjusted = multipletests([test["p"] for test in both], method="holm")[1]
+    assert [test["p_holm"] for test in both] == pytest.approx(adjusted)
+    assert "all 2 tables together" in cli(*command, "dead,l0").stdout
     assert "gini: Nothing to test yet" in cli(*command, "dead,gini").stdout
 
 
@@ -212,7 +238,13 @@ def test_a_diverged_parent_is_named_whichever_sweep_is_asked_for(lab, cli):
 
 def test_means_over_unlike_layers_are_pointed_out(lab, cli):
     lab.study()
-    assert "different values of layer" not in cli(*COMMAND, "--over", "layer").stdout
-    lab.run("sae", {"dead": 1}, parent=lab.run("vit", sweep="wd", wd=0.1, seed=9), layer=3, lr=1e-4)
+    assert "different values of layer" not in prose(cli(*COMMAND, "--over", "layer"))
+    lab.run(
+        "sae",
+        {"dead": 1},
+        parent=lab.run("vit", sweep="wd", wd=0.1, lr=1e-3, seed=9),
+        layer=3,
+        lr=1e-4,
+    )
     lab.save()
-    assert "different values of layer" in cli(*COMMAND, "--over", "layer").stdout
+    assert "different values of layer" in prose(cli(*COMMAND, "--over", "layer"))

@@ -122,7 +122,7 @@ def test_tied_kendall_equals_enumeration():
     assert (outcome.method, outcome.p) == ("permutation", pytest.approx(two_sided(null, null[0])))
     assert outcome.statistic == pytest.approx(stats.kendalltau(x, y).statistic)
     taus = np.array(null) * outcome.statistic / null[0]
-    assert ranktests._null_variance(tuple(x), tuple(y)) == pytest.approx(taus.var())
+    assert ranktests.null_variance(tuple(x), tuple(y)) == pytest.approx(taus.var())
 
 
 def test_holm_matches_statsmodels_and_passes_nan_through():

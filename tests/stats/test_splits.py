@@ -28,7 +28,7 @@ def test_settings_that_follow_the_data_are_named_in_a_note_and_kept_in_json(lab,
     assert (table[1].split(), table[-1]) == (["data", "l1", "wd", "dead"], note)
     assert [cell["steps"] for cell in cli(*TABLE, "--json").json] == [7] * 4 + [5] * 4
     tests = cli(*STATS).stdout.splitlines()
-    assert tests[0] == "dead by wd: loose runs, data = cifar10, l1 = 1, layer = 3, wd = 0 v 1"
+    assert tests[0].startswith("data = cifar10, l1 = 1: wd 1 has about 10 ")
     assert note in tests
     assert [test["at"]["steps"] for test in cli(*STATS, "--json").json] == [7, 7, 5, 5]
     assert "steps" in cli(*TABLE[:-1], "wd,steps").stdout.splitlines()[1]
@@ -60,7 +60,8 @@ def test_a_trial_run_stays_out_of_a_sweeps_mean(lab, cli):
     lab.run("vit", {"dead": 90}, wd=1, seed=0, epochs=2)
     lab.save()
     assert cells() == [("s", 0, 3), ("s", 1, 3), (None, 0, 1), (None, 1, 1)]
-    assert cells("--over", "sweep") == [(None, 0, 4), (None, 1, 4)]
+    assert cells("--over", "sweep") == [(None, 0, 4), (None, 1, 3)]  # it has no like run at wd 0
+    assert cells("--over", "sweep,epochs") == [(None, 0, 4), (None, 1, 4)]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_layers_are_never_mixed_unless_asked(lab, cli):
     assert heading.split() == ["layer", "wd", "dead", "l0"]
     assert rows[4:] == ["n = 5 vit runs in each cell."]
     mixed = cli("table", "--metric", "dead", "--over", "layer", "--median", "--json")
-    assert [(cell["n"], "median" in cell) for cell in mixed.json] == [(10, True)]
+    assert [(c["n"], c["unit"], "median" in c) for c in mixed.json] == [(5, "seed", True)]
     assert "differ in wd and layer" in mixed.stderr
 
 

@@ -74,10 +74,8 @@ def test_each_sweep_and_the_loose_runs_get_a_table(lab, run_test, cli):
     lab.save()
     assert [(t["sweep"], t["family"]) for t in run_test()] == [("a,copy", 1), ("b", 2), (None, 3)]
     assert [test["sweep"] for test in run_test("--sweep", "b")] == ["b"]
-    assert [test["n"] for test in run_test("--pool")] == [[15, 15], [15, 5]]
-    assert (
-        "Not used: 5 vit runs" in cli("stats", "kruskal", "--metric", "dead", "--by", "wd").stdout
-    )
+    assert [test["n"] for test in run_test("--pool", "--over", "seed,depth")] == [[15, 15], [15, 5]]
+    assert "Skipped 5 vit runs" in cli("stats", "kruskal", "--metric", "dead", "--by", "wd").stdout
 
 
 def test_sweeps_of_one_level_each_are_compared_when_named(lab, run_test, cli):
@@ -133,8 +131,8 @@ def test_coordinates_split_and_per_adds_a_split(lab, run_test):
     lab.study(layers=(), patch=4)
     lab.study(layers=(), patch=8)
     tests = run_test(metric="effective_rank")
-    assert [(t["family"], t["at"]["layer"], t["n"]) for t in tests] == [
-        (1, layer, [10, 10]) for layer in range(12)
+    assert [(t["family"], t["at"]["layer"], t["n"], t["unit"]) for t in tests] == [
+        (1, layer, [5, 5], "seed") for layer in range(12)
     ]
     tests = run_test("--per", "patch", metric="accuracy")
     assert [(t["family"], t["at"]["patch"], t["n"]) for t in tests] == [
@@ -191,7 +189,7 @@ def test_infinities_are_ranked_and_survive_every_format(lab, run_test, cli):
     assert (test["n"], test["means"][1], test["effect"]) == ([5, 6], "Infinity", 1)
     for form in ("table", "csv", "markdown", "latex"):
         words = ["--metric", "dead", "--by", "wd", "--format", form]
-        assert "inf" in cli("stats", "mannwhitney", *words).stdout.lower()
+        assert "inf" in cli("stats", "mannwhitney", "--full", *words).stdout.lower()
         assert "inf" in cli("table", *words).stdout.lower()
 
 
@@ -226,13 +224,15 @@ def test_wilcoxon_pairs_runs_that_differ_in_the_factor_alone(lab, run_test):
 def test_a_childs_own_factor_is_paired_within_parents(lab, run_test):
     dead = lab.study()
     by_layer = [np.mean(dead[0, layer] + dead[0.1, layer], axis=1) for layer in (3, 10)]
-    [paired] = run_test(test="wilcoxon", by="layer")
+    [paired] = run_test("--over", "vit.seed", test="wilcoxon", by="layer")
     assert (paired["n"], paired["unit"]) == (10, "vit")
     assert paired["p"] == pytest.approx(stats.wilcoxon(*by_layer).pvalue)
     assert run_test("--unit", "sae", test="wilcoxon", by="layer")[0]["n"] == 20
-    [unpaired] = run_test(by="layer")
+    [unpaired] = run_test("--over", "vit.seed", by="layer")
+    assert (unpaired["n"], unpaired["unit"]) == ([10, 10], "vit")
+    [unpaired] = run_test("--unit", "sae", by="layer")
     assert (unpaired["n"], unpaired["unit"]) == ([20, 20], "sae")
-    assert any("--unit vit" in note for note in unpaired["notes"])
+    assert any("these vit runs only" in note for note in unpaired["notes"])
 
 
 def test_a_coordinate_as_the_factor_is_paired_within_runs(lab, run_test):

@@ -77,10 +77,24 @@ def test_few_runs_decide_nothing(book, verdict, slope, seeds):
     assert {verdict(expecting(e)).verdict for e in ("rises", "falls", "same")} == {"inconclusive"}
 
 
-@pytest.mark.parametrize(("seeds", "expected"), [(16, "disagrees"), (5, "inconclusive")])
-def test_constant_values_are_no_effect_if_there_are_enough(book, verdict, seeds, expected):
-    fill(book, [0], seeds, noise=0).write()
-    assert verdict(expecting("falls")).verdict == expected
+@pytest.mark.parametrize(
+    ("kind", "margin", "expected"),
+    [
+        ("mannwhitney", 1.5, "agrees"),
+        ("mannwhitney", 0.01, "inconclusive"),
+        ("effects", 1.5, "agrees"),
+    ],
+)
+def test_a_margin_in_the_metrics_units_tests_equivalence(book, verdict, kind, margin, expected):
+    fill(book, [0], 12).write()
+    claim = f'kind = "{kind}"; by = "wd"; expect = "same"; shift_margin = {margin}'
+    assert verdict(claim).verdict == expected
+
+
+@pytest.mark.parametrize("expect", ["falls", "same"])
+def test_a_constant_result_neither_agrees_nor_disagrees(book, verdict, expect):
+    fill(book, [0], 16, noise=0).write()
+    assert verdict(expecting(expect)).verdict == "can't be tested"
 
 
 @pytest.mark.parametrize(
