@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import pandas as pd
 
 from labbook.errors import unknown
+from labbook.formats import format_param
 from labbook.query import frame, selection
 from labbook.query.columns import Names, listed
 from labbook.query.snapshot import Snapshot
@@ -24,6 +26,9 @@ from labbook.stats.notes import texts
 from labbook.stats.population import Options
 from labbook.stats.power import plan
 from labbook.stats.summary import summarize
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Grouping(TypedDict, total=False):
@@ -177,6 +182,53 @@ class LabBook:
         snapshot, options = Snapshot(self._book), Options(**grouping)
         plans, notes = plan(snapshot, test, metric, by, difference, power, options, pool)
         return _with_notes(flattened([asdict(each) for each in plans]), notes, stacklevel=3)
+
+    def plot(
+        self,
+        y: Names = None,
+        x: str | None = None,
+        by: Names = None,
+        *,
+        run: str | None = None,
+        curve: Names = None,
+        figure: str | None = None,
+        settings: Mapping[str, object] | None = None,
+        scatter: bool = False,
+        median: bool = False,
+        title: str | None = None,
+        x_label: str | None = None,
+        y_label: str | None = None,
+        log_x: bool = False,
+        log_y: bool = False,
+        size: tuple[float, float] | None = None,
+        **grouping: Unpack[Grouping],
+    ) -> Figure:
+        """What `labbook plot` would draw, as a matplotlib figure. `settings` stands for `--set`."""
+        from labbook.plotting.charts import Look
+        from labbook.plotting.request import Request, draw
+
+        texts = {name: format_param(value) for name, value in (settings or {}).items()}
+        request = Request(run, y, x, by, curve, figure, texts, scatter, median, Options(**grouping))
+        drawn, facts = draw(self._book, request, Look(title, x_label, y_label, log_x, log_y, size))
+        # The first note only says what the points are.
+        if cautions := facts.get("notes", [])[1:]:
+            warnings.warn("\n".join(cautions), LabbookWarning, stacklevel=2)
+        return drawn
+
+    def report(
+        self,
+        out: str | Path = "report.html",
+        *,
+        sweep: Names = None,
+        study: Names = None,
+        title: str = "Lab book",
+        pictures: Literal["none", "first", "all"] = "first",
+    ) -> Path:
+        """Write what `labbook report` would, and return the file's path."""
+        from labbook.reporting import write_report
+
+        write_report(self._book, Path(out), listed(sweep), listed(study), title, pictures)
+        return Path(out)
 
     def _compare(
         self,

@@ -60,9 +60,14 @@ def _print_runs(nodes: Sequence[Node], form: Format, columns: str | None) -> Non
     if columns is not None:
         output.print_table(frame.as_table(listing.chosen_columns(nodes, columns)), form)
     elif form == Format.JSON:
-        output.print_json([as_object(node.run, node.results) for node in nodes])
+        output.print_json([as_object(node.run, node.results) | _labels(node) for node in nodes])
     else:
         output.print_table(frame.as_table(frame.wide(nodes)), form)
+
+
+def _labels(node: Node) -> dict[str, object]:
+    notes = [note._asdict() for note in node.notes]
+    return {"name": node.run.name, "tags": node.run.tags, "user_notes": notes}
 
 
 def _print_sweeps(table: Table, form: Format) -> None:

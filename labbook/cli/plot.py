@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -14,19 +13,11 @@ from labbook.cli.grouping import Over, Unit, column_option
 from labbook.errors import LabbookError, UsageError
 from labbook.exchange.writing import write_file
 from labbook.formats import Table, escape_terminal
-from labbook.query.columns import listed
-from labbook.query.snapshot import Snapshot
-from labbook.registry import curves, queries
+from labbook.query.selection import find_target
+from labbook.registry import curves
 from labbook.registry.database import Database
 from labbook.stats.population import Options
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from labbook.plotting.charts import Chart, Look
-    from labbook.stats.estimates import Centre
-
-FORMS = ("png", "svg", "pdf")
 MAX_INCHES = 40
 Text = Annotated[str | None, typer.Option(metavar="TEXT", help="In place of the default.")]
 
@@ -83,48 +74,28 @@ def plot(
     labbook plot --curve loss --by wd          training curves
     labbook plot RUN                           lists the pictures and curves of a run
     """
-    if out is not None and out.suffix.lower()[1:] not in FORMS:
-        raise UsageError(f"End the name {out} in .png, .svg or .pdf.")
-    if sum(map(bool, (y or x, curve, figure))) > 1 or (settings and not figure):
-        raise UsageError("Give one of --y, --curve and --figure. --set goes with --figure.")
     book = Database.find(db)
-    run_id, sweep = _target(book, target, sweep)
-    if not (y or curve or figure):
-        _list_choices(book, run_id, as_json)
+    if not (y or curve or figure or settings):
+        _list_choices(book, find_target(book, target, sweep)[0], as_json)
         return
-    chosen = Options(where, sweep, per, over, unit)
-    if run_id and not y and (by or median or chosen != Options()):
-        raise UsageError("Options that choose or group runs don't go with one run's figure.")
     from labbook.plotting import charts
+    from labbook.plotting.request import Request, draw
 
-    look = charts.Look(title, x_label, y_label, log_x, log_y, _inches(size))
-    facts: dict[str, Any]
-    if figure:
-        drawn, facts = _picture(book, run_id, figure, settings or [], look), {"runs": [run_id]}
-    else:
-        chart = _chart(
-            book, run_id, x, y, by, curve, scatter, chosen, "median" if median else "mean"
-        )
-        drawn, facts = charts.draw(chart, look), chart.record()
+    form = charts.form_of(out) if out else "png"
+    chosen = Options(where, sweep, per, over, unit)
+    request = Request(target, y, x, by, curve, figure, _pairs(settings), scatter, median, chosen)
+    drawn, facts = draw(
+        book, request, charts.Look(title, x_label, y_label, log_x, log_y, _inches(size))
+    )
     words = "-".join(filter(None, [target, figure, curve, y, x, by]))
     out = out or Path((re.sub(r"\W+", "-", words).strip("-")[:60] or "plot") + ".png")
-    write_file(out, charts.encode(drawn, out.suffix.lower()[1:]))
+    write_file(out, charts.encode(drawn, form))
     if as_json:
         output.print_json({"file": str(out), **facts})
     else:
         print(escape_terminal(f"Wrote {out}."), flush=True)
         for note in facts.get("notes", ()):
             output.say(note)
-
-
-def _target(book: Database, target: str | None, sweep: str | None) -> tuple[str | None, str | None]:
-    """The run, and the sweeps."""
-    if target is None:
-        return None, sweep
-    with book.read() as db:
-        if target in queries.sweeps(db):
-            return None, ",".join([target, *listed(sweep)])
-        return queries.find_runs(db, target)[0], sweep
 
 
 def _inches(size: str | None) -> tuple[float, float] | None:
@@ -136,55 +107,10 @@ def _inches(size: str | None) -> tuple[float, float] | None:
     return float(found[1]), float(found[2])
 
 
-def _chart(
-    book: Database,
-    run_id: str | None,
-    x: str | None,
-    y: str | None,
-    by: str | None,
-    curve: str | None,
-    scatter: bool,
-    chosen: Options,
-    centre: Centre,
-) -> Chart:
-    from labbook.plotting import curves, results
-
-    snapshot = Snapshot(book)
-    if not y and run_id:
-        return curves.run_chart(curves.Curves(book, snapshot), snapshot.nodes[run_id], curve)
-    if not y:
-        return curves.mean_chart(curves.Curves(book, snapshot), curve, by, chosen, centre)
-    if run_id:
-        also = f" and ({chosen.where})" if chosen.where else ""
-        chosen = replace(chosen, where=f"id = '{run_id}'{also}")
-    if not (columns := [x, *listed(by)] if x else listed(by)):
-        raise UsageError(f"Say what to draw {y} against, such as --x wd or --x layer.")
-    x, *colours = columns
-    if scatter or results.is_result(snapshot, x, y):
-        return results.scatter_chart(snapshot, x, y, colours, chosen)
-    return results.means_chart(snapshot, x, y, colours, chosen, centre)
-
-
-def _picture(
-    book: Database, run_id: str | None, name: str, settings: list[str], look: Look
-) -> Figure:
-    from labbook.execution.stored import open_run
-    from labbook.plotting.backend_figures import picture
-
-    if run_id is None:
-        raise UsageError(f"A picture is of one run: labbook plot RUN --figure {name}")
-    if look.x_label or look.y_label or look.log_x or look.log_y:
-        raise UsageError(
-            "A backend's picture has its own axes. It takes --set, --title and --size."
-        )
-    if faulty := [each for each in settings if "=" not in each]:
+def _pairs(settings: list[str] | None) -> dict[str, str]:
+    if faulty := [each for each in settings or () if "=" not in each]:
         raise UsageError(f'--set takes OPTION=VALUE, and "{faulty[0]}" has no "=".')
-    drawn = picture(open_run(book, run_id), name, dict(each.split("=", 1) for each in settings))
-    if look.title:
-        drawn.suptitle(look.title)
-    if look.size:
-        drawn.set_size_inches(look.size)
-    return drawn
+    return dict(each.split("=", 1) for each in settings or ())
 
 
 def _list_choices(book: Database, run_id: str | None, as_json: bool) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from labbook.formats import Table
 from labbook.query import frame
-from labbook.query.columns import FACTS, MAIN_FACTS, Names, hashable, listed
+from labbook.query.columns import FACTS, LABELS, MAIN_FACTS, Names, hashable, listed
 from labbook.query.selection import values_of
 from labbook.query.snapshot import Node, Snapshot, differing
 from labbook.registry.records import Status
@@ -26,6 +26,18 @@ def varying_params(nodes: Sequence[Node]) -> frame.Grid:
     return found
 
 
+def label_columns(nodes: Sequence[Node]) -> frame.Grid:
+    """The names, tags and notes, if any of the runs has such."""
+    found = {}
+    for name, label in LABELS.items():
+        values = list(map(label, nodes))
+        if any(values):
+            lineage = nodes[0].lineage
+            taken = name in lineage.params or name in lineage.results
+            found[f"run.{name}" if taken else name] = values
+    return found
+
+
 def chosen_columns(nodes: Sequence[Node], names: Names) -> frame.Grid:
     return {name: values_of(nodes, name, "--columns") for name in ["id", *listed(names)]}
 
@@ -39,7 +51,8 @@ def sweep_table(snapshot: Snapshot, nodes: Sequence[Node]) -> Table:
             counts = Counter(run.status for run in runs)
             backends = ",".join(dict.fromkeys(run.backend for run in runs))
             rows.append([name, backends, len(runs), *(counts[status] for status in Status)])
-    return Table(["sweep", "backend", "runs", *map(str, Status)], rows)
+            rows[-1].append(" / ".join(n.text for n in snapshot.sweep_notes.get(name, ())) or None)
+    return Table(["sweep", "backend", "runs", *map(str, Status), "note"], rows)
 
 
 def differences(first: Node, second: Node, everything: bool = False) -> Table:

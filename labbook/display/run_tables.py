@@ -24,6 +24,7 @@ from labbook.registry.records import Status
 from labbook.stats.units import is_seed
 
 MANY_QUEUED = 10
+LONG_LABEL = 40
 
 
 def tables(
@@ -67,7 +68,11 @@ def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> T
     results = frame.own_results(nodes, placed_results=False)
     results = {n: results[n] for n in by_importance(nodes[0].run.backend, results)}
     sorted_by = {n: v for n, v in sorted_by.items() if any(each is not None for each in v)}
-    grid = facts | params | results
+    labels = listing.label_columns(nodes)
+    names = {name: values for name, values in labels.items() if name.endswith("name")}
+    if width is not None:
+        labels = {name: list(map(_shortened, values)) for name, values in labels.items()}
+    grid = {"id": facts["id"]} | names | facts | params | results | labels
     grid |= {name: values for name, values in sorted_by.items() if name not in grid}
     lineage = nodes[0].lineage
     notes = []
@@ -75,7 +80,7 @@ def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> T
         settings = sorted(params, key=is_seed)
         first: list[str] = [name for name in ("id", "status", "data") if name in facts]
         first += [*sorted_by, *list(results)[:1]]
-        shown = _fitting(grid, [*first, *settings, *results, *facts], width)
+        shown = _fitting(grid, [*first, *names, *settings, *labels, *results, *facts], width)
         if hidden := [name for name in grid if name not in shown]:
             notes.append(f"No room for {join_words(hidden, 8)}. Choose with --columns a,b.")
         grid = {name: values for name, values in grid.items() if name in shown}
@@ -87,6 +92,11 @@ def _table(nodes: Sequence[Node], sorted_by: frame.Grid, width: int | None) -> T
         title += f" ({', '.join(f'{count} {status}' for status, count in statuses.items())})"
     title += "".join(f", {name} = {value}" for name, value in common.items() if value is not None)
     return Table(list(grid), list(zip(*grid.values(), strict=True)), title, notes)
+
+
+def _shortened(text: str | None) -> str | None:
+    """`show` has the whole of a long note."""
+    return text if text is None or len(text) <= LONG_LABEL else f"{text[: LONG_LABEL - 1]}…"
 
 
 def _fitting(grid: frame.Grid, wanted: Sequence[str], width: int) -> set[str]:

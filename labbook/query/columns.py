@@ -38,8 +38,15 @@ MAIN_FACTS: dict[str, Callable[[Node], Any]] = {
 }
 """Columns of every run. Their bare names always mean these."""
 COSTS = ("wall_seconds", "cpu_seconds", "peak_memory", "energy_kwh", "co2e_kg")
+LABELS: dict[str, Callable[[Node], Any]] = {
+    "name": attrgetter("run.name"),
+    "tags": lambda node: ",".join(sorted(node.run.tags)) or None,
+    "note": lambda node: " / ".join(note.text for note in node.notes) or None,
+}
+"""What the user has put on a run. No test goes by these unless it is asked to."""
 FACTS: dict[str, Callable[[Node], Any]] = {
     **MAIN_FACTS,
+    **LABELS,
     "created": lambda node: _moment(node.run.created),
     "finished": lambda node: _moment(node.run.finished),
     **{name: attrgetter(f"run.{name}") for name in ("version", "progress", *COSTS, "energy_kind")},
@@ -134,7 +141,8 @@ class Catalog:
             for name in {key for places in level.results.values() for at in places for key in at}:
                 self.qualified[f"at.{name}"] = coordinate = Column("coordinate", name, last)
                 self.bare.setdefault(name, [coordinate])
-        self._spellings = {loosely(name): name for name in self.names()}
+        self._spellings = {"tag": "tags", "notes": "note"}
+        self._spellings |= {loosely(name): name for name in self.names()}
 
     def _add(self, level: Lineage) -> None:
         prefix = level.backend

@@ -12,6 +12,7 @@ from labbook.query import columns
 from labbook.query.columns import Ambiguous, Catalog, Column, Names, Row, absent, listed, order
 from labbook.query.snapshot import Lineage, Node, Snapshot
 from labbook.query.where import Comparison, Verdict, parse
+from labbook.registry import queries
 from labbook.registry.database import Database
 from labbook.registry.records import RunRecord, Status
 
@@ -79,6 +80,10 @@ class Filter:
         column = self.scope.column(row.node.lineage, name)
         if column and (column.kind, column.name) == ("fact", "sweep"):
             return tuple(self.sweeps_of(row.node.chain[column.depth].run)) or None
+        if column and (column.kind, column.name) == ("fact", "tags"):
+            return tuple(row.node.chain[column.depth].run.tags)
+        if column and (column.kind, column.name) == ("fact", "note"):
+            return tuple(note.text for note in row.node.chain[column.depth].notes)
         if column and (column.kind, column.name) == ("fact", "data"):
             return row.node.chain[column.depth].data_names or column.value(row)
         return column.value(row) if column else None
@@ -164,6 +169,16 @@ def why_none(snapshot: Snapshot, where: str | None) -> str:
 def select_ids(book: Database, where: str | None = None, sweep: Names = None) -> list[str]:
     """The ids of the runs that `labbook ls` lists for these options, oldest first."""
     return [node.run.id for node in select(Snapshot(book), where, sweep)]
+
+
+def find_target(book: Database, target: str | None, sweep: Names) -> tuple[str | None, list[str]]:
+    """The run that `target` names, or else the sweeps with the one that it names."""
+    if target is None:
+        return None, listed(sweep)
+    with book.read() as db:
+        if target in queries.sweeps(db):
+            return None, [target, *listed(sweep)]
+        return queries.find_runs(db, target)[0], listed(sweep)
 
 
 def lineages_of(nodes: Iterable[Node]) -> list[Lineage]:

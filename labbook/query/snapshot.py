@@ -11,9 +11,9 @@ from typing import Any
 
 from labbook.errors import unknown
 from labbook.formats import format_param
-from labbook.registry import queries, weights
+from labbook.registry import labels, queries, weights
 from labbook.registry.database import Database
-from labbook.registry.records import ResultRecord, RunRecord
+from labbook.registry.records import ResultRecord, RunRecord, UserNote
 
 At = Mapping[str, Any]
 """Coordinates by name."""
@@ -64,6 +64,7 @@ class Node:
         self.results = results
         self.lineage = lineage
         self.chain: tuple[Node, ...] = (*parent.chain, self) if parent else (self,)
+        self.notes: Sequence[UserNote] = ()
         self.model = run.identity
         """The same for all runs that are one trained model."""
         self.data: Any = (
@@ -110,10 +111,13 @@ class Snapshot:
             with book.read() as db:
                 runs, results = queries.runs(db, book.files), queries.results(db)
                 self.sweeps = queries.sweeps(db)
-                twins = weights.shared(db)
+                twins, notes = weights.shared(db), labels.run_notes(db)
+                self.sweep_notes = labels.sweep_notes(db)
             for run in runs.values():
                 self._link(run, runs, results)
         self.nodes = {run_id: self.nodes[run_id] for run_id in runs}
+        for run_id, own in notes.items():
+            self.nodes[run_id].notes = own
         self._name_data_sets()
         self._join_models(twins)
 

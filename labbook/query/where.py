@@ -48,7 +48,7 @@ class Token(NamedTuple):
 class Comparison:
     name: str
     symbol: str
-    """"in", "missing", "nan", or an ordering."""
+    """"in", "contains", "missing", "nan", or an ordering."""
     operands: Sequence[Token] = ()
 
     def __post_init__(self) -> None:
@@ -57,11 +57,17 @@ class Comparison:
 
     def holds(self, values: Values) -> Verdict:
         value = values(self.name)
-        if self.symbol in ("missing", "nan"):
-            return absent(value) and (value is None) == (self.symbol == "missing")
+        if self.symbol == "missing":
+            return value is None or value == ()
+        if self.symbol == "nan":
+            return bool(value != value)
         if absent(value):
             return None
-        if isinstance(value, tuple):  # a run's sweeps, or the names of its data
+        if self.symbol == "contains":
+            part = self.operands[0].text.casefold()
+            texts = value if isinstance(value, tuple) else [value]
+            return any(part in str(text).casefold() for text in texts)
+        if isinstance(value, tuple):  # a run's sweeps, tags or notes, or the names of its data
             return not self.texts.isdisjoint(value)
         operands: set[Any] = self.texts if isinstance(value, str) else self.numbers
         if self.symbol == "in":
@@ -169,9 +175,12 @@ class _Parser:
             test = Comparison(name, "nan" if self.require(*MISSING, "nan") == "nan" else "missing")
         else:
             negated = bool(self.accept("not"))
-            if not self.accept("in"):
+            if self.accept("contains"):
+                test = Comparison(name, "contains", [self.operand("a text")])
+            elif self.accept("in"):
+                test = _one_of(name, self.operands())
+            else:
                 raise self.expected(f'a comparison after "{name}"')
-            test = _one_of(name, self.operands())
         return Not(test) if negated else test
 
     def operands(self) -> list[Token]:

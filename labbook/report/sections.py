@@ -176,6 +176,7 @@ def _runs_of_a_kind(nodes: Sequence[Node]) -> Table:
     columns = [
         ("run", [node.run.id for node in nodes]),
         ("status", [node.run.status for node in nodes]),
+        *listing.label_columns(nodes).items(),
         *((name, list(map(unrounded, values))) for name, values in varying.items()),
         *((name, results[name]) for name in by_importance(backend, results)),
         ("data", [node.data_label or None for node in nodes]),

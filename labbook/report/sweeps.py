@@ -70,6 +70,8 @@ def _inner_section(context: ReportContext, name: str, outer: str) -> Section:
 def _section(context: ReportContext, name: str | None, nodes: Sequence[Node]) -> Section:
     section = Section(sweep_anchor(context, name), name or "Runs outside sweeps")
     section.group = "Sweeps" if name else ""
+    for note in context.snapshot.sweep_notes.get(name or "", ()):
+        section.blocks.append(Paragraph(f"Note: {note.text}"))
     kinds = sorted(by_lineage(nodes).values(), key=lambda each: each[0].lineage.depth)
     for number, members in enumerate(kinds):
         experiment = Experiment(context, name, members)

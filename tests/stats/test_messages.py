@@ -162,7 +162,7 @@ def test_a_misspelt_name_is_an_error_even_before_any_run_has_it(lab, cli):
         ),
         ("--metric daed --by wd", 'no result "daed". Did you mean "dead"?'),
         ("--metric dead --by vit.wdd", 'Did you mean "vit.wd"'),
-        ("--metric dead --by weight_decay", "vary: layer, seed and wd."),
+        ("--metric dead --by regularizer", "vary: layer, seed and wd."),
         ("--metric dead,lo0 --by wd", 'Did you mean "l0"'),
         ("--metric , --by wd", "No result is named"),
         ("--metric wd --by wd", "not a result"),
