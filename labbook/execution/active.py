@@ -11,14 +11,14 @@ from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from labbook.backend import Run, Scalar, State, Tensors
-from labbook.errors import Diverged, LabbookError
+from labbook.errors import Diverged, LabbookError, RunStopped
 from labbook.execution.peers import Peers
 from labbook.execution.progress import ProgressListener
 from labbook.execution.provenance import without_paths
 from labbook.execution.recorder import Recorder
 from labbook.execution.signals import stop
 from labbook.execution.stored import BookRun
-from labbook.registry import recording, stages, tensors
+from labbook.registry import live, recording, stages, tensors
 from labbook.registry.records import RunRecord
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ SAVE_SECONDS = 20.0
 """Between saves of the resume state."""
 MAX_BUFFERED = 500_000
 REPORT_SECONDS = 0.1
+STOPPED = "`labbook stop` stopped it. The same command resumes it."
 
 
 class ActiveRun(BookRun, Run):
@@ -47,7 +48,8 @@ class ActiveRun(BookRun, Run):
         self.loops = ExitStack()
         """Closes loops that an exception left open, which would keep signals postponed."""
         self._listener = listener
-        self._last_steps: dict[str, int] = {}
+        self._saves_state = False
+        """Whether a loop will stop the run at a better moment than this."""
 
     def steps(self, total: int, state: State | None = None) -> Iterator[int]:
         loop = self._count(total, state if self.stage == stages.TRAIN else None)
@@ -55,6 +57,7 @@ class ActiveRun(BookRun, Run):
         return loop
 
     def _count(self, total: int, state: State | None) -> Generator[int]:
+        self._saves_state = self._saves_state or state is not None
         first = self._restore(state) if state is not None else 0
         interval = float(os.environ.get("LABBOOK_SNAPSHOT_SECONDS", SAVE_SECONDS))
         save_at, report_at = time.monotonic() + interval, 0.0
@@ -66,12 +69,15 @@ class ActiveRun(BookRun, Run):
                 yield step
                 if state is not None and step == first:  # not only at the first save
                     tensors.check(state.state_dict())
-                if state is not None and (stop.number or time.monotonic() >= save_at):
+                asked = self.recorder.stop_asked
+                if state is not None and (stop.number or asked or time.monotonic() >= save_at):
                     began = time.monotonic()
                     self._save_state(step + 1, state)
                     stop.check()
                     # A large model on a slow disk still spends most of its time training.
                     save_at = time.monotonic() + interval + 20 * (time.monotonic() - began)
+                if asked:
+                    raise RunStopped(STOPPED)
         stop.check()
         self._report_progress(total, total)
 
@@ -82,7 +88,8 @@ class ActiveRun(BookRun, Run):
 
     def _save_state(self, step: int, state: State) -> None:
         # With the id in it, no two runs share the file, so it can be deleted when replaced.
-        place = {"run": self.id, "step": step, "last_steps": self._last_steps}
+        last_steps = {name: last[0] for name, last in self.recorder.last_points.items()}
+        place = {"run": self.id, "step": step, "last_steps": last_steps}
         saved = state.state_dict()
         metadata = {"place": json.dumps(place), "framework": tensors.framework_of(saved)}
         content = tensors.dump_tensors(saved, metadata)
@@ -99,9 +106,9 @@ class ActiveRun(BookRun, Run):
         metadata = tensors.load_metadata(path)
         state.load_state_dict(tensors.load_tensors(path, metadata.get("framework", "pt")))
         place = json.loads(metadata["place"])
-        self._last_steps = place["last_steps"]
         with self.book.write() as db:
-            recording.drop_points_after(db, self.id, self._last_steps)
+            recording.drop_points_after(db, self.id, place["last_steps"])
+            self.recorder.last_points = live.last_points(db, self.id)
         self.say(f"Resuming at step {place['step']}.")
         return int(place["step"])
 
@@ -109,11 +116,17 @@ class ActiveRun(BookRun, Run):
         step = int(step)
         for name, value in values.items():
             self.recorder.add_point(name, step, float(value))
-            self._last_steps[name] = step
         if "loss" in values and not math.isfinite(loss := float(values["loss"])):
             raise Diverged(f"The loss was {loss} at step {step}. Try a lower learning rate.")
         if self.recorder.buffered > MAX_BUFFERED:
             self.recorder.flush()
+        if self.recorder.stop_asked and not self._saves_state:
+            raise RunStopped(STOPPED)
+
+    def check_losses(self) -> None:
+        """Raise `Diverged` if any loss curve, whatever it is called, ends non-finite."""
+        if divergence := self.recorder.divergence():
+            raise Diverged(divergence)
 
     def result(
         self, *, at: Mapping[str, Scalar] | None = None, reason: str | None = None, **values: float
@@ -150,7 +163,13 @@ class ActiveRun(BookRun, Run):
         self._write_buffer()
         return super().arrays(prefix)
 
+    @property
+    def parent(self) -> BookRun:  # type: ignore[override]
+        self.recorder.follow_book()
+        return super().parent
+
     def _write_buffer(self) -> None:
+        self.recorder.follow_book()
         if self.recorder.buffered:
             self.recorder.flush()
 

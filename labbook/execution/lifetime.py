@@ -5,14 +5,23 @@ Nothing here knows what does the training, so it serves a backend and a script a
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from labbook.errors import BookError, Diverged, LabbookError, RunBusy, RunRemoved
+from labbook.errors import (
+    BookError,
+    BookLocked,
+    Diverged,
+    LabbookError,
+    RunBusy,
+    RunRemoved,
+    RunStopped,
+)
 from labbook.execution.provenance import provenance, short_traceback, without_paths
-from labbook.execution.recorder import Recorder
+from labbook.execution.recorder import OVERWRITTEN, Recorder
 from labbook.execution.signals import Stopped, stop
 from labbook.registry import queries
 from labbook.registry.database import Database
@@ -23,11 +32,18 @@ INTERRUPTIONS = (Stopped, KeyboardInterrupt, BookError)
 
 
 @contextmanager
-def claim(book: Database, run_id: str, wait: bool = False) -> Iterator[RunRecord]:
-    """Hold a run's lock, and yield the run as it then stands. Raises `RunBusy` or `RunRemoved`."""
+def hold(book: Database, run_id: str, wait: bool = False) -> Iterator[None]:
+    """Hold a run's lock, or raise `RunBusy`."""
     with book.files.hold(run_id, wait) as ours:
         if not ours:
             raise RunBusy(f"Another process is working on run {run_id}. Wait for it, or stop it.")
+        yield
+
+
+@contextmanager
+def claim(book: Database, run_id: str, wait: bool = False) -> Iterator[RunRecord]:
+    """Hold a run's lock, and yield the run as it then stands. Raises `RunBusy` or `RunRemoved`."""
+    with hold(book, run_id, wait):
         with book.read() as db:
             found = queries.runs(db, book.files, [run_id])
         if not found:
@@ -55,7 +71,8 @@ class RunLifetime:
         """How this work ends, unless something goes wrong from now on."""
         self.error: str | None = None
         self._claimed = claimed
-        self._cleanup = ExitStack()
+        self._beating = ExitStack()
+        self._held: ExitStack | None = None
 
     def __enter__(self) -> Recorder:
         return self.start()
@@ -65,22 +82,25 @@ class RunLifetime:
 
     def start(self) -> Recorder:
         """Claim the run and begin to record. It shows as running from the first heartbeat."""
-        with ExitStack() as cleanup:
-            if not self._claimed:
-                self.record = cleanup.enter_context(claim(self.book, self.record.id))
-            self.recorder = Recorder(self.book, self.record, self._opening_columns())
-            cleanup.callback(self._write_ending)
-            try:
-                cleanup.enter_context(self.recorder.heartbeat())
-            except BaseException as fault:
-                self.fail(fault)
-                raise
-            self._cleanup = cleanup.pop_all()
+        with ExitStack() as held:
+            self.recorder = self._open(held)
+            self._held = held.pop_all()
+        try:
+            self._beating.enter_context(self.recorder.heartbeat())
+        except BaseException as fault:
+            self.finish(fault)
+            raise
         return self.recorder
+
+    def _open(self, held: ExitStack) -> Recorder:
+        """Take the run's lock into `held`, and make its recorder."""
+        if not self._claimed:
+            self.record = held.enter_context(claim(self.book, self.record.id))
+        return Recorder(self.book, self.record, self._opening_columns())
 
     def fail(self, fault: BaseException) -> None:
         """Have the run end as `fault` implies: interrupted, diverged or failed."""
-        if isinstance(fault, INTERRUPTIONS):
+        if isinstance(fault, (*INTERRUPTIONS, RunStopped)):
             self.status, self.error = Status.INTERRUPTED, None
             return
         self.status = Status.DIVERGED if isinstance(fault, Diverged) else Status.FAILED
@@ -89,11 +109,28 @@ class RunLifetime:
         else:
             self.error = short_traceback(fault)
 
-    def finish(self, fault: BaseException | None = None) -> None:
-        """Write what is left and how the run ended, and let go of it. Only the first call acts."""
-        with stop.postponed(), self._cleanup:
+    def finish(self, fault: BaseException | None = None, wait: bool = True) -> None:
+        """Write what is left and how the run ended, and let go of it. Only the first call acts.
+
+        Without `wait`, a locked lab book is left to a thread, for which the process's exit waits.
+        """
+        if self._held is None:
+            return
+        held, self._held = self._held, None
+        with stop.postponed(), held:
             if fault is not None:
                 self.fail(fault)
+            try:
+                self._beating.close()
+            finally:
+                try:
+                    self._write_ending(wait)
+                except BookLocked:
+                    threading.Thread(target=self._end_later, args=[held.pop_all()]).start()
+
+    def _end_later(self, held: ExitStack) -> None:
+        with held:
+            self.recorder.finish()
 
     def _opening_columns(self) -> dict[str, Any]:
         record = self.record
@@ -107,12 +144,16 @@ class RunLifetime:
             columns["error"] = None
         return columns
 
-    def _write_ending(self) -> None:
+    def _write_ending(self, wait: bool) -> None:
         columns: dict[str, Any] = {}
         if self.record.status not in SETTLED:
+            if self.status == Status.DONE and (divergence := self.recorder.divergence()):
+                self.fail(Diverged(divergence))
             columns = {"status": self.status, "error": self.error}
             if self.status in SETTLED:
                 columns["finished"] = time.time()
             if self.status == Status.DONE:
                 columns["progress"] = 1.0
-        self.recorder.finish(**columns)
+        self.recorder.finish(wait, **columns)
+        if self.recorder.lost_rows and self.status in SETTLED:
+            self.status, self.error = Status.FAILED, OVERWRITTEN

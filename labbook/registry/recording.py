@@ -6,23 +6,19 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from itertools import chain, islice
 from sqlite3 import Connection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sqlmodel import SQLModel
-
-from labbook.registry import stages, tables
-from labbook.registry.queries import RUN_COLUMNS
+from labbook.registry import stages
+from labbook.registry.queries import RUN_COLUMNS, among
 from labbook.registry.records import Product, ResultRecord, RunRecord, canonical, store_param
 
-PRODUCTS: dict[Product, type[tables.OfRun]] = {
-    Product.POINT: tables.Point,
-    Product.RESULT: tables.Result,
-    Product.STAGE: tables.Stage,
-    Product.CHECKPOINT: tables.Checkpoint,
-    Product.ARRAY: tables.Array,
-}
-"""The tables that training and measuring fill."""
+if TYPE_CHECKING:
+    from sqlmodel import SQLModel
+
+ROWS_AT_ONCE = 500
+"""In one statement. Each statement gives up the GIL, and a busy training loop keeps it for 5 ms."""
 JSON_COLUMNS = ("notes", "provenance")
 
 
@@ -35,15 +31,44 @@ def add_runs(db: Connection, runs: Collection[RunRecord]) -> None:
         params += [(run.id, name, *store_param(value)) for name, value in run.params.items()]
         tags += [(run.id, tag) for tag in run.tags]
     db.executemany(f"INSERT INTO run ({', '.join(columns)}) VALUES ({marks(columns)})", rows)
-    put(db, tables.Param, params)
-    put(db, tables.Tag, tags)
+    put(db, "param", params)
+    put(db, "tag", tags)
+
+
+def add_absent_runs(db: Connection, runs: Collection[RunRecord]) -> None:
+    """Insert those of these runs that the lab book lacks, and put them in their sweeps."""
+    where, arguments = among(id=[run.id for run in runs])
+    present = {run_id for (run_id,) in db.execute(f"SELECT id FROM run {where}", arguments)}
+    absent = [run for run in runs if run.id not in present]
+    add_runs(db, absent)
+    for run in absent:
+        for sweep in run.sweeps:
+            add_to_sweep(db, sweep, [run.id])
+
+
+def set_params(db: Connection, run_id: str, params: Mapping[str, Any]) -> None:
+    """Replace all of a run's parameters, for a script whose config grows while it runs."""
+    db.execute("DELETE FROM param WHERE run_id = ?", [run_id])
+    put(db, "param", [(run_id, name, *store_param(value)) for name, value in params.items()])
+
+
+def drop_results(db: Connection, run_id: str, names: Collection[str]) -> None:
+    where, arguments = among(run_id=[run_id], name=names)
+    db.execute(f"DELETE FROM result {where}", arguments)
+
+
+def drop_training_state(db: Connection, run_id: str) -> None:
+    """Leave nothing that a later attempt would build on, so that it starts over."""
+    db.execute("DELETE FROM stage WHERE run_id = ?", [run_id])
+    query = "DELETE FROM checkpoint WHERE run_id = ? AND name = ?"
+    db.execute(query, [run_id, stages.RESUME_STATE])
 
 
 def add_results(db: Connection, results: Mapping[str, Iterable[ResultRecord]]) -> None:
     """Record results by run id, in place of any with the same name and coordinates."""
     put(
         db,
-        tables.Result,
+        Product.RESULT,
         (
             (run_id, each.name, canonical(each.at), each.value, each.reason)
             for run_id, records in results.items()
@@ -61,7 +86,7 @@ def add_products(
         by_kind[kind].append((run_id, *values))
     before = stages.resume_state(db, run_id)
     for kind, group in by_kind.items():
-        put(db, PRODUCTS[kind], group)
+        put(db, kind, group)
     if any(row[1] == stages.TRAIN for row in by_kind[Product.STAGE]):
         query = "DELETE FROM checkpoint WHERE run_id = ? AND name = ?"
         db.execute(query, [run_id, stages.RESUME_STATE])
@@ -71,7 +96,7 @@ def add_products(
 def add_to_sweep(db: Connection, name: str, ids: Iterable[str]) -> None:
     """Put runs in a sweep, which is created if it is new."""
     db.execute("INSERT OR IGNORE INTO sweep (name, created) VALUES (?, ?)", [name, time.time()])
-    put(db, tables.Member, ((name, run_id) for run_id in ids))
+    put(db, "member", ((name, run_id) for run_id in ids))
 
 
 def update_run(db: Connection, run_id: str, **columns: Any) -> None:
@@ -93,8 +118,8 @@ def mark_imported(db: Connection, file: str, former_ids: Mapping[str, str | None
 
 def clear(db: Connection, run_id: str) -> None:
     """Delete what a run has produced, so that it can start over."""
-    for table in PRODUCTS.values():
-        db.execute(f"DELETE FROM {table.__tablename__} WHERE run_id = ?", [run_id])
+    for table in Product:
+        db.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
 
 
 def drop_points_after(db: Connection, run_id: str, last_steps: Mapping[str, int]) -> None:
@@ -106,13 +131,16 @@ def drop_points_after(db: Connection, run_id: str, last_steps: Mapping[str, int]
     )
 
 
-def put(db: Connection, table: type[SQLModel], rows: Iterable[tuple[Any, ...]]) -> None:
-    """Insert or replace rows, given in the order of the table's fields."""
-    names = list(table.model_fields)
-    target = f"{table.__tablename__} ({', '.join(names)})"
-    db.executemany(f"INSERT OR REPLACE INTO {target} VALUES ({marks(names)})", rows)
+def put(db: Connection, table: str | type[SQLModel], rows: Iterable[tuple[Any, ...]]) -> None:
+    """Insert or replace rows, given in the order of the table's columns."""
+    name = table if isinstance(table, str) else table.__tablename__
+    waiting = iter(rows)
+    while some := list(islice(waiting, ROWS_AT_ONCE)):
+        values = ", ".join([f"({marks(some[0])})"] * len(some))
+        arguments = list(chain.from_iterable(some))
+        db.execute(f"INSERT OR REPLACE INTO {name} VALUES {values}", arguments)
 
 
-def marks(columns: Iterable[str]) -> str:
+def marks(columns: Iterable[object]) -> str:
     """A placeholder for each column."""
     return ", ".join("?" for _ in columns)
