@@ -71,12 +71,15 @@ def _brief_object(run: RunRecord) -> dict[str, Any]:
 
 
 def _headline(outcome: SweepOutcome) -> str:
-    line = f"Sweep {outcome.spec.name}: {counted(len(outcome.runs), 'cell')}"
-    if counts := Counter(run.status for run in outcome.records):
-        line += ": " + ", ".join(f"{counts[each]} {each}" for each in Status if counts[each])
-    if worked := sum(run.ended_as is not None for run in outcome.runs):
-        return f"{line}; worked on {worked}."
-    return f"{line}; none trained now."
+    """Such as: Sweep wd: 15 runs done, 1 failed (2 trained now)."""
+    counts = Counter(run.status for run in outcome.records)
+    parts = [f"{counted(counts[Status.DONE], 'run')} done"]
+    parts += [f"{counts[each]} {each}" for each in Status if counts[each] and each != Status.DONE]
+    trained = sum(run.ended_as is not None and not run.only_measured for run in outcome.runs)
+    now = f"{trained or 'none'} trained now"
+    if measured := sum(run.only_measured for run in outcome.runs):
+        now += f", {measured} measured"
+    return f"Sweep {outcome.spec.name}: {', '.join(parts)} ({now})."
 
 
 def _varying(runs: list[RunRecord]) -> list[str]:
@@ -102,7 +105,7 @@ def _plan_table(plan: SweepPlan, summary: dict[str, Any]) -> Table:
         notes.append("No earlier run of this backend on this data gives a time estimate.")
     elif summary["left"]:
         notes.append(f"About {duration(plan.seconds_left)}, going by the most similar runs.")
-    size = counted(len(rows), "cell")
+    size = counted(len(rows), "run")
     title = f"Sweep {plan.spec.name}: {size}, {summary['done']} done, {summary['left']} left"
     return Table([*keys, *names], rows[:MAX_LISTED], title, notes)
 

@@ -1,4 +1,4 @@
-"""Queues planned runs, makes sure of their parents, and hands them to an executor."""
+"""Makes sure of queued runs' parents, and hands them to an executor."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from typing import Any
 
 from labbook import plugins
 from labbook.errors import UsageError, unknown
-from labbook.execution import parents, plan, slurm
-from labbook.execution.execute import Task, has_work
+from labbook.execution import parents, slurm
+from labbook.execution.execute import Task, with_work
 from labbook.execution.local import Local
+from labbook.execution.matching import Match
 from labbook.execution.peers import Peers
-from labbook.execution.planned_runs import PlannedRun
 from labbook.execution.progress import ProgressListener
-from labbook.execution.stored import BookRun
 from labbook.formats import counted
 from labbook.registry import queries
 from labbook.registry.database import Database
@@ -36,29 +35,30 @@ def make_executor(name: str = "local", jobs: int = 1, **for_slurm: Any) -> Execu
 
 def run_sweep(
     book: Database,
-    planned: list[PlannedRun],
+    queued: Match,
     sweep: str | None,
     task: Task,
     executor: Executor,
     listener: ProgressListener,
-    again: bool = False,
 ) -> list[RunRecord]:
     """Do what is missing, and return each run as it then stands."""
-    ids = [run.id for run in plan.enqueue(book, planned, sweep, again)]
+    for notice in queued.notices:
+        listener.say("", notice)
+    ids = [run.id for run in queued.runs]
     submitted = {run_id for run_id in ids if book.files.job(run_id).exists()}
     with_slurm = slurm.collect(book, ids, listener)
     runs = _read(book, ids)
     # A failure that has only just been collected is shown first, and tried again the next time.
     just_failed = {run.id for run in runs if run.status == Status.FAILED} & (submitted - with_slurm)
-    left = [run for run in runs if run.id not in just_failed and has_work(BookRun(book, run), task)]
+    left = with_work(book, [run for run in runs if run.id not in just_failed], task)
     if with_slurm and isinstance(executor, Local):
         listener.say("", f"Leaving {len(with_slurm)} runs to the Slurm jobs that have them.")
         left = [run for run in left if run.id not in with_slurm]
     listener.begin(left, finished=len(runs) - len(left))
-    _execute(book, left, task, executor, listener)
-    runs = _read(book, ids)
-    if sweep is not None and is_over(runs):
-        _compare_peers(book, runs, task, listener)
+    if left:
+        _execute(book, left, task, executor, listener)
+        runs = _read(book, ids)
+    if sweep is not None and is_over(runs) and _compare_peers(book, runs, task, listener):
         runs = _read(book, ids)
     return runs
 
@@ -69,15 +69,16 @@ def is_over(runs: list[RunRecord]) -> bool:
 
 def _compare_peers(
     book: Database, runs: list[RunRecord], task: Task, listener: ProgressListener
-) -> None:
-    """Compute the measures that compare a run with its peers. They need all of them at hand."""
+) -> bool:
+    """Compute the measures that need all of a run's peers at hand. False if none was missing."""
     measures = plugins.backend(runs[0].backend).measures() if runs else {}
     others = {name for name, measure in measures.items() if not measure.peers}
     task = replace(task, peers=Peers(), skipped=task.skipped | others)
     done = [run for run in runs if run.status == Status.DONE]
-    if left := [run for run in done if has_work(BookRun(book, run), task)]:
+    if left := with_work(book, done, task):
         listener.begin(left, finished=0)
         Local()(book, left, task, listener)
+    return bool(left)
 
 
 def _execute(

@@ -8,7 +8,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
+from functools import cache
 
+from labbook import plugins
 from labbook.backend import Backend, Measure
 from labbook.errors import (
     LabbookError,
@@ -20,6 +22,7 @@ from labbook.errors import (
     is_out_of_memory,
 )
 from labbook.execution.active import ActiveRun
+from labbook.execution.code import code_of
 from labbook.execution.lifetime import INTERRUPTIONS, RunLifetime, claim
 from labbook.execution.peers import Peers
 from labbook.execution.progress import ProgressListener
@@ -27,10 +30,11 @@ from labbook.execution.provenance import without_paths
 from labbook.execution.signals import stop
 from labbook.execution.spec import Spec
 from labbook.execution.stored import BookRun
-from labbook.registry import recording, stages
+from labbook.fingerprint import LENGTH
+from labbook.registry import recording, removal, stages
 from labbook.registry.database import Database
 from labbook.registry.files import sha256_of
-from labbook.registry.records import SETTLED, Status
+from labbook.registry.records import SETTLED, RunRecord, Status, digest
 
 _DEVICE = re.compile(r"auto|cpu|mps|cuda(:\d+)?")
 
@@ -68,30 +72,46 @@ class Task:
 
 def missing_measures(run: BookRun, task: Task) -> dict[str, str]:
     """The measures to compute, each with the key that it will be recorded under."""
-    finished = run.record.status == Status.DONE
-    measures = run.config.measures()
-    wanted = [name for name, measure in measures.items() if task.wants(name, measure, finished)]
-    if not wanted:
-        return {}
-    with run.book.read() as db:
-        done = stages.completed(db, run.id)
-    missing = {}
-    for name in wanted:
-        key = ""
-        if measures[name].peers and task.peers:
-            key = task.peers.of(run.book, run.record).key
-        if done.get(name) != key:
-            missing[name] = key
+    return _missing_measures(run.book, [run.record], task)[run.id]
+
+
+def _missing_measures(
+    book: Database, runs: list[RunRecord], task: Task
+) -> dict[str, dict[str, str]]:
+    @cache
+    def wanted(backend: str, finished: bool) -> dict[str, Measure]:
+        measures = plugins.backend(backend).measures()
+        return {name: each for name, each in measures.items() if task.wants(name, each, finished)}
+
+    by_run = {run.id: wanted(run.backend, run.status == Status.DONE) for run in runs}
+    missing: dict[str, dict[str, str]] = {run.id: {} for run in runs}
+    if not any(by_run.values()):
+        return missing
+    with book.read() as db:
+        done = stages.completed_by_run(db, by_run)
+    for run in runs:
+        for name, measure in by_run[run.id].items():
+            key = task.peers.of(book, run).key if measure.peers and task.peers else ""
+            if done[run.id].get(name) != key:
+                missing[run.id][name] = key
     return missing
 
 
+def with_work(book: Database, runs: list[RunRecord], task: Task) -> list[RunRecord]:
+    """Those of the runs that still need training or a measure."""
+    missing = _missing_measures(book, [run for run in runs if run.status == Status.DONE], task)
+    return [run for run in runs if missing.get(run.id) or _needs_training(run, task)]
+
+
 def has_work(run: BookRun, task: Task) -> bool:
-    record = run.record
-    if record.status == Status.DONE:
-        return bool(missing_measures(run, task))
-    if record.status == Status.FAILED:  # unless another copy of this sweep has just tried it
-        return (record.heartbeat or 0) < task.began
-    return record.status not in SETTLED
+    return bool(with_work(run.book, [run.record], task))
+
+
+def _needs_training(run: RunRecord, task: Task) -> bool:
+    if run.status == Status.FAILED:
+        # Unless another copy of this sweep has just tried it. A later time is a wrong clock's.
+        return not task.began <= (run.heartbeat or 0) <= time.time()
+    return run.status not in SETTLED
 
 
 def execute_run(
@@ -120,6 +140,8 @@ def _train_and_measure(stored: BookRun, task: Task, listener: ProgressListener) 
     record, config = stored.record, stored.config
     finished = record.status in SETTLED
     trained = finished or _keep_what_is_whole(stored)
+    if not trained:
+        _record_code(stored, listener)
     lifetime = RunLifetime(stored.book, record, claimed=True)
     with lifetime as recorder:
         run = ActiveRun(record, recorder, listener, task.device, task.peers)
@@ -138,6 +160,20 @@ def _train_and_measure(stored: BookRun, task: Task, listener: ProgressListener) 
     stop.check()
     config.clean_up(stored)
     return lifetime.status
+
+
+def _record_code(run: BookRun, listener: ProgressListener) -> None:
+    """The code that is about to train the run may not be the code that queued or began it."""
+    code = code_of(run.record.backend, type(run.config))
+    if code == run.record.code:
+        return
+    with run.book.write() as db:
+        resumes = run.record.code is not None and stages.resume_state(db, run.id) is not None
+        if resumes:  # neither code alone made this run
+            code = digest([run.record.code, code])[:LENGTH]
+        recording.update_run(db, run.id, code=code)
+    if resumes:
+        listener.say(run.id, "Other code began this run. To start over, `labbook rm` it first.")
 
 
 def _cause(fault: BaseException) -> str:
@@ -196,5 +232,5 @@ def _keep_what_is_whole(run: BookRun) -> bool:
     if whole and (trained or stages.RESUME_STATE in saved):
         return trained
     with book.write() as db:
-        recording.clear(db, run.id)
+        removal.start_over(book, db, run.id)
     return False

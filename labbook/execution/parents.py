@@ -8,7 +8,7 @@ from labbook.execution.progress import ProgressListener
 from labbook.execution.stored import BookRun, open_run
 from labbook.registry import queries, recording, removal, stages
 from labbook.registry.database import Database
-from labbook.registry.records import SETTLED, RunRecord, Status
+from labbook.registry.records import SETTLED, RunRecord, Status, time_after
 
 
 def without_files(book: Database, children: list[RunRecord]) -> list[BookRun]:
@@ -27,13 +27,15 @@ def replacement_for(book: Database, parent: RunRecord) -> RunRecord:
     with book.write() as db:
         ids = queries.run_ids(db, parent.identity)
         saved = stages.checkpoints(db, ids)
-        for repeat in reversed(queries.runs(db, book.files, ids).values()):
+        repeats = list(queries.runs(db, book.files, ids).values())
+        for repeat in reversed(repeats):
             present = all(
                 book.files.checkpoint(each).exists() for each in saved[repeat.id].values()
             )
             if repeat.status not in SETTLED or (repeat.status == Status.DONE and present):
                 return repeat
         repeat = parent.repeat()
+        repeat.created = time_after([parent, *repeats])
         recording.add_runs(db, [repeat])
     return repeat
 
@@ -63,7 +65,7 @@ def adopt_replacement(
             recording.add_to_sweep(db, sweep, [repeat_id])
         for child in runs.values():
             if child.parent_id == parent.id and child.status not in SETTLED:
-                recording.clear(db, child.id)
+                removal.start_over(book, db, child.id)
                 recording.update_run(db, child.id, parent_id=repeat_id, progress=0.0)
     listener.say("", f"Run {parent.id} came out differently, so new children build on {repeat_id}.")
     return True

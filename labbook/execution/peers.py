@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable
 
 from labbook import plugins
-from labbook.execution.settings import defaults
+from labbook.execution.settings import added, defaults
 from labbook.registry import queries, stages
 from labbook.registry.database import Database
 from labbook.registry.records import RunRecord, canonical, digest
@@ -31,7 +31,7 @@ class PeerGroup:
     """Runs that are each other's peers, unless they are repeats of one another."""
 
     def __init__(self, backend: str, runs: list[RunRecord]) -> None:
-        self._defaults = defaults(plugins.backend(backend))
+        self._defaults = defaults(plugins.backend(backend)) | added(plugins.backend(backend))
         self._newest = list({run.identity: run for run in runs}.values())
         self._by_settings: dict[frozenset[str], dict[str, list[RunRecord]]] = {}
         self.key = digest(sorted(run.id for run in runs))

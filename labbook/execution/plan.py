@@ -1,90 +1,55 @@
-"""Matches planned runs with those that the lab book has, and queues the rest."""
+"""Matches whole sweeps with the lab book, divides them into shards, and queues what is missing."""
 
 from __future__ import annotations
 
 import statistics
-import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from labbook import plugins
-from labbook.execution import settings
 from labbook.execution.implied_parents import ImpliedSpec
+from labbook.execution.known_runs import KnownRuns
+from labbook.execution.matching import Match, all_new, match
 from labbook.execution.planned_runs import PlannedRun, plan_runs
 from labbook.execution.progress import ProgressListener
 from labbook.execution.spec import Spec
-from labbook.execution.stored import all_runs
-from labbook.registry import queries, recording
-from labbook.registry.database import Database
-from labbook.registry.records import SETTLED, RunRecord, Status, identity, new_id
+from labbook.execution.stored import runs_of_sweep
+from labbook.registry import membership, recording
+from labbook.registry.database import Database, Transaction
+from labbook.registry.records import RunRecord, Status, digest
 
 Shard = tuple[int, int]
 """Which share, counted from 1, and of how many."""
 
 
-def match(
-    runs: Mapping[str, RunRecord], planned: list[PlannedRun], again: bool = False
-) -> list[RunRecord]:
-    """For each planned run, a finished one, else one to resume, else a new record.
-
-    With `again`, a finished run is repeated instead.
-    """
-    if not planned:
-        return []
-    by_identity = _by_identity(runs, planned[0].record.backend, planned[0].record.version)
-    now = time.time()
-    matched = []
-    for wanted in planned:
-        repeats = by_identity[wanted.record.identity]
-        fitting = [run for run in repeats if wanted.accepts(run)]
-        settled = [run for run in fitting if run.status in SETTLED]
-        if settled and not again:
-            matched.append(settled[-1])
-        elif fitting and fitting[-1].status not in SETTLED:
-            matched.append(fitting[-1])
-        else:
-            key = repeats[-1].identity if repeats else wanted.record.identity
-            matched.append(replace(wanted.record, id=new_id(), identity=key, created=now))
-    return matched
-
-
-def _by_identity(
-    runs: Mapping[str, RunRecord], backend: str, version: int
-) -> dict[str, list[RunRecord]]:
-    """A backend's runs, by the identity that each would get if it were planned today."""
-    defaults = settings.defaults(plugins.backend(backend)) | dict(plugins.backend(backend).added)
-    found = defaultdict(list)
-    for run in runs.values():
-        if (run.backend, run.version) == (backend, version):
-            # With today's defaults filled in, a field added since doesn't orphan the run.
-            params = defaults | run.params
-            parent = runs[run.parent_id].identity if run.parent_id else None
-            found[identity(backend, version, params, run.data_fingerprint, parent)].append(run)
-    return found
-
-
-def match_sweeps(book: Database, specs: list[Spec], shard: Shard | None) -> list[list[RunRecord]]:
+def match_sweeps(
+    book: Database, specs: list[Spec], shard: Shard | None, known: KnownRuns | None = None
+) -> list[Match]:
     """Validate sweeps that may build on each other, and match their runs. Nothing is written."""
-    runs, silent = all_runs(book), ProgressListener()
+    known, silent = known or KnownRuns(book), ProgressListener()
+    built_on = {name for spec in specs for name in (spec.parent, spec.base)}
     upcoming: dict[str, list[RunRecord]] = {}
-    matched = []
+    matches = []
     for spec in specs:
         empty = {name for name, members in upcoming.items() if not members}
         if spec.parent in empty or spec.base in empty:
             planned = []  # this shard has none of what it builds on
         else:
             planned = plan_runs(book, spec, silent, upcoming)
-        own = match(runs, take_shard(planned, spec, specs, shard, silent))
-        matched.append(own)
-        name = spec.name or ""
-        earlier = upcoming.get(name, [run for run in runs.values() if name in run.sweeps])
-        if isinstance(spec, ImpliedSpec):
-            earlier = []
-        upcoming[name] = list({run.identity: run for run in [*earlier, *own]}.values())
-    return matched
+        planned = take_shard(planned, spec, specs, shard, silent)
+        if book.exists():
+            with book.read() as db:
+                found = match(db, known, planned, spec.name)
+                found.notices += known.of(db, spec.backend).assumptions()
+        else:
+            found = all_new(planned)
+        matches.append(found)
+        name, earlier = spec.name or "", []
+        if name in built_on and not isinstance(spec, ImpliedSpec):
+            earlier = upcoming.get(name) or runs_of_sweep(book, name)
+        upcoming[name] = list({run.identity: run for run in [*earlier, *found.runs]}.values())
+    return matches
 
 
 def take_shard(
@@ -99,24 +64,56 @@ def take_shard(
         return planned  # children stay with the parents that this machine has trained
     index, count = shard
     mine = set(sorted(each.record.identity for each in planned)[index - 1 :: count])
-    message = f"Shard {index}/{count} of {spec.name} is {len(mine)} of {len(planned)} cells."
+    message = f"Shard {index}/{count} of {spec.name} is {len(mine)} of {len(planned)} runs."
     if spec.parent:
         message += " If this lab book has only its own share of the parents, leave out --shard."
     listener.say("", message)
     return [each for each in planned if each.record.identity in mine]
 
 
+def whole_of(planned: list[PlannedRun]) -> str:
+    """What all the shards of a sweep have in common, on any machine."""
+    return digest(sorted(each.record.identity for each in planned))
+
+
 def enqueue(
-    book: Database, planned: list[PlannedRun], sweep: str | None, again: bool
-) -> list[RunRecord]:
-    """Match and queue in one transaction, so that two copies of a sweep agree on the runs."""
+    known: KnownRuns,
+    planned: list[PlannedRun],
+    sweep: str | None,
+    again: bool = False,
+    shard_of: str | None = None,
+) -> Match:
+    """Queue the runs that the lab book lacks. If it lacks nothing, its bytes stay as they are."""
+    book = known.book
+    if book.exists():
+        with book.read() as db:
+            found = match(db, known, planned, sweep, again)
+            if not _needs_writing(db, known, found, sweep):
+                return found
+    # Matched again within the write, so that two copies of a sweep agree on the runs.
     with book.write() as db:
-        runs = queries.runs(db, book.files)
-        matched = match(runs, planned, again)
-        recording.add_runs(db, [run for run in matched if run.id not in runs])
+        found = match(db, known, planned, sweep, again)
+        joining = {run.id for run in found.runs if sweep not in run.sweeps}
+        alone = membership.standalone(db, joining)
+        recording.add_runs(db, found.new)
         if sweep is not None:
-            recording.add_to_sweep(db, sweep, [run.id for run in matched])
-    return matched
+            membership.mark_standalone(db, joining, alone)
+            recording.add_to_sweep(db, sweep, joining)
+            if shard_of is not None:
+                membership.mark_shard(db, sweep, shard_of)
+        if planned:
+            found.notices += known.amend(db, planned[0].record.backend)
+    return found
+
+
+def _needs_writing(db: Transaction, known: KnownRuns, found: Match, sweep: str | None) -> bool:
+    if not found.runs:
+        return False
+    if found.new or (sweep is not None and any(sweep not in run.sweeps for run in found.runs)):
+        return True
+    # What a backend declares can wait, since it will still hold. A default may not.
+    runs = known.of(db, found.runs[0].backend)
+    return runs.misleads_queries or bool(runs.assumptions())
 
 
 def estimate(runs: Iterable[RunRecord], left: Iterable[RunRecord]) -> float | None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import math
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from labbook import plugins
 from labbook.backend import Backend
 from labbook.errors import DataNotFound, UsageError, unknown
-from labbook.execution import settings
+from labbook.execution import base_run, settings
+from labbook.execution.code import code_of
 from labbook.execution.progress import ProgressListener
 from labbook.execution.spec import Spec, expand
 from labbook.execution.stored import BookRun, all_runs
@@ -51,7 +52,7 @@ def plan_runs(
     if backend.parent_backend is None and chosen:
         raise UsageError(f"A {spec.backend} run has no parent. Leave out --parent.")
     parents = _named_parents(book, chosen, spec.backend, upcoming, listener) if chosen else None
-    values = base.params if base else {}
+    values = base_run.starting_values(backend, base) if base else {}
     configs = [
         settings.configure(backend, given, spec.preset, values)
         for given in expand(spec, backend, len(parents) if parents else 1)
@@ -65,6 +66,8 @@ def plan_runs(
             raise
         hint = f"If you have the data of run {base.id} under another name, give that as --data."
         raise DataNotFound(f"{error} {hint}", error.name) from None
+    if base is not None:
+        _check_data_of_base(spec, base, records, parents[0] if parents else None, listener)
     if parents and parents[0].id.startswith(chosen or ""):  # named by its id, not by its sweep
         return _pinned(records, parents[0])
     return [PlannedRun(record) for record in records]
@@ -105,6 +108,7 @@ def _record(name: str, config: Backend, parent: BookRun | None) -> RunRecord:
         data_fingerprint=fingerprint,
         synthetic=data.synthetic if data else False,
         created=0.0,
+        code=code_of(name, type(config)),
         params=params,
     )
 
@@ -184,42 +188,36 @@ def _base_run(
         if spec.best:
             raise UsageError("--best picks a run of the sweep named in --from. Add --from SWEEP.")
         return None
-    fitting = {run.id: run for run in _named_runs(book, spec.base, [spec.backend], upcoming)}
-    if (
-        spec.best
-        and spec.base in upcoming
-        and any(run.finished is None for run in fitting.values())
-    ):
-        reports = plugins.backend(spec.backend).reports  # all that can be checked before training
-        if reports and (name := spec.best.rpartition(":")[2]) not in reports:
-            raise unknown("result", name, reports)
-        return next(iter(fitting.values()))
-    if spec.best:
-        return _best(book, fitting, spec.best)
-    if len(fitting) > 1:
+    runs = _named_runs(book, spec.base, [spec.backend], upcoming)
+    return base_run.choose(book, spec, runs, spec.base in upcoming)
+
+
+def _check_data_of_base(
+    spec: Spec,
+    base: RunRecord,
+    records: list[RunRecord],
+    parent: BookRun | None,
+    listener: ProgressListener,
+) -> None:
+    """`--from` promises the run's data, and here the name may stand for other data."""
+    typed = any(name.lstrip("-") == "data" for part in [spec.grid, *spec.arms] for name in part)
+    suspects = [run for run in records if not typed or run.data_name == base.data_name]
+    if all(run.data_fingerprint == base.data_fingerprint for run in suspects):
+        return
+    if base.data_fingerprint is None or (parent is not None and parent.id != base.parent_id):
+        return  # it had none, or the user chose another parent, and the data with it
+    backend = plugins.backend(spec.backend)
+    values = settings.for_today(backend, base) if typed else base_run.starting_values(backend, base)
+    try:
+        data = settings.validate(backend, values).prepare(parent)[1]
+    except DataNotFound:
+        return  # so the data that was found has another name
+    if data is None or data.fingerprint == base.data_fingerprint:
+        return  # it is a setting given now that makes the data differ
+    message = f'"{base.data_name}" here is not the data that run {base.id} had under that name.'
+    if "data" in backend.model_fields and not typed:
         raise UsageError(
-            f'"{spec.base}" has {len(fitting)} runs. Say which is the best with --best RESULT, '
-            "such as --best val_accuracy, or --best min:RESULT for the lowest."
+            f"{message} Give that run's data as --data PATH, or to train on yours, add "
+            f"--data {shlex.quote(base.data_name or '')}."
         )
-    return next(iter(fitting.values()))
-
-
-def _best(book: Database, runs: dict[str, RunRecord], criterion: str) -> RunRecord:
-    name = criterion.removeprefix("min:").removeprefix("max:")
-    sign = -1 if criterion.startswith("min:") else 1
-    with book.read() as db:
-        results = queries.results(
-            db, [run.id for run in runs.values() if run.status == Status.DONE]
-        )
-    scores, known = {}, set()
-    for run_id, found in results.items():
-        for result in found:
-            if result.at:
-                continue
-            known.add(result.name)
-            if result.name == name and not math.isnan(result.value):
-                scores[run_id] = sign * result.value
-    if not scores:
-        raise unknown("finished run with the result", name, known)
-    # Ties go by identity, so that every machine picks the same run.
-    return runs[max(scores, key=lambda run_id: (scores[run_id], runs[run_id].identity))]
+    listener.say("", message)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from labbook.backend import Backend
@@ -40,17 +42,31 @@ def field_name(backend: type[Backend], name: str) -> str:
 
 
 def defaults(backend: type[Backend]) -> dict[str, Any]:
-    """Today's defaults as a run's parameters, to fill in fields added since it was recorded."""
+    """Today's defaults, as a run's parameters."""
     return {
-        # Through the type, so that a float field's default of 0 is 0.0, as in a config.
-        name: to_jsonable_python(
-            TypeAdapter(field.rebuild_annotation()).validate_python(
-                field.get_default(call_default_factory=True)
-            )
-        )
+        name: _as_param(field, field.get_default(call_default_factory=True))
         for name, field in backend.model_fields.items()
         if not field.is_required()
     }
+
+
+def added(backend: type[Backend]) -> dict[str, Any]:
+    """`Backend.added`, as a run's parameters."""
+    values = {}
+    for name, value in backend.added.items():
+        if name not in backend.model_fields and name not in backend.removed:
+            error = unknown("field", name, backend.model_fields)
+            raise LabbookError(f"Mend {backend.__name__}.added. {error}")
+        values[name] = to_jsonable_python(value)
+        # The earlier value may be one that the field no longer allows.
+        with suppress(KeyError, ValidationError):
+            values[name] = _as_param(backend.model_fields[name], value)
+    return values
+
+
+def _as_param(field: FieldInfo, value: Any) -> Any:
+    """Through the type, so that a float field's 0 is 0.0, as in a config."""
+    return to_jsonable_python(TypeAdapter(field.rebuild_annotation()).validate_python(value))
 
 
 def for_today(backend: type[Backend], run: RunRecord) -> dict[str, Any]:

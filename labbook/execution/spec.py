@@ -123,7 +123,7 @@ def expand(spec: Spec, backend: type[Backend], parents: int) -> Iterator[dict[st
     sizes = [spec.seeds or 1, *(len(v) for v in axes.values() if not isinstance(v, range))]
     if (count := math.prod([parents, len(arms), spec.draws or 1, *sizes])) > MAX_RUNS:
         raise UsageError(
-            f"This sweep has {count:,} cells; the limit is {MAX_RUNS:,}. "
+            f"This sweep has {count:,} runs; the limit is {MAX_RUNS:,}. "
             "Use fewer values, or random draws with --draws."
         )
     # Seeds come last in each run's settings and first in time: stop early, and every setting

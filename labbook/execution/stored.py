@@ -40,6 +40,13 @@ def all_runs(book: Database) -> dict[str, RunRecord]:
         return queries.runs(db, book.files)
 
 
+def runs_of_sweep(book: Database, sweep: str | None) -> list[RunRecord]:
+    if sweep is None or not book.exists():
+        return []
+    with book.read() as db:
+        return list(queries.runs(db, book.files, queries.members(db, sweep)).values())
+
+
 class BookRun(StoredRun):
     def __init__(self, book: Database, record: RunRecord, peers: Peers | None = None) -> None:
         self.book = book

@@ -5,7 +5,7 @@ To have a signal save the runs' states before it stops them, call within `stop.l
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from labbook.errors import IsASweep
@@ -13,11 +13,12 @@ from labbook.execution import plan
 from labbook.execution.dispatch import Executor, is_over, run_sweep
 from labbook.execution.execute import Task, check_device
 from labbook.execution.implied_parents import ImpliedSpec, with_implied_parents
+from labbook.execution.known_runs import KnownRuns
 from labbook.execution.local import Local
 from labbook.execution.planned_runs import plan_runs
 from labbook.execution.progress import ProgressListener, StatusKeeper
 from labbook.execution.spec import Spec
-from labbook.execution.stored import BookRun, all_runs
+from labbook.execution.stored import BookRun, all_runs, runs_of_sweep
 from labbook.registry import queries
 from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status
@@ -36,6 +37,8 @@ class RunOutcome:
     error: str | None
     missing: Mapping[str, str]
     """Why a measure gave no results, by its name."""
+    only_measured: bool = False
+    """Whether it was finished before, and this call has worked on its measures."""
 
     @property
     def failed(self) -> bool:
@@ -76,17 +79,20 @@ def run_one(
     listener: ProgressListener | None = None,
 ) -> RunOutcome:
     """Train or resume one run, outside any sweep. `spec` has one value for each setting."""
-    keeper = StatusKeeper(listener)
+    keeper, known = StatusKeeper(listener), KnownRuns(book)
     *implied, spec = specs = with_implied_parents([spec])
     if implied:
-        plan.match_sweeps(book, specs, None)  # the child's mistakes show before any work
-        planned = plan_runs(book, implied[0], keeper)
-        (parent,) = run_sweep(book, planned, None, Task.of(implied[0], device), Local(), keeper)
+        plan.match_sweeps(book, specs, None, known)  # the child's mistakes show before any work
+        queued = plan.enqueue(known, plan_runs(book, implied[0], keeper), None)
+        (parent,) = run_sweep(book, queued, None, Task.of(implied[0], device), Local(), keeper)
         spec = spec.model_copy(update={"parent": parent.id})
     planned = plan_runs(book, spec, keeper)
     if len(planned) > 1:
         raise IsASweep(str(spec.parent), "Use `labbook sweep`, or name one of its runs.")
-    records = run_sweep(book, planned, None, Task.of(spec, device), Local(), keeper, again)
+    task = Task.of(spec, device)
+    records = run_sweep(
+        book, plan.enqueue(known, planned, None, again), None, task, Local(), keeper
+    )
     (outcome,) = _outcomes(book, records, keeper.statuses)
     return outcome
 
@@ -102,12 +108,13 @@ def run_sweeps(
 ) -> list[SweepOutcome]:
     """Do what is missing of these sweeps, in order. A wrong request raises `UsageError` before
     anything trains; a run's failure raises nothing. A sweep that must wait has no outcome."""
-    keeper = StatusKeeper(listener)
+    keeper, known = StatusKeeper(listener), KnownRuns(book)
     specs = with_implied_parents(specs)
     tasks = [Task.of(spec, device) for spec in specs]
     if len(specs) > 1:
-        plan.match_sweeps(book, specs, shard)
+        plan.match_sweeps(book, specs, shard, known)
     started: list[tuple[Spec, list[RunRecord]]] = []
+    finished_before: set[str] = set()
     unready: set[str] = set()
     implied: dict[str, list[RunRecord]] = {}
     for spec, task in zip(specs, tasks, strict=True):
@@ -116,17 +123,25 @@ def run_sweeps(
             keeper.say("", f"Sweep {spec.name} must wait for finished runs of {needed.pop()}.")
         else:
             planned = plan_runs(book, spec, keeper, implied)
+            shard_of = plan.whole_of(planned) if shard else None
             planned = plan.take_shard(planned, spec, specs, shard, keeper)
-            for warning in _changed_data(all_runs(book), spec, [each.record for each in planned]):
+            for warning in _changed_data(book, spec, [each.record for each in planned]):
                 keeper.say("", warning)
-            records = run_sweep(book, planned, spec.name, task, executor or Local(), keeper)
+            queued = plan.enqueue(known, planned, spec.name, shard_of=shard_of)
+            for run in queued.runs:
+                if run.status in SETTLED and run.id not in keeper.statuses:
+                    finished_before.add(run.id)
+            records = run_sweep(book, queued, spec.name, task, executor or Local(), keeper)
             started.append((spec, records))
             if isinstance(spec, ImpliedSpec):
                 implied[spec.name or ""] = [run for run in records if run.status == Status.DONE]
         # What builds on a sweep needs all that is to come of it: its best run may change.
         if not (is_over(records) and any(run.status == Status.DONE for run in records)):
             unready.add(spec.name or "")
-    return [SweepOutcome(spec, _outcomes(book, runs, keeper.statuses)) for spec, runs in started]
+    return [
+        SweepOutcome(spec, _outcomes(book, runs, keeper.statuses, finished_before))
+        for spec, runs in started
+    ]
 
 
 def dry_run(
@@ -143,21 +158,25 @@ def dry_run(
     known = all_runs(book)
     stored_ids = frozenset(known)
     plans = []
-    for spec, records in zip(specs, plan.match_sweeps(book, specs, shard), strict=True):
+    for spec, found in zip(specs, plan.match_sweeps(book, specs, shard), strict=True):
+        records = found.runs
         left = [run for run in records if run.status not in SETTLED]
         parent_ids = {run.parent_id for run in left}
         parents = [known[run_id] for run_id in parent_ids if run_id in known]
         retrained = [run.repeat() for run in parents if not BookRun(book, run).has_its_files()]
-        seconds = plan.estimate(known.values(), [*left, *retrained])
+        seconds = plan.estimate(known.values(), [*left, *retrained]) if left else 0.0
         if seconds:
             seconds /= min(jobs, len(left))
-        warnings = _changed_data(known, spec, records)
+        warnings = [*_changed_data(book, spec, records), *found.notices]
         plans.append(SweepPlan(spec, records, stored_ids, len(retrained), seconds, warnings))
     return plans
 
 
 def _outcomes(
-    book: Database, records: list[RunRecord], statuses: Mapping[str, str]
+    book: Database,
+    records: list[RunRecord],
+    statuses: Mapping[str, str],
+    finished_before: Collection[str] = (),
 ) -> list[RunOutcome]:
     with book.read() as db:
         remarks = queries.remarks(db, [run.id for run in records])
@@ -166,18 +185,18 @@ def _outcomes(
         own = remarks.get(run.id, {})  # it may have been removed just now
         with_slurm = book.files.job(run.id).exists()
         ended_as = statuses.get(run.id)
-        outcomes.append(
-            RunOutcome(run, ended_as, with_slurm, own.get("error"), own.get("missing", {}))
-        )
+        measured = ended_as is not None and run.id in finished_before
+        error, missing = own.get("error"), own.get("missing", {})
+        outcomes.append(RunOutcome(run, ended_as, with_slurm, error, missing, measured))
     return outcomes
 
 
-def _changed_data(
-    known: Mapping[str, RunRecord], spec: Spec, wanted: Iterable[RunRecord]
-) -> list[str]:
+def _changed_data(book: Database, spec: Spec, wanted: Iterable[RunRecord]) -> list[str]:
     """Why a sweep starts over, if its data has kept its name but not its content."""
     used = {(run.data_name, run.data_fingerprint) for run in wanted}
-    members = [run for run in known.values() if spec.name in run.sweeps]
+    if not any(name for name, _ in used):
+        return []
+    members = runs_of_sweep(book, spec.name)
     had = {(run.data_name, run.data_fingerprint) for run in members}
     new_names = {name for name, _ in used - had if name}
     old_names = {name for name, _ in had - used if name}

@@ -8,7 +8,10 @@ What callers may use
     `curves`, `costs`    reads for plots and the report
     `recording`          writes, which need `write()`
     `labels`             users' names, tags and notes
-    `merge`, `removal`   copying runs between lab books, and deleting runs and files
+    `amendments`         completing older runs' settings when a backend has changed
+    `membership`         how runs came to be in sweeps
+    `merge`, `removal`   copying runs between lab books, and deleting runs
+    `garbage`            deleting the files that runs have released
     `files`, `tensors`   the folder beside the database: checkpoints and locks
     `user_sql`           the user's own read-only SQL
 
@@ -27,7 +30,7 @@ Transactions
 
 What is raised
     `BookError`      the file is absent, foreign, too new, damaged, read-only or on a full disk,
-                     or it is locked and the caller would not wait
+                     or, as `BookLocked`, it is locked and the caller would not wait
     `UsageError`     the user's path, name or SQL is wrong; `UnknownName` and `IsASweep` are kinds
     `LabbookError`   a removal or merge is refused, or a checkpoint is damaged
     `OSError`        from the folder beside the database

@@ -24,6 +24,9 @@ ATTEMPT = 1.0
 """Seconds for which SQLite waits for a lock before we ask again. It is short because a waiting
 writer shuts out new readers, and because Python can't hear Ctrl-C meanwhile."""
 
+Transaction = sqlite3.Connection
+"""What `read` and `write` yield, for annotations outside this package."""
+
 log = logging.getLogger("labbook")
 
 
@@ -111,7 +114,7 @@ class Database:
             yield db
             db.commit()
 
-    def compact(self, least: float = 0.0) -> None:
+    def compact(self, least: float) -> None:
         """Give the space of deleted rows back, if it is more than this share of the file."""
         with self._view() as db:
             query = (

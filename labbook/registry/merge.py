@@ -3,17 +3,39 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Collection
+import random
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from sqlite3 import Connection
 
-from labbook.errors import LabbookError, UsageError
-from labbook.registry import labels, queries, recording, schema, stages, tables
+from labbook.errors import BookLocked, LabbookError, UsageError
+from labbook.registry import (
+    garbage,
+    labels,
+    membership,
+    merge_sweeps,
+    queries,
+    recording,
+    removal,
+    schema,
+    stages,
+    tables,
+)
 from labbook.registry.database import Database
 from labbook.registry.files import sha256_of, write_durably
 from labbook.registry.records import SETTLED, Product, RunRecord, new_id
+
+
+@dataclass(frozen=True)
+class KeptApart:
+    """An incoming sweep whose name a different experiment has here."""
+
+    sweep: str
+    renamed: str
+    differs_in: str
 
 
 @dataclass
@@ -25,32 +47,43 @@ class Merged:
     files: int = 0
     absent: int = 0
     """Checkpoints of these runs whose files neither book has."""
+    kept_apart: list[KeptApart] = field(default_factory=list)
 
 
 def merge(
-    book: Database, other: Database, ids: Collection[str] | None = None, with_labels: bool = True
+    book: Database,
+    other: Database,
+    ids: Collection[str] | None = None,
+    with_labels: bool = True,
+    join_sweeps: bool = False,
 ) -> Merged:
     """Bring in `other`'s runs, or those in `ids`, which must include their ancestors.
 
     Tags and notes add up, and a run takes their name for it only if it has none. Without
-    `with_labels`, all three stay behind.
+    `with_labels`, all three stay behind. A sweep whose name another experiment has here gets a
+    new one, unless `ids` or `join_sweeps` is given.
     """
     if book.path == other.path:
         raise UsageError(f"{other.path} is this lab book. Name another, or give --db.")
     with other.read() as source:
-        hashes = _hashes(source, ids)
+        hashes = stages.hashes(source, ids)
     book.exists()  # refuses a file that is no lab book before a folder is made beside it
     holder = f"merge-{new_id()}"
     with book.files.hold(holder):
         # Files can be large, so they are copied before the database is locked.
         staged = _stage_files(book, other, hashes, book.files.staging(holder))
-        # The inner of the two is the one that SQLite's complaints are put down to.
-        with other.read() as source, book.write() as target:
+        with _both(book, other) as (target, source):
             theirs = queries.runs(source, other.files, ids)
             if not all(run_id.isalnum() for run_id in theirs):  # ids become names of files
                 raise LabbookError(f"{other.path} has a run id that labbook did not write.")
-            merged = _merge_rows(book, target, source, theirs, with_labels)
-            wanted = _hashes(target, [*merged.added, *merged.updated, *merged.unchanged])
+            renamed = {}
+            if ids is None and not join_sweeps:
+                renamed = merge_sweeps.local_names(target, source, book.files, theirs)
+            sweeps = {name: local for name, (local, _) in renamed.items()}
+            merged = _merge_rows(book, target, source, theirs, sweeps, with_labels)
+            merged.kept_apart = [KeptApart(name, *new) for name, new in renamed.items() if new[1]]
+            wanted = stages.hashes(target, [*merged.added, *merged.updated, *merged.unchanged])
+            garbage.reclaim(book.files, wanted)
             for sha256 in staged.keys() & wanted:
                 book.files.keep(staged[sha256], sha256)
                 merged.files += 1
@@ -59,8 +92,24 @@ def merge(
     return merged
 
 
-def _hashes(db: Connection, ids: Collection[str] | None) -> set[str]:
-    return {sha256 for named in stages.checkpoints(db, ids).values() for sha256 in named.values()}
+@contextmanager
+def _both(book: Database, other: Database) -> Iterator[tuple[Connection, Connection]]:
+    """A write on `book` and a read of `other`. To wait for one while holding the other would
+    deadlock with a merge in the opposite direction."""
+    while True:
+        with ExitStack() as held:
+            source = held.enter_context(other.read())
+            try:
+                # The inner of the two is the one that SQLite's complaints are put down to.
+                target = held.enter_context(book.write(wait=False))
+            except BookLocked:
+                pass
+            else:
+                yield target, source
+                return
+        with book.write():  # waits for its turn, holding nothing else
+            pass
+        time.sleep(random.uniform(0, 0.2))  # so that two merges don't stay in step
 
 
 def _stage_files(
@@ -86,20 +135,27 @@ def _merge_rows(
     target: Connection,
     source: Connection,
     theirs: dict[str, RunRecord],
+    sweeps: dict[str, str],
     with_labels: bool,
 ) -> Merged:
+    """`sweeps` has our names for those of their sweeps that have another here."""
     names = _local_ids(target, source, book, theirs)
     ours = queries.runs(target, book.files, names.values())
     merged = Merged()
     for run in theirs.values():
         _classify(merged, book, names[run.id], ours.get(names[run.id]), run)
     for run_id in merged.updated:
-        recording.clear(target, run_id)
+        removal.start_over(book, target, run_id)
     before = _result_counts(target, merged.unchanged)
+    in_sweeps = [run.id for run in theirs.values() if run.sweeps]
+    alone = {names[run_id] for run_id in membership.standalone(source, in_sweeps)}
+    alone |= membership.standalone(target, ours)
     _copy(target, source, names, merged, theirs, ours)
+    membership.mark_standalone(target, [names[run_id] for run_id in in_sweeps], alone)
+    merge_sweeps.copy(target, source, names, sweeps)
     gained = {run_id for run_id, _ in _result_counts(target, merged.unchanged) - before}
     if with_labels:
-        gained |= _copy_labels(target, source, names, theirs, ours)
+        gained |= _copy_labels(target, source, names, sweeps, theirs, ours)
     merged.updated += [run_id for run_id in merged.unchanged if run_id in gained]
     merged.unchanged = [run_id for run_id in merged.unchanged if run_id not in gained]
     return merged
@@ -143,7 +199,9 @@ def _classify(
 
 
 def _is_further(run: RunRecord, own: RunRecord) -> bool:
-    later = (run.heartbeat or 0) > (own.heartbeat or 0) and run.progress >= own.progress
+    # Wall time adds up over a run's attempts, so it orders them even where the clocks disagree.
+    theirs, ours = ((each.wall_seconds or 0, each.heartbeat or 0) for each in (run, own))
+    later = theirs > ours and run.progress >= own.progress
     return own.status not in SETTLED and (run.status in SETTLED or later)
 
 
@@ -172,7 +230,6 @@ def _copy(
     ]
     for table in ("param", *Product):
         _copy_rows(target, source, table, names, filled)
-    _copy_sweeps(target, source, names)
 
 
 def _copy_runs(
@@ -208,21 +265,11 @@ def _copy_rows(
     )
 
 
-def _copy_sweeps(target: Connection, source: Connection, names: dict[str, str]) -> None:
-    where, arguments = queries.among(run_id=names)
-    members = defaultdict(list)
-    query = f"SELECT name, created, run_id FROM member JOIN sweep ON sweep = name {where}"
-    for name, created, run_id in source.execute(query, arguments):
-        members[name, created].append((name, names[run_id]))
-    target.executemany("INSERT OR IGNORE INTO sweep VALUES (?, ?)", members)
-    for rows in members.values():
-        target.executemany("INSERT OR IGNORE INTO member VALUES (?, ?)", rows)
-
-
 def _copy_labels(
     target: Connection,
     source: Connection,
     names: dict[str, str],
+    sweeps: dict[str, str],
     theirs: dict[str, RunRecord],
     ours: dict[str, RunRecord],
 ) -> set[str]:
@@ -238,8 +285,8 @@ def _copy_labels(
             labels.add_run_note(target, run_id, note.text, note.written)
         if target.total_changes > changes:
             gained.add(run_id)
-    sweeps = {sweep for run in theirs.values() for sweep in run.sweeps}
-    for sweep, notes in labels.sweep_notes(source, sweeps).items():
+    incoming = {sweep for run in theirs.values() for sweep in run.sweeps}
+    for sweep, notes in labels.sweep_notes(source, incoming).items():
         for note in notes:
-            labels.add_sweep_note(target, sweep, note.text, note.written)
+            labels.add_sweep_note(target, sweeps.get(sweep, sweep), note.text, note.written)
     return gained

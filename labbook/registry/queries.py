@@ -122,6 +122,18 @@ def sweeps(db: Connection) -> dict[str, list[str]]:
     return dict(found)
 
 
+def members(db: Connection, sweep: str) -> list[str]:
+    """The ids in one sweep, oldest first."""
+    query = (
+        "SELECT id FROM member JOIN run ON run_id = id WHERE sweep = ? ORDER BY created, run.rowid"
+    )
+    return [run_id for (run_id,) in db.execute(query, [sweep])]
+
+
+def backends(db: Connection) -> list[str]:
+    return [name for (name,) in db.execute("SELECT DISTINCT backend FROM run")]
+
+
 def run_ids(db: Connection, identity: str | None = None) -> list[str]:
     """The ids of all runs, or of the repeats of one experiment."""
     where, arguments = among(identity=None if identity is None else [identity])
@@ -153,7 +165,7 @@ def imported_from(db: Connection, file: str) -> dict[str, str]:
 
 def find_run(db: Connection, prefix: str) -> str:
     """The one id that starts with `prefix`. A sweep's name is never taken for a prefix."""
-    if prefix in sweeps(db):
+    if members(db, prefix):
         listing = shlex.join(["labbook", "ls", "--sweep", prefix])
         raise IsASweep(prefix, f"Name one of its runs, from `{listing}`.")
     return _complete_id(db, prefix, "run", ())
@@ -161,13 +173,12 @@ def find_run(db: Connection, prefix: str) -> str:
 
 def find_runs(db: Connection, name: str) -> list[str]:
     """The ids in the sweep of that name, or else the one id that starts with it."""
-    members = sweeps(db)
-    if name in members:
-        return members[name]
+    if ids := members(db, name):
+        return ids
     if len(name) < SHORTEST_PREFIX:  # or a misspelt sweep could hit a run
-        error = unknown("run or sweep", name, members)
+        error = unknown("run or sweep", name, sweep_names(db))
         raise UsageError(f"{error} An id needs at least {SHORTEST_PREFIX} characters here.")
-    return [_complete_id(db, name, "run or sweep", members)]
+    return [_complete_id(db, name, "run or sweep", sweep_names(db))]
 
 
 def _complete_id(db: Connection, prefix: str, kind: str, also_suggest: Collection[str]) -> str:

@@ -112,9 +112,14 @@ class RunRecord:
             self.data_name,
             self.data_fingerprint,
             self.synthetic,
-            created=time.time(),
+            created=time_after([self]),
             params=self.params,
         )
+
+
+def time_after(runs: Iterable[RunRecord]) -> float:
+    """Now, unless one of these runs comes from a clock that is ahead: a repeat must be newest."""
+    return max(time.time(), *(run.created + 0.001 for run in runs))
 
 
 def new_id(seed: str | None = None) -> str:

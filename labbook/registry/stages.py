@@ -17,7 +17,17 @@ RESUME_STATE = ".resume"
 
 def completed(db: Connection, run_id: str) -> dict[str, str]:
     """The key of each stage that needs no other try."""
-    return dict(db.execute("SELECT name, key FROM stage WHERE run_id = ? AND final", [run_id]))
+    return completed_by_run(db, [run_id])[run_id]
+
+
+def completed_by_run(db: Connection, ids: Collection[str]) -> dict[str, dict[str, str]]:
+    where, arguments = among(run_id=ids)
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for run_id, name, key in db.execute(
+        f"SELECT run_id, name, key FROM stage {where} AND final", arguments
+    ):
+        found[run_id][name] = key
+    return found
 
 
 def checkpoints(db: Connection, ids: Collection[str] | None = None) -> dict[str, dict[str, str]]:
@@ -29,6 +39,12 @@ def checkpoints(db: Connection, ids: Collection[str] | None = None) -> dict[str,
     ):
         found[run_id][name] = sha256
     return found
+
+
+def hashes(db: Connection, ids: Collection[str] | None) -> set[str]:
+    """The hashes of all these runs' checkpoints."""
+    where, arguments = among(run_id=ids)
+    return {sha256 for (sha256,) in db.execute(f"SELECT sha256 FROM checkpoint {where}", arguments)}
 
 
 def resume_state(db: Connection, run_id: str) -> str | None:

@@ -52,6 +52,8 @@ class Run(SQLModel, table=True):
     """A fingerprint of the source that trained it, where one was taken."""
     display_name: str | None = None
     """The user's name for it. Not `name`, which would be ambiguous in users' joins."""
+    standalone: bool | None = None
+    """Whether it was there before any sweep asked for it, so that removing a sweep spares it."""
 
 
 class OfRun(SQLModel):
@@ -122,6 +124,8 @@ class Sweep(SQLModel, table=True):
 
     name: str = Field(primary_key=True)
     created: float
+    shard_of: str | None = None
+    """After `--shard`, a hash of the whole sweep's runs, by which `merge` knows its shards."""
 
 
 class Member(SQLModel, table=True):

@@ -10,7 +10,7 @@ from pathlib import Path
 from labbook.errors import UsageError, unknown
 from labbook.execution import plan
 from labbook.execution.spec import Spec
-from labbook.execution.stored import all_runs
+from labbook.execution.stored import runs_of_sweep
 from labbook.formats import join_words
 from labbook.registry.database import Database
 from labbook.studies.definition import SCALES, WORD, Study, read
@@ -140,13 +140,14 @@ def _check(book: Database, instance: StudyInstance, sweeps: list[Spec]) -> None:
     except UsageError as error:
         raise UsageError(f"{error} {instance.study.scale.needs}".strip()) from None
     wanted = {
-        spec.name: {run.data_fingerprint for run in runs}
-        for spec, runs in zip(sweeps, planned, strict=True)
+        spec.name: {run.data_fingerprint for run in found.runs}
+        for spec, found in zip(sweeps, planned, strict=True)
         if "data" in spec.grid
     }
-    for run in all_runs(book).values():
-        if any(name in wanted and run.data_fingerprint not in wanted[name] for name in run.sweeps):
+    for name, fingerprints in wanted.items():
+        others = [r for r in runs_of_sweep(book, name) if r.data_fingerprint not in fingerprints]
+        if others:
             raise UsageError(
-                f'This lab book has {instance.prefix} on other data, "{run.data_name}". '
+                f'This lab book has {instance.prefix} on other data, "{others[0].data_name}". '
                 "Give that as --data to resume it, or keep the two apart with --label TEXT."
             )

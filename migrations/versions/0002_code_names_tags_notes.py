@@ -1,4 +1,4 @@
-"""A run's code fingerprint, name and tags, and users' notes on runs and sweeps.
+"""A run's code fingerprint, name and tags, users' notes, and how runs came into sweeps.
 
 Lab books of format 0001 are read unmigrated: see `ADDED_TABLES` in labbook/registry/schema.py.
 """
@@ -23,6 +23,8 @@ def _notes(table: str, owner: sa.Column[str]) -> None:
 def upgrade() -> None:
     op.add_column("run", sa.Column("code", sa.String))
     op.add_column("run", sa.Column("display_name", sa.String))
+    op.add_column("run", sa.Column("standalone", sa.Boolean))
+    op.add_column("sweep", sa.Column("shard_of", sa.String))
     name = sa.Column("name", sa.String, primary_key=True)
     op.create_table("tag", _owner("run_id", "run.id"), name, sqlite_with_rowid=False)
     _notes("run_note", _owner("run_id", "run.id"))

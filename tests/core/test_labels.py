@@ -77,7 +77,7 @@ def test_a_merge_keeps_the_union_once(
     once = name, tags, notes, sweep_notes = labelled(book)
     assert (name, tags) == (kept, ["both", "ours", "theirs"])
     assert [note.text for note in notes] == tags and len(sweep_notes) == 3
-    assert runs()[0].code == ("abc" if further else None)
+    assert (runs()[0].code == "abc") == further
     assert merge(book, other).unchanged == [run_id]
     merge(other, book)
     assert labelled(book) == once

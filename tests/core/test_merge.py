@@ -118,6 +118,6 @@ def test_removing_a_sweep_spares_what_another_has_and_gc_frees_the_rest(cli, boo
     assert [(run.params["label"], run.sweeps) for run in runs()] == [("shared", ["b"])]
     assert cli("gc", "--dry-run", "--json").json == cli("gc", "--json").json
     assert len(list(book.files.folder.glob("checkpoints/*"))) == 1  # the two labels share a file
-    assert cli("gc", "--json").json == {"files": 0, "bytes": 0}
+    assert cli("gc", "--json").json == {"files": 0, "bytes": 0, "unknown": []}
     assert b"secret" not in book.path.read_bytes()
     cli("run", "leaf")

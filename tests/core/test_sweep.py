@@ -268,7 +268,7 @@ def test_a_guess_at_how_to_resume_is_told_how(cli):
 def test_the_limit_on_cells_is_exact():
     spec = Spec(backend="walk", seeds=5000, grid={"drift": [0, 1]})
     assert len(list(expand(spec, plugins.backend("walk"), parents=2))) == 10_000  # on each
-    with pytest.raises(UsageError, match="20,001 cells"):
+    with pytest.raises(UsageError, match="20,001 runs"):
         expand(Spec(backend="walk", seeds=6667), plugins.backend("walk"), parents=3)
 
 
