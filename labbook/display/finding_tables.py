@@ -43,8 +43,8 @@ def bare_table(
 ) -> Table:
     """Without the legend. Whatever is the same in every row moves into the line below them.
 
-    `brief` leaves out the means beside a shift, and `quiet` kinds of notes. The names in `first`
-    set the table apart from others, and go before its answer.
+    `brief` keeps just one of the medians and the means, and `quiet` leaves out kinds of notes.
+    The names in `first` set the table apart from others, and go before its answer.
     """
     tests = family.tests
     keys, columns = _keys(family), _columns(tests, margin, brief)
@@ -138,8 +138,10 @@ def _columns(
     ]
     if kind.layout != Layout.MODEL:
         columns["median"] = [_centres(test, test.medians) for test in tests]
-        if not (brief and "shift [95%]" in columns):
-            columns["mean"] = [_centres(test, test.means) for test in tests]
+        columns["mean"] = [_centres(test, test.means) for test in tests]
+    if brief and kind.layout != Layout.MODEL:
+        adjusted = any(note.kind == Kind.STRATIFIED for test in tests for note in test.notes)
+        del columns["median" if adjusted else "mean"]
     columns["method"] = [test.outcome.method for test in tests]
     return columns
 

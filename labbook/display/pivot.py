@@ -60,8 +60,10 @@ def _heading(group: Group, across: Sequence[str], name_metric: bool) -> str:
 
 def _sizes(summary: Summary, same_n: bool) -> str:
     groups = summary.groups
-    runs = " or ".join(dict.fromkeys(unit_noun(group.unit) for group in groups))
-    words = f"n = {counted(groups[0].n, runs)} in each cell." if same_n else f"n counts {runs}s."
+    units = list(dict.fromkeys(unit_noun(group.unit) for group in groups))
+    words = f"n counts {' or '.join(f'{unit}s' for unit in units)}."
+    if same_n:
+        words = f"n = {' or '.join(counted(groups[0].n, unit) for unit in units)} in each cell."
     if any(absent(group.low) for group in groups):
         words += f" An interval needs {2 if summary.centre == 'mean' else 6} finite values."
     return words

@@ -5,8 +5,10 @@ With `-s`, the slow tests print the table of docs/statistics.md.
 """
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -33,9 +35,9 @@ def van_elteren(blocks):
 
 
 def worst_fail(lab, rng, data, effect):
-    """The worst 8 of 16 fail at one level. Real effect: the other level is worse, by enough that
-    it shows with the failures ranked last, which is the best test."""
-    first, second = rng.normal(2.2 * effect, 1, 16), np.sort(rng.normal(0, 1, 16))
+    """The worst 8 of 16 fail at one level. With a real effect, the worst 2 fail at the better
+    level. The best test knows to rank them last."""
+    first, second = rng.normal(1.2 * effect, 1, 16), np.sort(rng.normal(0, 1, 16))
     failures = 2 if effect else 8
     for seed in range(16):
         lab.run("net", {"score": -first[seed]}, data=data, wd=0, seed=seed)
@@ -116,6 +118,22 @@ def test_a_real_effect_is_found_nearly_as_often_as_by_the_best_test(lab, cli, ca
         print(f"\n{design.__name__}, real effect: {share:.1%}, best test {best:.1%}")
     assert best > 0.6
     assert share >= best - 0.07
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("effect", "experiments"), [(0, 500), (1, 300)])
+def test_an_import_with_nested_seeds(cli, capsys, folder, effect, experiments):
+    rng, rows = np.random.default_rng(0), []
+    table = SimpleNamespace(run=lambda _, results, **settings: rows.append(settings | results))
+    best = [nested_seeds(table, rng, f"d{index}", effect) < 0.05 for index in range(experiments)]
+    pd.DataFrame(rows).to_csv(folder / "saes.csv", index=False)
+    cli("import", "saes.csv", "--backend", "net", "--metrics", "score")
+    tests = cli("stats", "mannwhitney", "--metric", "score", "--by", "wd", "--json").json
+    assert len(tests) == experiments
+    share = np.mean([test["significant"] for test in tests])
+    with capsys.disabled():
+        print(f"\nimport, effect {effect}: {share:.1%}, best {np.mean(best):.1%}")
+    assert share >= np.mean(best) - 0.07 if effect else share <= FALSE_STARS
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def test_a_study_of_one_s_own_trains_resumes_and_is_reported(cli, images, book):
     first = cli(*command, "--json")
     assert [run["params"]["noise"] for run in first.json["runs"]] == [0, 1]
     assert "labbook report --study mine.toml" in first.stderr
-    assert "mine/small/noise: 2 cells: 2 done; none trained now" in cli(*command).stdout
+    assert "mine/small/noise: 2 runs done (none trained now)" in cli(*command).stdout
 
     cli("report", "--study", "mine.toml")
     page = Path("report.html").read_text()
