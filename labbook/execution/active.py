@@ -19,7 +19,7 @@ from labbook.execution.recorder import Recorder
 from labbook.execution.signals import stop
 from labbook.execution.stored import BookRun
 from labbook.registry import live, recording, stages, tensors
-from labbook.registry.records import RunRecord
+from labbook.registry.records import Product, RunRecord, canonical
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -157,11 +157,19 @@ class ActiveRun(BookRun, Run):
 
     def results(self, name: str) -> list[tuple[dict[str, Scalar], float]]:
         self._write_buffer()
-        return super().results(name)
+        found = {canonical(at): value for at, value in super().results(name)}
+        for held, at, value, _ in self.recorder.held(Product.RESULT):
+            if held == name:
+                found[at] = value
+        return [(json.loads(at), value) for at, value in sorted(found.items())]
 
     def arrays(self, prefix: str = "") -> dict[str, NDArray[Any]]:
         self._write_buffer()
-        return super().arrays(prefix)
+        found = super().arrays(prefix)
+        for name, content in self.recorder.held(Product.ARRAY):
+            if name.startswith(prefix):
+                found[name] = tensors.load_array(content)
+        return found
 
     @property
     def parent(self) -> BookRun:  # type: ignore[override]

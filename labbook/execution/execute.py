@@ -187,6 +187,7 @@ def _cause(fault: BaseException) -> str:
 def _train(run: ActiveRun, config: Backend, listener: ProgressListener) -> None:
     with _stage(run, stages.TRAIN, listener):
         config.train(run)
+    run.check_losses()
     run.recorder.add_stage(stages.TRAIN)
 
 
@@ -199,15 +200,24 @@ def _measure(
     listener: ProgressListener,
 ) -> None:
     run.requested = requested
-    missing, final = None, True
     try:
-        with _stage(run, name, listener):
-            getattr(config, name)(run)
+        with run.recorder.holding():  # statistics would take half a measure for all of it
+            try:
+                with _stage(run, name, listener):
+                    getattr(config, name)(run)
+            except NotApplicable as why:
+                _record_missing(run, config, why, key)
+            else:
+                run.recorder.add_stage(name, key=key)
     except Unavailable as why:
-        missing, final = without_paths(str(why)), isinstance(why, NotApplicable)
-        if requested or not config.measures()[name].peers:
-            run.say(f"No {name}: {why}")
-    run.recorder.add_stage(name, missing, final, key)
+        _record_missing(run, config, why, key)
+
+
+def _record_missing(run: ActiveRun, config: Backend, why: Unavailable, key: str) -> None:
+    final = isinstance(why, NotApplicable)
+    run.recorder.add_stage(run.stage, without_paths(str(why)), final, key)
+    if run.requested or not config.measures()[run.stage].peers:
+        run.say(f"No {run.stage}: {why}")
 
 
 @contextmanager

@@ -63,6 +63,7 @@ class Recorder:
         self._columns = columns
         """Written to the run's row with every flush."""
         self._rows: deque[tuple[Product, tuple[Any, ...]]] = deque()
+        self._held: list[tuple[Product, tuple[Any, ...]]] | None = None
         self._edits: deque[Callable[[Any], None]] = deque()
         self._staged: dict[str, Path] = {}
         self._meter = Meter(record)
@@ -101,16 +102,33 @@ class Recorder:
     ) -> None:
         """`reason` is kept only for a NaN, which it explains."""
         why = without_paths(reason) if reason and math.isnan(value) else None
-        self._rows.append((Product.RESULT, (name, canonical(at or {}), value, why)))
+        self._add(Product.RESULT, name, canonical(at or {}), value, why)
 
     def add_array(self, name: str, content: bytes) -> None:
-        self._rows.append((Product.ARRAY, (name, content)))
+        self._add(Product.ARRAY, name, content)
 
     def add_stage(
         self, name: str, missing: str | None = None, final: bool = True, key: str = ""
     ) -> None:
         """Record that training is over, or that a measure was tried."""
-        self._rows.append((Product.STAGE, (name, missing, final, key)))
+        self._add(Product.STAGE, name, missing, final, key)
+
+    def _add(self, kind: Product, *values: Any) -> None:
+        rows = self._rows if self._held is None else self._held
+        rows.append((kind, values))
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Results, arrays and stages added within are written together; if it raises, never."""
+        self._held = []
+        try:
+            yield
+            self._rows.extend(self._held)  # in one step, so that no heartbeat sees a part
+        finally:
+            self._held = None
+
+    def held(self, kind: Product) -> list[tuple[Any, ...]]:
+        return [values for each, values in self._held or () if each == kind]
 
     def add_checkpoint(self, name: str, content: bytes) -> None:
         sha256 = hashlib.sha256(content).hexdigest()

@@ -11,13 +11,13 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from json import JSONDecodeError
 from pathlib import Path, PurePath
 
 from labbook.errors import BookError, BookLocked, UsageError
 from labbook.registry import schema
-from labbook.registry.files import Files
+from labbook.registry.files import NO_LOCKS, Files, check_locks
 
 FILE_NAME = "labbook.db"
 ATTEMPT = 1.0
@@ -146,7 +146,12 @@ class Database:
             try:
                 return db.execute(statement).fetchall()
             except sqlite3.OperationalError as error:
-                if not wait or _code(error) != sqlite3.SQLITE_BUSY:
+                if _code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+                # SQLite says "busy" also where the file system has no locks to give.
+                with suppress(OSError):  # a folder that we may not write to can't be tried
+                    check_locks(self.path.parent)
+                if not wait:
                     raise
             if time.monotonic() > tell_at:
                 log.warning("Waiting for another program to let go of %s.", self.path)
@@ -174,14 +179,15 @@ def sqlite_uri(path: PurePath, mode: str) -> str:
 
 
 def _code(error: Exception) -> int:
-    """SQLite's primary result code, or 0 for an error that is not about the file."""
+    """SQLite's result code, as exact as we explain it, or 0 if the error is not about the file."""
     error = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's error
     # Pages have no checksums, so damage within a value first shows when Python decodes it.
     # The sqlite3 module gives that error neither a type nor a code of its own.
     bad_text = isinstance(error, sqlite3.Error) and str(error).startswith("Could not decode")
     if bad_text or isinstance(error, UnicodeDecodeError | JSONDecodeError):
         return sqlite3.SQLITE_CORRUPT
-    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+    code = int(getattr(error, "sqlite_errorcode", 0))
+    return code if code in _EXPLANATIONS else code & 0xFF
 
 
 _EXPLANATIONS = {
@@ -190,6 +196,10 @@ _EXPLANATIONS = {
     sqlite3.SQLITE_CORRUPT: schema.DAMAGED,
     sqlite3.SQLITE_FULL: "The disk that holds {} is full. Free some space and try again.",
     sqlite3.SQLITE_IOERR: "Can't read or write {}. Check that its disk has space and is mounted.",
+    sqlite3.SQLITE_IOERR_CHECKRESERVEDLOCK: NO_LOCKS,
+    sqlite3.SQLITE_IOERR_LOCK: NO_LOCKS,
+    sqlite3.SQLITE_IOERR_RDLOCK: NO_LOCKS,
+    sqlite3.SQLITE_READONLY_DBMOVED: "{} was replaced just now, as by git. Try again.",
     sqlite3.SQLITE_NOTADB: "{} is not a lab book. Name another file.",
     sqlite3.SQLITE_READONLY: "{} or its folder is read-only. Make both writable, or use --db.",
 }

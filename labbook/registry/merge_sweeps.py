@@ -19,7 +19,8 @@ def local_names(
     """The incoming sweeps that get another name here, such as wd~2, each with that name and why."""
     ours = {sweep.name: sweep for sweep in membership.sweep_records(target)}
     incoming = membership.sweep_records(source)
-    taken = {*ours, *(sweep.name for sweep in incoming)}
+    copies = {sweep.name: _copy_of(sweep, ours.values()) for sweep in incoming}
+    taken = {*ours, *(name for name, own in copies.items() if own is None)}
     members = defaultdict(list)
     for run in theirs.values():
         for name in run.sweeps:
@@ -28,7 +29,7 @@ def local_names(
     kept_apart: set[str] = set()
     for sweep in incoming:  # oldest first, so parents come before their children
         runs = members[sweep.name]
-        if earlier := _copy_of(sweep, ours.values()):
+        if earlier := copies[sweep.name]:
             if earlier != sweep.name:
                 renamed[sweep.name] = earlier, ""
                 kept_apart.update(run.id for run in runs)

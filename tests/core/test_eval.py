@@ -1,6 +1,10 @@
 """Measures: left out, unavailable, added later, and never computed twice."""
 
+import pytest
+
 from labbook import plugins
+from labbook.backend import measure
+from labbook.errors import Unavailable
 from labbook.registry import queries
 
 
@@ -84,3 +88,26 @@ def test_comparing_reads_each_run_a_fixed_number_of_times(cli, monkeypatch):
         counts.append(0)
         cli("sweep", "walk", "--seeds", seeds, "--db", f"{seeds}.db")
     assert counts[1] == 4 * counts[0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"), [(KeyboardInterrupt, 130), (ValueError, 1), (Unavailable, 1)]
+)
+def test_a_measure_that_is_cut_short_leaves_nothing(cli, book, monkeypatch, fault, code):
+    run_id = cli("run", "walk", "--skip", "spread", "--json").json["id"]
+    seen = []
+
+    @measure()
+    def spread(self, run):
+        run.result(at={"k": 1}, spread=1.0)
+        run.array("half", [1.0])
+        seen.append((run.results("spread"), list(run.arrays("h"))))
+        run.recorder.flush()  # as the heartbeat does, before a kill
+        with book.read() as db:
+            seen.append(queries.results(db, names=["spread"]))
+        raise fault
+
+    monkeypatch.setattr(plugins.backend("walk"), "spread", spread)
+    cli("eval", run_id, "--measures", "spread", code=code)
+    assert seen == [([({"k": 1}, 1.0)], ["half"]), {}]
+    assert "spread" not in results(cli, run_id)

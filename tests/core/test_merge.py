@@ -2,10 +2,14 @@
 
 import io
 import shutil
+import threading
+import time
 
 import pytest
 
+from labbook.registry import queries
 from labbook.registry.database import Database
+from labbook.registry.merge import merge
 
 
 @pytest.fixture
@@ -121,3 +125,98 @@ def test_removing_a_sweep_spares_what_another_has_and_gc_frees_the_rest(cli, boo
     assert cli("gc", "--json").json == {"files": 0, "bytes": 0, "unknown": []}
     assert b"secret" not in book.path.read_bytes()
     cli("run", "leaf")
+
+
+def test_removing_a_sweep_spares_a_run_that_it_only_reused(cli, runs, theirs):
+    cli("sweep", "walk", "--name", "a", "--drift", "1")
+    alone = cli("run", "walk", "--json").json["id"]
+    for name in ("a", "b"):
+        cli("sweep", "walk", "--name", name, "--drift", "0,1,2")
+    cli("merge", "labbook.db", "--db", theirs.path)
+    for db in ("labbook.db", theirs.path):
+        assert "gc" not in cli("rm", "a", "--yes", "--db", db).stdout  # nothing was freed
+        assert (
+            f"Kept 1 run from before the sweep: {alone}" in cli("rm", "b", "-y", "--db", db).stdout
+        )
+    assert [run.id for run in runs()] == [run.id for run in runs(other=theirs)] == [alone]
+
+
+def sweeps_of(book):
+    with book.read() as db:
+        return {name: len(ids) for name, ids in queries.sweeps(db).items()}
+
+
+@pytest.mark.parametrize(
+    ("their_flags", "difference"),
+    [("--drift 0,1 --length 9", "length"), ("--drift 5 --size 8,16", "size")],
+)
+def test_sweeps_that_share_only_a_name_stay_apart(cli, book, theirs, their_flags, difference):
+    for flags, db in (("--drift 0,1", book.path), (their_flags, theirs.path)):
+        cli("sweep", "walk", "--name", "s", *flags.split(), "--db", db)
+        cli("sweep", "leaf", "--name", "kids", "--parent", "s", "--db", db)
+    assert f"differ in {difference}, so the other one is s~2" in cli("merge", theirs.path).stderr
+    assert "s~" not in cli("merge", theirs.path).stderr
+    cli("merge", book.path, "--db", theirs.path)
+    cli("merge", theirs.path)
+    assert sweeps_of(book) == sweeps_of(theirs) == {"s": 2, "s~2": 2, "kids": 2, "kids~2": 2}
+
+
+def test_parts_of_one_sweep_are_joined(cli, book):
+    cli("sweep", "walk", "--name", "s", "--drift", "0,1", "--shard", "1/2")
+    cli("sweep", "walk", "--name", "s", "--drift", "0,1", "--shard", "2/2", "--db", "shard.db")
+    cli("sweep", "walk", "--name", "s", "--drift", "0,1", "--seed", "5", "--db", "seeds.db")
+    cli("sweep", "walk", "--name", "s", "--length", "9", "--db", "by-hand.db")
+    cli("merge", "shard.db", "seeds.db")
+    cli("merge", "by-hand.db", "--join-sweeps")
+    assert sweeps_of(book) == {"s": 5}
+
+
+def test_opposite_merges_outlast_a_slow_query(cli, book, theirs, runs, monkeypatch):
+    cli("run", "walk")
+    cli("run", "walk", "--drift", "1", "--db", theirs.path)
+    monkeypatch.setattr("labbook.registry.database.ATTEMPT", 0.05)
+    threads = [
+        threading.Thread(target=merge, args=pair, daemon=True)
+        for pair in ((book, theirs), (theirs, book))
+    ]
+    with book.read(), theirs.read():
+        for thread in threads:
+            thread.start()
+        time.sleep(0.6)
+    for thread in threads:
+        thread.join(30)
+        assert not thread.is_alive()
+    assert len(runs()) == len(runs(other=theirs)) == 2
+
+
+def set_clock_ahead(book):
+    with book.write() as db:
+        db.execute(
+            "UPDATE run SET created = created + 3600, heartbeat = heartbeat + 3600, "
+            "finished = finished + 3600"
+        )
+
+
+def test_a_clock_that_was_ahead_stops_no_retry(cli, book, monkeypatch):
+    cli("run", "walk", "--fault", "exit", code=1)
+    set_clock_ahead(book)
+    monkeypatch.setenv("TOY_MENDED", "1")
+    assert cli("run", "walk", "--fault", "exit", "--json").json["status"] == "done"
+
+
+def test_a_repeat_counts_even_after_a_clock_that_was_ahead(cli, book, monkeypatch):
+    cli("run", "walk")
+    set_clock_ahead(book)
+    monkeypatch.setenv("TOY_RESULT", "fresh")
+    repeat = cli("run", "walk", "--again", "--json").json["id"]
+    assert cli("run", "walk", "--json").json["id"] == repeat
+    assert cli("table", "--metric", "fresh", "--rows", "drift", "--json").json[0]["n"] == 1
+
+
+def test_a_later_attempt_wins_a_merge_whatever_the_clocks_say(cli, book, theirs, runs):
+    cli("run", "walk", "--fault", "exit", code=1)
+    cli("merge", book.path, "--db", theirs.path)
+    cli("run", "walk", "--fault", "exit", "--db", theirs.path, code=1)
+    set_clock_ahead(book)
+    assert cli("merge", book.path, "--db", theirs.path, "--json").json[0]["updated"] == []
+    assert cli("merge", theirs.path, "--json").json[0]["updated"] == [runs()[0].id]

@@ -2,9 +2,12 @@
 
 import shutil
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from importlib.resources import files
+from pathlib import PureWindowsPath
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -13,7 +16,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import NullPool, create_engine
 
 from labbook.registry import schema, tables
-from labbook.registry.database import Database
+from labbook.registry.database import Database, sqlite_uri
 
 MIGRATION = """
 from alembic import op
@@ -156,3 +159,41 @@ def test_a_parent_that_retrains_differently_is_a_new_run(cli, book, runs, monkey
     assert [run.parent_id for run in runs("done") if run.backend == "leaf"] == [old.id, new.id]
     assert cli("run", "leaf", "--parent", old.id, "--scale", "3", "--json").json["parent"] == new.id
     assert len(traced()) == 5
+
+
+def test_a_windows_network_path_makes_a_uri_that_sqlite_takes(folder):
+    assert sqlite_uri(PureWindowsPath(r"\\server\share\a b.db"), "rw") == (
+        "file:////server/share/a%20b.db?mode=rw"
+    )
+    assert sqlite_uri(PureWindowsPath(r"C:\a#.db"), "rw") == "file:///C:/a%23.db?mode=rw"
+    # Two slashes lead to the root on POSIX, so this opens a real file.
+    uri = sqlite_uri(PureWindowsPath(f"/{folder}/labbook.db"), "rwc")
+    with closing(sqlite3.connect(uri, uri=True)):
+        assert (folder / "labbook.db").exists()
+
+
+NO_LOCKS = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/fcntl.h>
+#define REFUSE(name) int name(int file, int command, void *argument) { \\
+    if (command == F_SETLK || command == F_SETLKW || command == F_GETLK) \\
+        return errno = CODE, -1; \\
+    return ((int (*)(int, int, void *)) dlsym(RTLD_NEXT, #name))(file, command, argument); }
+REFUSE(fcntl) REFUSE(fcntl64)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", ["ENOSYS", "ENOLCK"])  # Lustre without flock; NFS without lockd
+def test_a_file_system_without_locks_is_named(cli, start, folder, code):
+    if sys.platform != "linux" or not shutil.which("cc"):
+        pytest.skip("needs Linux and a C compiler")
+    cli("run", "walk")
+    (folder / "shim.c").write_text(NO_LOCKS)
+    build = ["cc", "-shared", "-fPIC", f"-DCODE={code}", "shim.c", "-o", "shim.so", "-ldl"]
+    subprocess.run(build, check=True)
+    for command in (["ls"], ["run", "walk", "--db", "new.db"]):
+        process = start(*command, LD_PRELOAD=folder / "shim.so")
+        assert "has no file locks" in process.communicate(timeout=60)[1]

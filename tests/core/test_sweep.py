@@ -1,4 +1,4 @@
-"""Which cells a sweep has, and that it does only what is missing."""
+"""Which runs a sweep has, and that it does only what is missing."""
 
 import math
 import shutil
@@ -13,8 +13,9 @@ from pydantic import create_model
 from labbook import plugins
 from labbook.backend import Data
 from labbook.cli import live
-from labbook.errors import UsageError
+from labbook.errors import UsageError, close_names
 from labbook.execution.spec import Spec, expand
+from labbook.registry import queries
 
 STUDY = """
 [[sweep]]
@@ -42,7 +43,7 @@ def settings_of(summary, *names):
     return [tuple(run["params"][name] for name in names) for run in summary["runs"]]
 
 
-def test_a_grid_trains_each_cell_once_in_one_process(cli, traced):
+def test_a_grid_trains_each_run_once_in_one_process(cli, traced):
     sweep = ("sweep", "walk", "--name", "s", "--drift", "0,0.1,1e-1", "--mirror", "true,false")
     summary = cli(*sweep, "--seeds", "2", "--json").json
     assert sorted(settings_of(summary, "drift", "mirror", "seed")) == [
@@ -125,7 +126,7 @@ def test_a_file_holds_sweeps_that_build_on_each_other(cli, folder, traced):
     assert len(traced()) == 14
 
 
-def test_a_bad_cell_in_the_last_sweep_stops_the_first(cli, folder, book):
+def test_a_bad_run_in_the_last_sweep_stops_the_first(cli, folder, book):
     (folder / "study.toml").write_text(STUDY.replace("NEEDS", "4"))
     assert "shorter than 4" in cli("sweep", "study.toml", code=2).stderr
     assert not book.path.exists()
@@ -168,7 +169,7 @@ def test_a_bad_file_names_its_fault(cli, folder, text, message):
         (["--drift", "0,", "5"], "as in 0,5."),
     ],
 )
-def test_every_cell_is_checked_before_any_trains(cli, book, args, message):
+def test_every_run_is_checked_before_any_trains(cli, book, args, message):
     assert message in cli("sweep", "walk", *args, code=2).stderr
     assert not book.path.exists()
 
@@ -265,14 +266,14 @@ def test_a_guess_at_how_to_resume_is_told_how(cli):
         assert "repeat the command" in cli(guess, "walks", code=2).stderr
 
 
-def test_the_limit_on_cells_is_exact():
+def test_the_limit_on_runs_is_exact():
     spec = Spec(backend="walk", seeds=5000, grid={"drift": [0, 1]})
     assert len(list(expand(spec, plugins.backend("walk"), parents=2))) == 10_000  # on each
     with pytest.raises(UsageError, match="20,001 runs"):
         expand(Spec(backend="walk", seeds=6667), plugins.backend("walk"), parents=3)
 
 
-def test_a_sweeps_time_left_is_never_below_that_of_a_running_cell(cli, runs, monkeypatch):
+def test_a_sweeps_time_left_is_never_below_that_of_a_running_one(cli, runs, monkeypatch):
     cli("sweep", "walk", "--seeds", "3")
     quick, slow, _ = records = runs()
     clock = SimpleNamespace(monotonic=lambda: 0)
@@ -282,7 +283,7 @@ def test_a_sweeps_time_left_is_never_below_that_of_a_running_cell(cli, runs, mon
     view.ended(quick.id, "done")
     view.progress(slow.id, "train", 0, 100)
     clock.monotonic = lambda: 24
-    view.progress(slow.id, "train", 8, 100)  # 276 s more, and then the third cell
+    view.progress(slow.id, "train", 8, 100)  # 276 s more, and then the third run
     assert view.tally() == "1 of 3 done, 1 running, 0 failed; about 5 min left"
 
 
@@ -294,3 +295,67 @@ def test_a_failed_measure_or_parent_never_exits_with_zero(cli, book, monkeypatch
     shutil.rmtree(book.files.folder)
     monkeypatch.setenv("TOY_ROUNDING", "0.1")
     assert "waits for its parent" in cli("sweep", "leaf", "--parent", "walks", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"),
+    [
+        ("accuracy", "val_accuracy"),
+        ("test_loss", "val_loss"),
+        ("test/acc", "val/acc"),
+        ("acc_test", "acc_valid"),
+        ("testAcc", "valAcc"),
+    ],
+)
+def test_best_refuses_a_holdout_result_that_has_a_validation_twin(cli, monkeypatch, name, twin):
+    def train(self, run):
+        run.result(**{name: self.drift, twin: -self.drift, "train_loss": 0, "test_f1": 0})
+
+    monkeypatch.setattr(plugins.backend("walk"), "train", train)
+    cli("sweep", "walk", "--name", "s", "--drift", "0,1", "--skip", "spread")
+    start = ("run", "walk", "--from", "s", "--json", "--best")
+    assert f"--best min:{twin}" in cli(*start, f"min:{name}", code=2).stderr
+    assert cli(*start, twin).json["params"]["drift"] == 0
+    for other in ("train_loss", "test_f1"):
+        cli(*start, other)
+
+
+def test_a_file_that_picks_by_the_holdout_is_refused_before_it_trains(
+    cli, folder, book, monkeypatch
+):
+    monkeypatch.setattr(plugins.backend("walk"), "reports", ("distance", "val_distance"))
+    (folder / "study.toml").write_text(STUDY.replace("NEEDS", "3"))
+    assert "--best val_distance" in cli("sweep", "study.toml", code=2).stderr
+    assert not book.path.exists()
+
+
+def test_a_sweeps_last_line_counts_runs(cli):
+    sweep = ("sweep", "walk", "--name", "s", "--skip", "company", "--fault")
+    assert cli(*sweep, "none").stdout == "Sweep s: 1 run done (1 trained now).\n"
+    line = cli(*sweep, "none,exit", "--measures", "oddities", code=1).stdout
+    assert line == "Sweep s: 1 run done, 1 failed (1 trained now, 1 measured).\n"
+    assert cli(*sweep, "none").stdout == "Sweep s: 1 run done (none trained now).\n"
+
+
+def test_a_files_sweeps_do_not_each_read_the_whole_lab_book(cli, folder, monkeypatch):
+    cli("sweep", "walk", "--name", "bulk", "--length", "1", "--seeds", "30", "--skip", "company")
+    read, ids = queries.runs, []
+
+    def counting(*arguments):
+        ids.extend(found := read(*arguments))
+        return found
+
+    sweeps = [f'{{name = "s{i}", backend = "walk", grid = {{drift = {i}}}}}' for i in range(5)]
+    (folder / "s.toml").write_text(f"sweep = [{', '.join(sweeps)}]")
+    bulk = cli("ls", "--json").json[0]["id"]
+    monkeypatch.setattr(queries, "runs", counting)
+    for _ in ("training", "finished"):
+        ids.clear()
+        cli("sweep", "s.toml")
+        assert ids.count(bulk) == 1
+
+
+def test_a_long_name_suggests_its_initials():
+    assert close_names("weight-decay", ["wd", "weights", "decay_steps"]) == ["wd"]
+    assert close_names("--learning_rate", ["--lr", "--layer"]) == ["--lr"]
+    assert close_names("per_clas", ["pc", "per_class"]) == ["per_class"]
