@@ -60,7 +60,7 @@ def edit(folder, monkeypatch):
 
 
 def counts(cli, by, metric="score"):
-    rows = cli("table", "--metric", metric, "--rows", by, "--json").json
+    rows = cli("table", "--metric", metric, "--rows", by, "--over", "code", "--json").json
     return {row[by]: row["n"] for row in rows}
 
 
