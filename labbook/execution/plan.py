@@ -1,4 +1,4 @@
-"""Matches whole sweeps with the lab book, divides them into shards, and queues what is missing."""
+"""Matches whole sweeps with the lab book, and queues what is missing."""
 
 from __future__ import annotations
 
@@ -13,14 +13,12 @@ from labbook.execution.known_runs import KnownRuns
 from labbook.execution.matching import Match, all_new, match
 from labbook.execution.planned_runs import PlannedRun, plan_runs
 from labbook.execution.progress import ProgressListener
+from labbook.execution.shards import Shard, take_shard
 from labbook.execution.spec import Spec
 from labbook.execution.stored import runs_of_sweep
 from labbook.registry import membership, recording
 from labbook.registry.database import Database, Transaction
-from labbook.registry.records import RunRecord, Status, digest
-
-Shard = tuple[int, int]
-"""Which share, counted from 1, and of how many."""
+from labbook.registry.records import RunRecord, Status
 
 
 def match_sweeps(
@@ -37,7 +35,7 @@ def match_sweeps(
             planned = []  # this shard has none of what it builds on
         else:
             planned = plan_runs(book, spec, silent, upcoming)
-        planned = take_shard(planned, spec, specs, shard, silent)
+        planned, _ = take_shard(book, planned, spec, specs, shard, silent)
         if book.exists():
             with book.read() as db:
                 found = match(db, known, planned, spec.name)
@@ -50,30 +48,6 @@ def match_sweeps(
             earlier = upcoming.get(name) or runs_of_sweep(book, name)
         upcoming[name] = list({run.identity: run for run in [*earlier, *found.runs]}.values())
     return matches
-
-
-def take_shard(
-    planned: list[PlannedRun],
-    spec: Spec,
-    specs: list[Spec],
-    shard: Shard | None,
-    listener: ProgressListener,
-) -> list[PlannedRun]:
-    """One machine's runs. Sorting by identity gives every machine the same division."""
-    if shard is None or spec.parent in {each.name for each in specs if each.name}:
-        return planned  # children stay with the parents that this machine has trained
-    index, count = shard
-    mine = set(sorted(each.record.identity for each in planned)[index - 1 :: count])
-    message = f"Shard {index}/{count} of {spec.name} is {len(mine)} of {len(planned)} runs."
-    if spec.parent:
-        message += " If this lab book has only its own share of the parents, leave out --shard."
-    listener.say("", message)
-    return [each for each in planned if each.record.identity in mine]
-
-
-def whole_of(planned: list[PlannedRun]) -> str:
-    """What all the shards of a sweep have in common, on any machine."""
-    return digest(sorted(each.record.identity for each in planned))
 
 
 def enqueue(

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from labbook.errors import IsASweep
-from labbook.execution import plan
+from labbook.execution import plan, shards
 from labbook.execution.dispatch import Executor, is_over, run_sweep
 from labbook.execution.execute import Task, check_device
 from labbook.execution.implied_parents import ImpliedSpec, with_implied_parents
@@ -103,7 +103,7 @@ def run_sweeps(
     *,
     executor: Executor | None = None,
     device: str = "auto",
-    shard: plan.Shard | None = None,
+    shard: shards.Shard | None = None,
     listener: ProgressListener | None = None,
 ) -> list[SweepOutcome]:
     """Do what is missing of these sweeps, in order. A wrong request raises `UsageError` before
@@ -121,10 +121,9 @@ def run_sweeps(
         records = []
         if needed := unready & {spec.parent, spec.base}:
             keeper.say("", f"Sweep {spec.name} must wait for finished runs of {needed.pop()}.")
-        else:
+        elif shards.can_start(book, spec, specs, keeper):
             planned = plan_runs(book, spec, keeper, implied)
-            shard_of = plan.whole_of(planned) if shard else None
-            planned = plan.take_shard(planned, spec, specs, shard, keeper)
+            planned, shard_of = shards.take_shard(book, planned, spec, specs, shard, keeper)
             for warning in _changed_data(book, spec, [each.record for each in planned]):
                 keeper.say("", warning)
             queued = plan.enqueue(known, planned, spec.name, shard_of=shard_of)
@@ -150,7 +149,7 @@ def dry_run(
     *,
     jobs: int = 1,
     device: str = "auto",
-    shard: plan.Shard | None = None,
+    shard: shards.Shard | None = None,
 ) -> list[SweepPlan]:
     """What `run_sweeps` would do. Nothing is written."""
     check_device(device)
