@@ -61,8 +61,8 @@ def test_in_a_file_what_starts_from_the_best_waits_for_the_merge(cli, folder, ru
 
 
 def test_the_children_of_one_implied_parent_are_divided(cli, folder, runs):
-    in_two_shards(cli, "sweep", "leaf", "--drift", "1", "--scale", "1,2,3,4")
+    in_two_shards(cli, "sweep", "twig", "--drift", "1", "--height", "1,2,3,4")
     shares = [runs(other=Database(folder / name)) for name in ("1.db", "2.db")]
     for share in shares:
-        assert sorted(run.backend for run in share) == ["leaf", "leaf", "walk"]
+        assert sorted(run.backend for run in share) == ["twig", "twig", "walk"]
     assert len({run.identity for share in shares for run in share}) == 5
