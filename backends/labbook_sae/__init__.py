@@ -1,4 +1,4 @@
-"""The sae backend: sparse autoencoders on a trained ViT, and the measures of their features."""
+"""The sae backend: sparse autoencoders on a vision transformer, and their measures."""
 
 from labbook_sae.backend import Sae
 

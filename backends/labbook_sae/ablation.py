@@ -6,16 +6,20 @@ import torch
 from torch import Tensor
 
 from labbook.backend import Run
+from labbook.errors import NotApplicable
 from labbook_sae.eval_context import EvalContext
 from labbook_sae.measures import logit_margin
+from labbook_sae.splicing import Cut
 
 SIZES = (1, 2, 5, 10, 20, 50)
 
 
 def ablation(run: Run, context: EvalContext) -> None:
     """Record the fall for every class, size and ranking."""
+    if not context.activations.class_names:
+        raise NotApplicable("The images have no labels.")
     sizes = [k for k in SIZES if k <= context.sae.spec.features]
-    labels, names = context.activations.labels, context.activations.images.class_names
+    labels, names = context.activations.labels("holdout"), context.activations.class_names
     orders = rankings(context, run.config.seed)
     for name, drops in margin_drops(context, orders, sizes).items():
         for label in labels.unique().tolist():
@@ -39,10 +43,10 @@ def rankings(context: EvalContext, seed: int) -> dict[str, Tensor]:
 def attributions(context: EvalContext) -> Tensor:
     """[images, features]: activation × the gradient of the margin, summed over tokens."""
     sae, parts = context.sae, []
-    for x, labels in _holdout(context):
-        codes, scale = sae.encode(x[:, context.positions])
+    for cut, labels in _holdout(context):
+        codes, scale = sae.encode(cut.read[:, context.positions])
         with torch.enable_grad():
-            margin = _margin(context, x, sae.decode(codes.requires_grad_(), scale), labels)
+            margin = _margin(context, cut, sae.decode(codes.requires_grad_(), scale), labels)
             (gradient,) = torch.autograd.grad(margin.sum(), codes)
         parts.append((codes.detach() * gradient).sum(1).cpu())
     return torch.cat(parts)
@@ -54,32 +58,32 @@ def margin_drops(
     """For each order, [images, sizes]: the reconstruction's margin less the ablated one."""
     sae = context.sae
     drops: dict[str, list[Tensor]] = {name: [] for name in orders}
-    for x, labels in _holdout(context):
-        codes, scale = sae.encode(x[:, context.positions])
+    for cut, labels in _holdout(context):
+        codes, scale = sae.encode(cut.read[:, context.positions])
         x_hat = sae.decode(codes, scale)
-        whole = _margin(context, x, x_hat, labels)
+        whole = _margin(context, cut, x_hat, labels)
         for name, order in orders.items():
-            top = order[:, : max(sizes)].to(x.device)[labels]  # [images, k]
+            top = order[:, : max(sizes)].to(codes.device)[labels]  # [images, k]
             z, directions = codes.take_along_dim(top[:, None], 2), sae.W_dec[top]
             # The decoder is linear, so taking features' parts away equals decoding without them.
             ablated = (x_hat - z[..., :k] @ directions[:, :k] * scale.std for k in sizes)
-            margins = torch.stack([_margin(context, x, each, labels) for each in ablated], 1)
+            margins = torch.stack([_margin(context, cut, each, labels) for each in ablated], 1)
             drops[name].append((whole[:, None] - margins).cpu())
     return {name: torch.cat(parts).double() for name, parts in drops.items()}
 
 
-def _holdout(context: EvalContext) -> Iterator[tuple[Tensor, Tensor]]:
+def _holdout(context: EvalContext) -> Iterator[tuple[Cut, Tensor]]:
     activations = context.activations
-    labels = activations.labels.to(activations.device).split(activations.batch)
-    return zip(activations.residuals("holdout", context.sae.spec.layer, "all"), labels, strict=True)
+    labels = activations.labels("holdout").to(activations.device).split(activations.batch)
+    return zip(context.splicer.cuts(), labels, strict=True)
 
 
-def _margin(context: EvalContext, x: Tensor, new: Tensor, labels: Tensor) -> Tensor:
+def _margin(context: EvalContext, cut: Cut, new: Tensor, labels: Tensor) -> Tensor:
     spec = context.sae.spec
-    return logit_margin(context.activations.logits_with(x, spec.layer, spec.tokens, new), labels)
+    return logit_margin(context.splicer.output_with(cut, spec.tokens, new), labels)
 
 
 def _by_class(context: EvalContext, values: Tensor) -> Tensor:
     """Sums over each class's images, which rank its features as the means do."""
-    sums = values.new_zeros(len(context.activations.images.class_names), values.shape[1])
-    return sums.index_add_(0, context.activations.labels, values)
+    sums = values.new_zeros(len(context.activations.class_names), values.shape[1])
+    return sums.index_add_(0, context.activations.labels("holdout"), values)

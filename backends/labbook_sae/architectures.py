@@ -1,4 +1,4 @@
-"""The six architectures: each an activation function and a loss."""
+"""The six published architectures: each an activation function and a loss."""
 
 import math
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from labbook_sae.autoencoder import Autoencoder, Batch, Fit
+from labbook_sae.autoencoder import Batch, Fit, PlainAutoencoder
 from labbook_sae.sparse_ops import Projection, Sparse, largest, take
 from labbook_sae.spec import Arch, Spec
 
@@ -22,7 +22,7 @@ JUMP_START, JUMP_BANDWIDTH = 0.2, 1.0
 """For inputs of unit spread. A feature that starts below its threshold everywhere may stay so."""
 
 
-class Relu(Autoencoder):
+class Relu(PlainAutoencoder):
     """ReLU with an L1 penalty."""
 
     def activate(self, pre: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ class Relu(Autoencoder):
         return Fit(batch.error(u_hat - batch.u) + _penalty(z, batch), z)
 
 
-class Gated(Autoencoder):
+class Gated(PlainAutoencoder):
     """A gate chooses the features and takes the L1 penalty; a tied path sets their sizes."""
 
     def __init__(self, spec: Spec) -> None:
@@ -61,7 +61,7 @@ class Gated(Autoencoder):
         self.b_mag.data *= factor
 
 
-class JumpRelu(Autoencoder):
+class JumpRelu(PlainAutoencoder):
     """A learned threshold for each feature, with a penalty on the number that fire."""
 
     def __init__(self, spec: Spec) -> None:
@@ -88,7 +88,7 @@ class JumpRelu(Autoencoder):
         self.log_threshold.data += math.log(factor)
 
 
-class TopK(Autoencoder):
+class TopK(PlainAutoencoder):
     """Each vector keeps its k largest pre-activations; AuxK revives idle features."""
 
     idle: Tensor
@@ -164,7 +164,7 @@ class Matryoshka(BatchTopK):
         return [z * (entries.columns < math.ceil(self.spec.features / n)) for n in NESTED]
 
 
-ARCHITECTURES: dict[Arch, type[Autoencoder]] = {
+ARCHITECTURES: dict[Arch, type[PlainAutoencoder]] = {
     "relu": Relu,
     "topk": TopK,
     "batchtopk": BatchTopK,

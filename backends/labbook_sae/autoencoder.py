@@ -77,6 +77,19 @@ class Autoencoder(nn.Module, ABC):
     def forward(self, x: Tensor) -> Tensor:
         return self.decode(*self.encode(x))
 
+    def codes_and_output(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The codes of activations, and their reconstruction."""
+        codes, scale = self.encode(x)
+        return codes, self.decode(codes, scale)
+
+    @abstractmethod
+    def activate(self, pre: Tensor) -> Tensor:
+        """Codes from pre-activations, each vector on its own."""
+
+
+class PlainAutoencoder(Autoencoder):
+    """One that is trained on normalized vectors, by autograd on its loss."""
+
     def project(self, batch: Batch) -> Projection:
         """A training batch's pre-activations."""
         return Projection(batch.u, self.b_dec, self.encoder, self.b_enc, batch.dtype)
@@ -85,10 +98,6 @@ class Autoencoder(nn.Module, ABC):
         """Become the same function of normalized inputs that are `factor` times as large."""
         self.b_enc.data *= factor
         self.b_dec.data *= factor
-
-    @abstractmethod
-    def activate(self, pre: Tensor) -> Tensor:
-        """Codes from pre-activations, each vector on its own."""
 
     @abstractmethod
     def fit(self, batch: Batch) -> Fit:

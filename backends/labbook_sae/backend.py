@@ -2,64 +2,75 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from labbook.backend import Run, StoredRun, figure, measure
 from labbook_sae.config import SaeConfig
-from labbook_sae.spec import Spec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from labbook_sae.autoencoder import Autoencoder
 
-RESULTS = (  # the headline ones first
+HEADLINE = {
+    "explained_variance": ("pca_explained_variance", "train_explained_variance"),
+    "l0": (),
+    "dead": ("features", "dead_share"),
+    "ce_recovered": ("ce_clean", "recon_ce", "ce_zero"),
+    "embedding_recovered": ("embedding_cosine", "embedding_cosine_zero"),
+    "probe_accuracy": ("probe_accuracy_neurons", "probe_accuracy_pca", "probe_accuracy_random"),
+    "monosemanticity": ("monosemanticity_baseline",),
+    "shared_features": ("shared_features_chance",),
+}
+RECOVERY = ("recon_ce", "ce_increase", "kl", "ce_clean", "ce_zero")
+EMBEDDING = ("embedding_recovered", "embedding_cosine", "embedding_cosine_zero")
+RESULTS = (  # in the order of their importance
     *("dead", "l0", "ce_recovered", "monosemanticity", "explained_variance"),
     *("diversity", "max_frequency", "gini", "recon_ce", "ce_recovered_all_tokens"),
     *("margin_drop", "margin_drop_attribution", "margin_drop_random"),
+    *("probe_accuracy", "shared_features", "dead_share", *EMBEDDING),
     *("never_fires", "fires_once", "constant", "monosemanticity_std", "monosemanticity_baseline"),
     *("ce_increase", "kl", "ce_clean", "ce_zero", "val_l0", "val_explained_variance"),
-    *(f"{name}_all_tokens" for name in ("recon_ce", "ce_increase", "kl", "ce_clean", "ce_zero")),
+    *("features", *HEADLINE["explained_variance"], *HEADLINE["probe_accuracy"]),
+    *("shared_features_chance", "matched_cosine", "matched_cosine_chance"),
+    *(f"{name}_all_tokens" for name in (*RECOVERY, *EMBEDDING)),
     *(f"{name}_patches" for name in ("explained_variance", "l0", "diversity", "max_frequency")),
     *("input_norm", "bias_ratio", "most_common_feature", "gini_skipped", "holdout_images"),
 )
 
 
 class Sae(SaeConfig):
-    """A sparse autoencoder on the residual stream of a trained ViT."""
+    """A sparse autoencoder on a trained ViT or a frozen pretrained model."""
 
     reports: ClassVar[tuple[str, ...]] = RESULTS
+    headline: ClassVar = HEADLINE
     labels = ("most_common_feature",)
+    counts: ClassVar = {
+        "dead": "dead features",
+        "l0": "active features per vector",
+        "diversity": "different top features",
+        "features": "features",
+    }
 
     def train(self, run: Run) -> None:
-        from labbook_sae.activations import Activations, training_vectors
-        from labbook_sae.training import train
-        from labbook_vision.hardware import training_hardware
+        from labbook_sae.training import train_run
 
-        assert self.layer is not None
-        device, dtype = training_hardware(run, self.precision)
-        activations = Activations(run.parent, device, run.steps)
-        most = self.buffer_mb * 2**20 // (4 * activations.width)
-        vectors, total = training_vectors(
-            activations, self.layer, self.tokens, self.views, most, self.seed
-        )
-        if len(vectors) < total:
-            run.say(
-                f"Training on {len(vectors):,} of {total:,} vectors; --buffer-mb sets how many."
-            )
-        run.note(training_vectors=len(vectors))
-        features = self.expansion * activations.width
-        spec = Spec(
-            self.arch,
-            activations.width,
-            features,
-            self.k,
-            self.layer,
-            self.tokens,
-            activations.sha256,
-        )
-        train(self, spec, vectors, run, dtype)
+        train_run(self, run)
+
+    def fetch(self, run: StoredRun, asked: Collection[str]) -> None:
+        run.parent.config.fetch(run.parent, ())
+        if "monosemanticity" in asked:
+            from labbook_sae import clip
+
+            clip.fetch()
+
+    def clean_up(self, run: StoredRun) -> None:
+        if not run.siblings(unfinished=True):
+            from labbook_vision.activations import release
+
+            release(run.parent)
 
     @measure()
     def reconstruction(self, run: Run) -> None:
@@ -67,6 +78,13 @@ class Sae(SaeConfig):
         from labbook_sae import eval_context, evaluation
 
         evaluation.reconstruction(run, eval_context.context_of(run))
+
+    @measure()
+    def controls(self, run: Run) -> None:
+        """The share of dead features, and the variance explained by PCA and in training."""
+        from labbook_sae import controls, eval_context
+
+        controls.controls(run, eval_context.context_of(run))
 
     @measure()
     def usage(self, run: Run) -> None:
@@ -77,14 +95,15 @@ class Sae(SaeConfig):
 
     @measure()
     def recovery(self, run: Run) -> None:
-        """Cross-entropy recovery, with the tokens that the SAE was trained on replaced."""
+        """How much of the model's output survives when the SAE's own tokens are replaced."""
         from labbook_sae import eval_context, evaluation
 
-        evaluation.recovery(run, eval_context.context_of(run), self.tokens, "")
+        context = eval_context.context_of(run)
+        evaluation.recovery(run, context, context.sae.spec.tokens, "")
 
     @measure()
     def recovery_all_tokens(self, run: Run) -> None:
-        """Cross-entropy recovery with every token replaced, as ViT-Prisma computes it."""
+        """The same with every token replaced, as ViT-Prisma computes it."""
         from labbook_sae import eval_context, evaluation
 
         evaluation.recovery(run, eval_context.context_of(run), "all", "_all_tokens")
@@ -95,6 +114,13 @@ class Sae(SaeConfig):
         from labbook_sae import eval_context, evaluation
 
         evaluation.patches(run, eval_context.context_of(run))
+
+    @measure()
+    def probing(self, run: Run) -> None:
+        """How well 1, 2 or 5 features tell a class, beside neurons, PCA and random features."""
+        from labbook_sae import controls, eval_context
+
+        controls.sparse_probing(run, eval_context.context_of(run))
 
     @measure()
     def monosemanticity(self, run: Run) -> None:
@@ -116,6 +142,13 @@ class Sae(SaeConfig):
         from labbook_sae import eval_context, evaluation
 
         evaluation.validation(run, eval_context.context_of(run))
+
+    @measure(default=False, peers=True)
+    def agreement(self, run: Run) -> None:
+        """The share of features that the sweep's other seeds find too, beside chance."""
+        from labbook_sae.agreement import agreement
+
+        agreement(run)
 
     @figure
     def top_images(self, run: StoredRun, feature: int | None = None) -> Figure:

@@ -4,25 +4,29 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
 from labbook_sae.architectures import ARCHITECTURES, BatchTopK, Gated, JumpRelu
 from labbook_sae.autoencoder import Autoencoder
+from labbook_sae.balanced import Balanced
 from labbook_sae.spec import Spec
+from labbook_vision.state import from_json_tensor, json_tensor
 
 
 def to_tensors(sae: Autoencoder) -> dict[str, Tensor]:
     """A checkpoint that is complete in itself: the weights, and the spec as JSON bytes."""
-    spec = torch.tensor(list(json.dumps(asdict(sae.spec)).encode()), dtype=torch.uint8)
+    facts = asdict(sae.spec)
+    if sae.spec.hook is None:  # so that retraining gives the very file that an older run has lost
+        del facts["hook"]
+    spec = json_tensor(facts)
     return {name: value.cpu() for name, value in sae.state_dict().items()} | {"spec": spec}
 
 
 def from_tensors(tensors: dict[str, Tensor]) -> Autoencoder:
     """The frozen autoencoder in a checkpoint."""
-    spec = Spec(**json.loads(bytes(tensors["spec"].tolist())))
-    sae = ARCHITECTURES[spec.arch](spec)
+    spec = Spec(**from_json_tensor(tensors["spec"]))
+    sae = Balanced(spec) if spec.arch == "balanced" else ARCHITECTURES[spec.arch](spec)
     sae.load_state_dict({name: value for name, value in tensors.items() if name != "spec"})
     return sae.eval().requires_grad_(False)
 
@@ -38,7 +42,7 @@ def write_saelens(sae: Autoencoder, model_name: str, folder: Path) -> None:
     elif isinstance(sae, JumpRelu | BatchTopK):
         kind = {"architecture": "jumprelu"}
         weights["threshold"] = sae.threshold.expand(spec.features)
-    elif spec.arch == "topk":
+    elif spec.arch in ("topk", "balanced"):
         kind = {"architecture": "topk", "k": spec.k, "rescale_acts_by_decoder_norm": False}
     config = kind | {
         "d_in": spec.width,
@@ -46,13 +50,13 @@ def write_saelens(sae: Autoencoder, model_name: str, folder: Path) -> None:
         "dtype": "float32",
         "device": "cpu",
         "apply_b_dec_to_input": True,
-        "normalize_activations": "layer_norm",
+        "normalize_activations": "none" if isinstance(sae, Balanced) else "layer_norm",
         "reshape_activations": "none",
         "metadata": {
             "sae_lens_version": "6.0.0",  # without one, SAELens converts the file as a legacy one
             "model_name": model_name,
             "model_sha256": spec.model,
-            "hook_name": f"blocks.{spec.layer}.hook_resid_post",
+            "hook_name": f"blocks.{spec.layer}.{spec.hook or 'hook_resid_post'}",
             "tokens": spec.tokens,
             "trained_as": spec.arch,
         },

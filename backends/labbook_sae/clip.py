@@ -1,6 +1,5 @@
 """CLIP ViT-B/32 embeddings of the holdout: the only reference that monosemanticity accepts."""
 
-import math
 from collections.abc import Iterator
 from functools import cache as once
 from typing import Any
@@ -12,9 +11,8 @@ from torch import Tensor
 
 from labbook.backend import Run
 from labbook.errors import Unavailable
-from labbook_sae import cache
-from labbook_sae.activations import Activations
-from labbook_vision import hub
+from labbook_vision import cache, hub
+from labbook_vision.activations import Activations
 from labbook_vision.hardware import pick_dtype
 
 MODEL = "ViT-B-32-quickgelu"
@@ -26,28 +24,29 @@ BATCH = 32
 def holdout_embeddings(run: Run, activations: Activations) -> Tensor:
     """[images, 512], embedded once for all the runs on this data."""
     assert run.data is not None
-    images, indices = activations.images.images, activations.images.split("holdout")
-    dtype = pick_dtype("auto", activations.device)
+    indices, device = activations.indices("holdout"), activations.device
+    dtype = pick_dtype("auto", device)
 
-    def compute() -> Iterator[dict[str, cache.Array]]:
-        tower, transform = _load(weights_path(run), activations.device, dtype)
-        for number in run.steps(math.ceil(len(indices) / BATCH)):
-            pixels = images[indices[number * BATCH :][:BATCH]].transpose(0, 2, 3, 1)
+    def compute(numbers: range) -> Iterator[cache.Outputs]:
+        tower, transform = _load(weights_path(run), device, dtype)
+        batches = activations.images.batches(indices[numbers.start * BATCH :], BATCH)
+        for _, batch in zip(run.steps(len(numbers)), batches, strict=True):
+            pixels = batch.transpose(0, 2, 3, 1)
             colour = np.broadcast_to(pixels, (*pixels.shape[:3], 3))
             inputs = torch.stack([transform(Image.fromarray(each)) for each in colour])
-            yield {"clip": tower(inputs.to(activations.device, dtype)).float().cpu().numpy()}
+            yield {"clip": tower(inputs.to(device, dtype)).float().cpu()}
 
+    # One image as the model gets it stands for its size and its way of cropping.
+    pattern = Image.linear_gradient("L").rotate(30).resize((300, 200))
+    view = activations.images.fit(pattern).tobytes()
     key = cache.key_of(
-        REPOSITORY,
-        run.data.fingerprint,
-        images.shape,
-        indices.tobytes(),
-        activations.device.type,
-        dtype,
+        REPOSITORY, run.data.fingerprint, view, indices.tobytes(), device.type, dtype
     )
-    rows = np.concatenate(list(cache.batches(key, "clip", len(indices), BATCH, compute)))
+    embeddings = cache.CachedPass(key, len(indices), BATCH, compute)
+    embeddings.fill(["clip"])
+    rows = torch.cat(list(embeddings.batches("clip", embeddings.numbers)))
     run.note(clip_precision="bf16" if dtype == torch.bfloat16 else "fp32")
-    return torch.from_numpy(rows)
+    return rows
 
 
 def weights_path(run: Run) -> str:
@@ -62,6 +61,11 @@ def weights_path(run: Run) -> str:
     run.say("Downloading CLIP ViT-B/32 (605 MB).")
     advice = f"Run `labbook eval {run.id}` again where the hub can be reached."
     return hub.download(REPOSITORY, WEIGHTS, advice)
+
+
+def fetch() -> None:
+    """Download the weights now, for jobs on machines that may have no network."""
+    hub.fetch(REPOSITORY, WEIGHTS, "the monosemanticity measure")
 
 
 @once

@@ -5,11 +5,14 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from labbook.backend import Run
+from labbook.errors import NotApplicable
 from labbook_sae import clip, measures
+from labbook_sae.autoencoder import PlainAutoencoder
 from labbook_sae.eval_context import EvalContext
-from labbook_vision.backbone import Tokens
+from labbook_vision.stream import Tokens
 
 TOP_IMAGES = 8
 EXTREMES = 3
@@ -36,26 +39,48 @@ def reconstruction(run: Run, context: EvalContext) -> None:
         l0=totals.l0,
         explained_variance=totals.explained_variance,
         input_norm=totals.norm / totals.count,
-        # A normalized input always has the length √(width - 1).
-        bias_ratio=context.sae.b_dec.norm().item() / math.sqrt(context.sae.spec.width - 1),
     )
+    if isinstance(context.sae, PlainAutoencoder):
+        # A normalized input always has the length √(width - 1).
+        length = math.sqrt(context.sae.spec.width - 1)
+        run.result(bias_ratio=context.sae.b_dec.norm().item() / length)
 
 
 def validation(run: Run, context: EvalContext) -> None:
     """Sparsity and explained variance on the split that is meant for choosing settings."""
-    totals = context.encode_split("sae_val", context.sae.spec.tokens).totals
+    if context.training_split == "train":
+        raise NotApplicable(
+            "This SAE trained on the validation split too. To choose settings by it, train with "
+            "--split sae_train."
+        )
+    batches = context.activations.read("sae_val", context.sae.spec.tap)
+    totals = context.encode(x.float() for x in batches).totals
     record(run, CONSTANT, val_l0=totals.l0, val_explained_variance=totals.explained_variance)
 
 
 def recovery(run: Run, context: EvalContext, tokens: Tokens, suffix: str) -> None:
-    """What becomes of the ViT's predictions when the reconstruction replaces `tokens`."""
-    activations, layer = context.activations, context.sae.spec.layer
-    logits = (
-        activations.clean_logits(),
-        activations.spliced_logits(layer, tokens, context.sae),
-        activations.zeroed_logits(layer, tokens),
+    """What becomes of the model's output when the reconstruction replaces `tokens`."""
+    splicer = context.splicer
+    outputs = splicer.clean(), splicer.spliced(tokens, context.sae), splicer.zeroed(tokens)
+    if context.activations.class_names:
+        _record_losses(run, suffix, outputs, context.activations.labels("holdout"))
+        return
+    spliced, zero = (
+        F.cosine_similarity(outputs[0].double(), each.double()) for each in outputs[1:]
     )
-    clean, spliced, zero = (measures.cross_entropy(each, activations.labels) for each in logits)
+    cosine, cosine_zero = spliced.mean().item(), zero.mean().item()
+    record(
+        run,
+        f"zeroing these tokens lowers the cosine by under {measures.NEGLIGIBLE_CE}",
+        suffix,
+        embedding_recovered=measures.recovered(0, 1 - cosine, 1 - cosine_zero),
+        embedding_cosine=cosine,
+        embedding_cosine_zero=cosine_zero,
+    )
+
+
+def _record_losses(run: Run, suffix: str, logits: tuple[Tensor, ...], labels: Tensor) -> None:
+    clean, spliced, zero = (measures.cross_entropy(each, labels) for each in logits)
     record(
         run,
         f"zeroing these tokens costs under {measures.NEGLIGIBLE_CE} nats",
@@ -77,7 +102,7 @@ def usage(run: Run, context: EvalContext) -> None:
 def patches(run: Run, context: EvalContext) -> None:
     """Where features fire among the patches, and how well the autoencoder fits patches at all."""
     own = context.sae.spec.tokens == "patches"
-    encoded = context.holdout if own else context.encode_split("holdout", "patches")
+    encoded = context.holdout if own else context.encode(context.holdout_batches("patches"))
     record(
         run,
         SILENT,
@@ -129,5 +154,5 @@ def extremes(scores: Tensor, codes: Tensor) -> Tensor:
 def top_images(context: EvalContext, features: Tensor) -> Tensor:
     """[features, TOP_IMAGES] indices into the data set, strongest first; -1 once none fires."""
     values, order = context.holdout.codes[:, features].T.sort(descending=True, stable=True)
-    indices = torch.from_numpy(context.activations.images.split("holdout"))[order]
+    indices = torch.from_numpy(context.activations.indices("holdout"))[order]
     return indices.where(values > 0, -1)[:, :TOP_IMAGES]

@@ -1,20 +1,18 @@
 """Pictures of features. The lab book holds only image indices; pixels come from the data set."""
 
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from torch import Tensor
 
 from labbook.backend import StoredRun
 from labbook.errors import Unavailable, UsageError
 from labbook.style import COLORS, new_figure
 from labbook_sae.eval_context import EvalContext, open_context
 from labbook_sae.evaluation import EXTREMES, TOP_IMAGES, top_images
-from labbook_vision.backbone import backbone_config
+from labbook_vision.parent import backbone_config
 
 GAP = 0.06
 """Between pictures, as a share of one."""
@@ -74,15 +72,6 @@ def score_histogram(run: StoredRun) -> Figure:
     return figure
 
 
-def heat_maps(context: EvalContext, feature: int, images: list[int]) -> Tensor:
-    """A feature's activation on each patch, [images, rows, columns]."""
-    layers = context.activations.model.residuals(context.activations.inputs(images))
-    residual = next(islice(layers, context.sae.spec.layer, None))
-    codes, _ = context.sae.encode(residual[:, context.activations.shape.positions("patches")])
-    grid = context.activations.shape.grid
-    return codes[..., feature].view(-1, grid, grid)
-
-
 def _chosen(run: StoredRun, context: EvalContext, features: list[int]) -> Figure:
     codes = context.holdout.codes
     titles = [
@@ -101,7 +90,8 @@ def _gallery(
     titles: list[str],
 ) -> Figure:
     """A panel for each feature, down the left column and then the right."""
-    pixels = backbone_config(run.parent).images(run.parent).images
+    assert run.data is not None
+    pictures = backbone_config(run.parent).images(run.data)
     rows, columns = (len(features) + 1) // 2, min(2, len(features))
     size = 3 + 4 * columns, 0.6 + (1.65 if context else 1) * rows
     figure, axes = new_figure(rows, columns, size)
@@ -109,14 +99,15 @@ def _gallery(
         panel.set_axis_off()
     for panel, feature, indices, title in zip(axes.T.flat, features, images, titles, strict=False):
         shown = [index for index in indices if index >= 0]
-        _draw_row(panel, pixels[shown].transpose(0, 2, 3, 1), 1 + GAP, "gray", 255)
+        pixels = pictures.take(shown)
+        _draw_row(panel, pixels.transpose(0, 2, 3, 1), 1 + GAP, "gray", 255)
         if context:
-            heat = heat_maps(context, feature, shown).numpy()
+            heat = context.patch_codes(pixels)[..., feature].numpy()
             _draw_row(panel, heat, 0, "magma", heat.max() or 1)
         panel.set(xlim=(0, TOP_IMAGES * (1 + GAP) - GAP), ylim=(0 if context else 1 + GAP, 2 + GAP))
         panel.set_title(title, fontsize=10)
     caption = _caption(context)
-    if run.data is not None and run.data.synthetic:
+    if run.data.synthetic:
         caption += " Synthetic data."
     figure.supxlabel(caption, fontsize=7)
     return figure

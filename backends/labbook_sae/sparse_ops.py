@@ -68,16 +68,43 @@ class Dense:
         return values.sum(0).float()
 
 
-class Sparse:
+class Pattern:
     """The entries at ascending row-major `positions`. Values are float32 vectors of that length."""
 
-    def __init__(self, projection: Projection, positions: Tensor) -> None:
-        batch, self.features = projection.pre.shape
-        self.rows = positions // self.features
-        self.columns = positions - self.rows * self.features
+    def __init__(self, positions: Tensor, batch: int, features: int) -> None:
+        self.rows = positions // features
+        self.columns = positions - self.rows * features
         self.row_starts = _starts(self.rows, batch)
-        self.by_column = _order(self.columns, self.features)
-        self.column_starts = _starts(take(self.columns, self.by_column), self.features)
+        self.by_column = _order(self.columns, features)
+        self.column_starts = _starts(take(self.columns, self.by_column), features)
+        self.rows_by_column = take(self.rows, self.by_column)
+
+    def product(self, values: Tensor, table: Tensor) -> Tensor:
+        """The product values table, [batch, width]."""
+        return _weighted_sums(table, self.columns, self.row_starts, values)
+
+    def overlaps(self, vectors: Tensor, table: Tensor) -> Tensor:
+        """The entries of the product vectors tableᵀ."""
+        found: Tensor = torch.ops.aten._embedding_bag_per_sample_weights_backward(
+            vectors, table, self.columns, self.row_starts, self.rows, 0
+        )
+        return found
+
+    def transposed(self, values: Tensor, vectors: Tensor) -> Tensor:
+        """The product valuesᵀ vectors, [features, width]."""
+        rows, weights = self.rows_by_column, take(values, self.by_column)
+        return _weighted_sums(vectors.contiguous(), rows, self.column_starts, weights)
+
+    def per_feature(self, values: Tensor) -> Tensor:
+        """Sums over the batch."""
+        return self.transposed(values, values.new_ones(len(self.row_starts), 1))[:, 0]
+
+
+class Sparse(Pattern):
+    """Such entries of a projection, with gradients attached."""
+
+    def __init__(self, projection: Projection, positions: Tensor) -> None:
+        super().__init__(positions, *projection.pre.shape)
         values = take(projection.pre, positions).float()
         self.pre: Tensor = _Encode.apply(values, projection, self, *projection.parameters)
 
@@ -87,20 +114,11 @@ class Sparse:
 
     def decode(self, values: Tensor, W_dec: Tensor) -> Tensor:
         """The product values W_dec, [batch, width]."""
-        decoded = _weighted_sums(W_dec.detach(), self.columns, self.row_starts, values)
+        decoded = self.product(values, W_dec.detach())
         if not W_dec.requires_grad:
             return decoded
         attached: Tensor = _Decode.apply(decoded, W_dec, values.detach(), self)
         return attached
-
-    def transposed(self, values: Tensor, vectors: Tensor) -> Tensor:
-        """The product valuesᵀ vectors, [features, width]."""
-        rows, weights = take(self.rows, self.by_column), take(values, self.by_column)
-        return _weighted_sums(vectors.contiguous(), rows, self.column_starts, weights)
-
-    def per_feature(self, values: Tensor) -> Tensor:
-        """Sums over the batch."""
-        return self.transposed(values, values.new_ones(len(self.row_starts), 1))[:, 0]
 
 
 def take(values: Tensor, positions: Tensor) -> Tensor:

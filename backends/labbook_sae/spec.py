@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from labbook_vision.backbone import Tokens
+from labbook_vision.stream import Tap, Tokens
 
-Arch = Literal["relu", "topk", "batchtopk", "jumprelu", "gated", "matryoshka"]
+Arch = Literal["balanced", "relu", "topk", "batchtopk", "jumprelu", "gated", "matryoshka"]
 
 
 @dataclass(frozen=True)
@@ -19,4 +19,10 @@ class Spec:
     layer: int
     tokens: Tokens
     model: str
-    """The SHA-256 of the ViT checkpoint whose residual stream it reads."""
+    """The SHA-256 of the checkpoint of the run whose activations it reads."""
+    hook: str | None = None
+
+    @property
+    def tap(self) -> Tap:
+        """The place and the tokens that it was trained on."""
+        return Tap(self.layer, self.hook, self.tokens)

@@ -1,145 +1,121 @@
-"""The one training loop, for every architecture."""
+"""A run's training: fetch its vectors, and take a trainer through the steps."""
 
-import copy
-from collections.abc import Callable
+import time
+from collections.abc import Iterator
+from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from labbook.backend import Run
-from labbook_sae.architectures import ARCHITECTURES
-from labbook_sae.autoencoder import Autoencoder, Batch, Fit, Scale, normalize
+from labbook_sae import vectors as sources
+from labbook_sae.autoencoder import Autoencoder
+from labbook_sae.balanced import BalancedTrainer
 from labbook_sae.checkpoints import to_tensors
 from labbook_sae.config import SaeConfig
+from labbook_sae.plain_training import PlainTrainer
 from labbook_sae.spec import Spec
-from labbook_vision.classifier import warmup_cosine
-from labbook_vision.hardware import send
+from labbook_sae.vectors import InMemory, Vectors
+from labbook_vision.activations import NOTICEABLE_SECONDS, Activations, about
+from labbook_vision.hardware import training_hardware
 from labbook_vision.state import TrainingState
 
 CURVE_POINTS = 12
-MEDIAN_SAMPLE = 1000
-TIED_GAIN = 0.1
-"""A tied encoder starts short, or half of all features would each rebuild part of the input."""
-PENALTY_WARMUP = 0.05
-"""The share of a scale-free run over which the sparsity penalty rises from zero."""
+LONG_RUN = 2 * 10**11
+"""Multiplications in the encoder, from which on a run says how long it will take."""
+TOKEN_WORDS = {"cls": "CLS tokens", "patches": "patches", "all": "tokens"}
+
+
+class Trainer(Protocol):
+    """An autoencoder in training."""
+
+    state: TrainingState
+
+    def step(self, x: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """Learn from raw activations. Returns the loss, and at least the codes that aren't zero."""
+
+    def finished(self) -> Autoencoder:
+        """A frozen copy of the autoencoder as it is now."""
+
+
+def train_run(config: SaeConfig, run: Run) -> None:
+    """The whole of a run's training."""
+    assert config.split is not None
+    device, dtype = training_hardware(run, config.precision)
+    activations, spec = Activations(run.parent, device, run), config.spec(run.parent)
+    images, per_image = len(activations.indices(config.split)), activations.shape.count(spec.tokens)
+    total = images * per_image * (1 + config.views)
+    plan = (
+        f"Training {spec.features:,} features on {total:,} {TOKEN_WORDS[spec.tokens]} of "
+        f"{images:,} images, for {config.steps:,} steps"
+    )
+    seconds = expected_seconds(config, spec, device, dtype)
+    run.say(f"{plan}, takes {about(seconds)}." if seconds >= NOTICEABLE_SECONDS else f"{plan}.")
+    waiting = [each.config for each in run.siblings(unfinished=True)]
+    alike = [each for each in waiting if isinstance(each, SaeConfig) and each.split == config.split]
+    for view in range(1 + config.views):
+        taps = {config.tap, *(each.tap for each in alike if each.views >= view)}
+        activations.store(config.split, taps, view)
+    buffer = config.buffer_mb * 2**20 // (4 * spec.width)
+    source = sources.streamed if config.split == "train" else sources.sampled
+    vectors = source(activations, spec.tap, per_image, config.views, buffer, config.seed)
+    if vectors.total < total:
+        run.say(f"Only {vectors.total:,} of the vectors are kept; --buffer-mb sets how many.")
+    run.note(training_vectors=vectors.total)
+    train(config, spec, vectors, run, dtype)
 
 
 def train(
-    config: SaeConfig, spec: Spec, vectors: Tensor, run: Run, dtype: torch.dtype
+    config: SaeConfig, spec: Spec, vectors: Vectors, run: Run, dtype: torch.dtype
 ) -> Autoencoder:
-    """Fit an autoencoder to raw activations [count, width], on their device, and save it."""
+    """Fit an autoencoder to raw activations, on their device, and save it."""
+    assert config.steps is not None and config.batch is not None
     generator = torch.Generator().manual_seed(config.seed)
-    sample = vectors[torch.randperm(len(vectors), generator=generator)[:MEDIAN_SAMPLE]]
-    # Training sees u / unit, so that one penalty and one rate suit every layer of every model.
-    unit = spread(normalize(sample)[0]) if config.objective == "scale-free" else 1.0
-    sae = initial(config, spec, sample.cpu(), unit, generator).to(vectors.device)
-    optimizer = torch.optim.Adam(sae.parameters(), fused=True)
+    trainer = new_trainer(config, spec, vectors, generator, dtype)
     logged, saved = evenly(CURVE_POINTS, config.steps), evenly(config.checkpoints, config.steps)
-    state = TrainingState({"sae": sae}, optimizer, {"batches": generator})
-    for step in run.steps(config.steps, state):
-        chosen = send(
-            torch.randint(len(vectors), [config.batch], generator=generator), vectors.device
-        )
-        batch = make_batch(config, vectors.index_select(0, chosen), unit, step, dtype)
-        fit = sae.fit(batch)
-        fit.loss.backward()
-        rate = config.lr * warmup_cosine(step, config.steps, config.warmup_steps)
-        update(sae, optimizer, rate)
+    batches: Iterator[Tensor] | None = None
+    for step in run.steps(config.steps, trainer.state):
+        batches = batches or vectors.batches(step, config.batch, generator)  # a run may resume
+        loss, codes = trainer.step(next(batches), step)
         if step + 1 in logged:
-            run.log(step + 1, **curve_point(fit, batch))
+            run.log(step + 1, loss=loss.item(), l0=codes.count_nonzero().item() / config.batch)
         if step + 1 in saved and step + 1 < config.steps:
-            run.save(to_tensors(finished(sae, unit)), f"step-{step + 1}")
-    sae = finished(sae, unit)
+            run.save(to_tensors(trainer.finished()), f"step-{step + 1}")
+    sae = trainer.finished()
     run.save(to_tensors(sae))
     return sae
+
+
+def new_trainer(
+    config: SaeConfig, spec: Spec, vectors: Vectors, generator: torch.Generator, dtype: torch.dtype
+) -> Trainer:
+    """The trainer for an architecture, at its initial weights."""
+    kind = BalancedTrainer if spec.arch == "balanced" else PlainTrainer
+    return kind(config, spec, vectors, generator, dtype)
+
+
+def expected_seconds(
+    config: SaeConfig, spec: Spec, device: torch.device, dtype: torch.dtype
+) -> float:
+    """How long training will take, by some steps on noise; 0 for a short or a plain run.
+
+    A plain trainer's steps get several times as fast as it grows sparse, so its first tell little.
+    """
+    assert config.steps is not None and config.batch is not None
+    work = config.steps * config.batch * spec.features * spec.width
+    if spec.arch != "balanced" or work < LONG_RUN:
+        return 0.0
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(config.batch, spec.width, generator=generator).to(device)
+    trainer = BalancedTrainer(config, spec, InMemory(x), generator, dtype)
+    trainer.noise, seconds = 0.0, []
+    for _ in range(5):
+        began = time.monotonic()
+        trainer.step(x, 0)[0].item()
+        seconds.append(time.monotonic() - began)
+    return config.steps * min(seconds)
 
 
 def evenly(count: int, steps: int) -> set[int]:
     """Up to `count` evenly spaced step numbers, ending with the last."""
     return {steps * part // count for part in range(1, count + 1)}
-
-
-def spread(u: Tensor) -> float:
-    """The root mean square distance of a coordinate from its mean; 1 for constant vectors."""
-    distance = (u - u.mean(0)).square().mean().sqrt().item()
-    return distance if distance > 1e-6 else 1.0
-
-
-def geometric_median(points: Tensor, iterations: int = 200) -> Tensor:
-    """The point with the least total distance to `points`, by Weiszfeld's iteration."""
-    points = points.double()
-    median = points.mean(0)
-    for _ in range(iterations):
-        weights = 1 / (points - median).norm(dim=1).clamp(min=1e-12)
-        median, before = weights @ points / weights.sum(), median
-        if (median - before).norm() <= 1e-8 * median.norm():
-            break
-    return median.float()
-
-
-def initial(
-    config: SaeConfig, spec: Spec, sample: Tensor, unit: float, generator: torch.Generator
-) -> Autoencoder:
-    """An untrained autoencoder for inputs u / unit, from a sample of raw activations."""
-
-    def unit_rows(rows: int, columns: int) -> Tensor:
-        return F.normalize(torch.empty(rows, columns).uniform_(-1, 1, generator=generator))
-
-    sae = ARCHITECTURES[spec.arch](spec)
-    sae.W_dec.data = unit_rows(spec.features, spec.width)
-    if config.encoder_init == "tied":
-        sae.encoder.data = sae.W_dec.data * TIED_GAIN
-    else:
-        sae.encoder.data = unit_rows(spec.width, spec.features).T.contiguous()
-    points = sample if config.bias_init == "raw" else normalize(sample)[0]
-    sae.b_dec.data = geometric_median(points) / unit
-    return sae
-
-
-def make_batch(config: SaeConfig, x: Tensor, unit: float, step: int, dtype: torch.dtype) -> Batch:
-    """Raw activations with the objective that applies to them at this step."""
-    u, scale = normalize(x)
-    penalty = config.l1 or 0.0
-    if config.objective == "prisma":
-        return Batch(u, prisma_error(x, scale), penalty, dtype)
-    penalty *= min(1.0, (step + 1) / (PENALTY_WARMUP * config.steps))
-    return Batch(u / unit, squared_error, penalty, dtype)
-
-
-def squared_error(difference: Tensor) -> Tensor:
-    """The squared length of the error, averaged over the batch."""
-    return difference.square().sum() / len(difference)
-
-
-def prisma_error(x: Tensor, scale: Scale) -> Callable[[Tensor], Tensor]:
-    """ViT-Prisma's loss: raw squared errors over each vector's distance from the batch's mean."""
-    distance = (x - x.mean(0)).norm(dim=1, keepdim=True)
-    weight = scale.std.square() / distance.clamp(min=1e-6)
-    return lambda difference: (weight * difference.square()).mean()
-
-
-@torch.no_grad()
-def update(sae: Autoencoder, optimizer: torch.optim.Optimizer, rate: float) -> None:
-    """One step of Adam on the clipped gradient, keeping the decoder's rows at unit length."""
-    torch.nn.utils.clip_grad_norm_(sae.parameters(), 1.0)
-    W_dec, grad = sae.W_dec, sae.W_dec.grad
-    assert grad is not None
-    grad.addcmul_(W_dec, torch.linalg.vecdot(grad, W_dec)[:, None], value=-1)
-    optimizer.param_groups[0]["lr"] = rate
-    optimizer.step()
-    optimizer.zero_grad()
-    W_dec.div_(W_dec.norm(dim=1, keepdim=True))
-
-
-@torch.no_grad()
-def curve_point(fit: Fit, batch: Batch) -> dict[str, float]:
-    """The loss and the features per vector of one training batch."""
-    return {"loss": fit.loss.item(), "l0": fit.codes.count_nonzero().item() / len(batch.u)}
-
-
-def finished(sae: Autoencoder, unit: float) -> Autoencoder:
-    """A frozen copy with the training unit folded into its weights."""
-    frozen = copy.deepcopy(sae).requires_grad_(False)
-    frozen.rescale(unit)
-    return frozen

@@ -8,7 +8,10 @@ import torch
 
 from labbook.backend import Run
 from labbook.errors import UsageError
+from labbook_vision import devices
 from labbook_vision.config import Precision
+
+_announced: set[torch.device] = set()
 
 
 @cache
@@ -22,18 +25,19 @@ def keep_freed_memory() -> None:
 
 
 def pick_device(name: str) -> torch.device:
-    """The device for `run.device`; "auto" takes CUDA, else MPS, else the CPU."""
+    """The device for `run.device`; "auto" takes the first GPU that works, or else the CPU."""
     keep_freed_memory()
-    counts = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 1}
-    present = [kind for kind, count in counts.items() if count]
     if name == "auto":
-        return torch.device(present[0])
-    kind, colon, number = name.partition(":")
-    if not (number if colon else "0").isdecimal() or int(number or 0) >= counts.get(kind, 0):
-        raise UsageError(
-            f'This machine has no device "{name}". Use --device with auto, {", ".join(present)}.'
-        )
-    return torch.device(kind, int(number)) if colon else torch.device(kind)
+        return torch.device(next(iter(devices.find_gpus(1).working), "cpu"))
+    if name == "cpu":
+        return torch.device(name)
+    present = devices.present()
+    if name not in present and f"{name}:0" not in present:
+        choices = ", ".join(["auto", "cpu", *present])
+        raise UsageError(f'This machine has no device "{name}". Use --device with {choices}.')
+    if fault := devices.fault_of(name):
+        raise UsageError(f"{devices.Gpus([], {name: fault}).why_not()} Or use --device cpu.")
+    return torch.device(name)
 
 
 def native_bf16(device: torch.device) -> bool:
@@ -43,8 +47,8 @@ def native_bf16(device: torch.device) -> bool:
     if device.type != "cpu":
         return False
     # oneDNN "supports" bf16 on any AVX-512 CPU by emulation, so ask for the instructions too.
-    flags = torch.cpu.get_capabilities()
-    instructions = any(flags.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    x86 = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    instructions = x86 or platform.machine() in ("aarch64", "arm64")  # on Arm, oneDNN asks itself
     return bool(
         instructions
         and torch.backends.mkldnn.is_available()
@@ -63,6 +67,12 @@ def training_hardware(run: Run, precision: Precision) -> tuple[torch.device, tor
     device = pick_device(run.device)
     dtype = pick_dtype(precision, device)
     run.note(device_used=device.type, precision_used="bf16" if dtype == torch.bfloat16 else "fp32")
+    if run.device == "auto" and device not in _announced:  # once, however long the sweep
+        _announced.add(device)
+        if device.type == "cpu":
+            run.say(f"Using the CPU: {devices.find_gpus(1).why_not()}")
+        else:
+            run.say(f"Using {device}, the first GPU that works.")
     return device, dtype
 
 

@@ -25,3 +25,9 @@ def download(repository: str, file: str, advice: str) -> str:
             f"The weights of {repository} could not be downloaded from Hugging Face "
             f"({type(error).__name__}). {advice}"
         ) from error
+
+
+def fetch(repository: str, file: str, model: str) -> str:
+    """The path of a model's weights, which are downloaded if this machine lacks them."""
+    advice = f"Check the connection, or copy the cache of a machine that has run {model}."
+    return cached(repository, file) or download(repository, file, advice)

@@ -1,5 +1,6 @@
 """What a training loop must save to go on, bit for bit, after an interruption."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -50,6 +51,17 @@ class TrainingState:
         for name, value in under("tensor/", flat).items():
             home = self.tensors[name].device if name in self.tensors else device
             self.tensors[name] = value.to(home, copy=True)
+
+
+def json_tensor(facts: Mapping[str, Any]) -> Tensor:
+    """Plain values as bytes, since a checkpoint holds only tensors."""
+    return torch.tensor(list(json.dumps(facts).encode()), dtype=torch.uint8)
+
+
+def from_json_tensor(tensor: Tensor) -> dict[str, Any]:
+    """What `json_tensor` was given."""
+    facts: dict[str, Any] = json.loads(bytes(tensor.tolist()))
+    return facts
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -9,7 +9,9 @@ from labbook.backend import Data, Run, StoredRun, measure
 from labbook_vit.config import VitConfig
 
 if TYPE_CHECKING:
-    from labbook_vision.data import ImageSet
+    import torch
+
+    from labbook_vision.backbone import ModelImages
     from labbook_vit.trained import TrainedVit
 
 
@@ -60,10 +62,21 @@ class Vit(VitConfig):
 
         record_geometry(run)
 
-    def images(self, run: StoredRun) -> ImageSet:
-        from labbook_vit.trained import load_images
+    def hook_widths(self) -> dict[str, int]:
+        from labbook_vit.trained import hook_widths
 
-        return load_images(run)
+        return hook_widths(self)
+
+    def images(self, data: Data) -> ModelImages:
+        from labbook_vit.trained import model_images
+
+        return model_images(self, data)
+
+    def backbone(self, run: StoredRun, device: torch.device) -> TrainedVit:
+        return self.load(run).to(device)
+
+    def backbone_key(self, run: StoredRun, device: torch.device) -> object:
+        return run.checkpoints()["final"], self.version
 
     def load(self, run: StoredRun) -> TrainedVit:
         from labbook_vit.trained import load_model

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from labbook.backend import Preset
 from labbook.errors import UsageError
-from labbook_vision.backbone import BackboneBackend, StreamShape
 from labbook_vision.config import MAX_BATCH
+from labbook_vision.parent import BackboneBackend
+from labbook_vision.stream import StreamShape
 from labbook_vit.shape import Shape
 
 HEAD_WIDTH = 64
@@ -38,6 +39,7 @@ class VitConfig(BackboneBackend):
     """Everything that decides which ViT is trained."""
 
     presets: ClassVar[Mapping[str, Preset]] = {"paper": paper_preset}
+    unseen_split = "sae_train"
 
     wd: float = Field(0.0, ge=0, le=1000)
     """AdamW's weight decay. It shrinks weights by exp(-wd × the sum of learning rates)."""

@@ -1,6 +1,5 @@
 """What is measured of a trained ViT, on the holdout and in float32 or float64."""
 
-import math
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor
 
 from labbook.backend import Run
 from labbook_vision.classifier import accuracy_and_loss
+from labbook_vision.geometry import record_layer
 from labbook_vision.hardware import pick_device
 from labbook_vit.gradients import part_size
 from labbook_vit.trained import load_images, load_model, split_tensors
@@ -51,33 +51,4 @@ def record_accuracy(run: Run) -> None:
 def record_geometry(run: Run) -> None:
     """Record `effective_rank`, `condition_number` and `residual_norm` at each layer."""
     for layer, cls in enumerate(holdout_pass(run).cls):
-        at, singular = {"layer": layer}, singular_values(cls)
-        rank, condition = effective_rank(singular), condition_number(singular)
-        run.result(at=at, residual_norm=cls.double().norm(dim=1).mean().item())
-        constant = "CLS is the same for every image"
-        run.result(at=at, effective_rank=rank, reason=constant if math.isnan(rank) else None)
-        flat = f"the CLS vectors of {len(cls)} images span fewer than {cls.shape[1]} dimensions"
-        run.result(
-            at=at, condition_number=condition, reason=flat if math.isnan(condition) else None
-        )
-
-
-def singular_values(activations: Tensor) -> Tensor:
-    """Of [images, width] centred by column, in float64 and from the largest down."""
-    exact = activations.double()
-    singular: Tensor = torch.linalg.svdvals(exact - exact.mean(0))
-    return singular
-
-
-def effective_rank(singular: Tensor) -> float:
-    """Exponential of the entropy of the normalized singular values; NaN if all vanish."""
-    singular = singular[singular >= 1e-10]
-    if not len(singular):
-        return math.nan
-    return math.exp(torch.special.entr(singular / singular.sum()).sum())
-
-
-def condition_number(singular: Tensor) -> float:
-    """Largest over smallest singular value; NaN if the smallest is only float32 rounding."""
-    largest, smallest = singular[0].item(), singular[-1].item()
-    return largest / smallest if smallest > largest * torch.finfo(torch.float32).eps else math.nan
+        record_layer(run, layer, cls)

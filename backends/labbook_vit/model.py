@@ -127,10 +127,15 @@ class VisionTransformer(nn.Module):
 
     def logits_from(self, residual: Tensor, layer: int, masks: Tensor | None = None) -> Tensor:
         """Go on to the logits from the residual stream after block `layer`."""
+        logits: Tensor = self.head(self.embedding_from(residual, layer, masks))
+        return logits
+
+    def embedding_from(self, residual: Tensor, layer: int, masks: Tensor | None = None) -> Tensor:
+        """Go on from there to the normalized CLS token, which the head reads."""
         last = self.shape.depth - 1
         for index in range(layer + 1, last + 1):
             # The head reads only CLS, so the last block need not update the patches.
             own_masks = None if masks is None else masks[index]
             residual = self.blocks[index](residual, index == last, own_masks)
-        logits: Tensor = self.head(self.norm(residual[:, 0]))
-        return logits
+        embedding: Tensor = self.norm(residual[:, 0])
+        return embedding

@@ -6,18 +6,17 @@ from typing import Any
 import timm
 import torch
 from safetensors.torch import load_file
-from timm.models import PretrainedCfg, vision_transformer
+from timm.models import vision_transformer
 from timm.models._manipulate import adapt_input_conv
 from torch import Tensor, nn
 
 from labbook.errors import UsageError, unknown
-from labbook_vision import hub
+from labbook_vision.timm_weights import description, full_name, transformer_names, weights_file
 from labbook_vit.config import VitConfig
 from labbook_vit.model import NORM_EPS, VisionTransformer
 from labbook_vit.shape import Shape
 
 EXAMPLE = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
-WEIGHTS = "model.safetensors"
 FINE_TUNING_RATE = 1e-4
 
 
@@ -25,6 +24,8 @@ def inherited_settings(config: VitConfig) -> dict[str, Any]:
     """The settings that follow from `config.pretrained`. This downloads the weights."""
     assert config.pretrained is not None
     name = full_name(config.pretrained)
+    if name is None:
+        raise unknown("pretrained timm model", config.pretrained, transformer_names())
     shape, given = plain_shape(name), config.model_fields_set
     fixed = {"depth": shape.depth, "width": shape.width, "heads": shape.heads}
     for field, value in fixed.items():
@@ -42,29 +43,13 @@ def inherited_settings(config: VitConfig) -> dict[str, Any]:
     return {"pretrained": name, "init": VitConfig.model_fields["init"].default, **fixed, **free}
 
 
-def full_name(name: str) -> str:
-    """A registered name with its tag, so that both spellings make the same run."""
-    name = name.removeprefix("timm/")
-    known = timm.list_pretrained()
-    if name in known:
-        return name
-    if timm.is_model_pretrained(name) and "." not in name:
-        return f"{name}.{_description(name).tag}"
-    raise unknown("pretrained timm model", name, [each for each in known if "vit_" in each])
-
-
-def _description(name: str) -> PretrainedCfg:
-    description = timm.get_pretrained_cfg(name)
-    assert description is not None
-    return description
-
-
 @cache
 def plain_shape(name: str) -> Shape:
     """The model's sizes, if it computes just what our ViT does."""
     refusal = UsageError(
         f'"{name}" is not a plain ViT (CLS pooling, learned positions, exact GELU, no LayerScale, '
-        f"registers or extra norms), so it is not supported. Use one such as {EXAMPLE}."
+        f"registers or extra norms), so it is not supported. Use one such as {EXAMPLE}. "
+        "To study it frozen, see `labbook run pretrained --help`."
     )
     if not timm.models.is_model_in_modules(name, ["vision_transformer", "deit"]):
         raise refusal
@@ -97,20 +82,11 @@ def _sizes(model: nn.Module) -> dict[str, torch.Size]:
     return {name: each.shape for name, each in model.state_dict().items()}
 
 
-def weights_file(name: str) -> str:
-    """The safetensors file, from Hugging Face or its local cache."""
-    repository = _description(name).hf_hub_id
-    if not repository:
-        raise UsageError(f'"{name}" has no weights on Hugging Face. Use one such as {EXAMPLE}.')
-    advice = f"Check the connection, or copy the cache of a machine that has run {name}."
-    return hub.cached(repository, WEIGHTS) or hub.download(repository, WEIGHTS, advice)
-
-
 @cache
 def pixel_statistics(name: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """The channel means and deviations that the model was trained with."""
-    description = _description(name)
-    return description.mean, description.std
+    found = description(name)
+    return found.mean, found.std
 
 
 def pretrained_weights(name: str, shape: Shape) -> dict[str, Tensor]:

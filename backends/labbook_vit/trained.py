@@ -1,17 +1,26 @@
 """A finished ViT run as others use it: its model, its images and their preprocessing."""
 
-import torch
-from torch import Tensor
+from collections.abc import Collection, Iterator
+from functools import cache
+from itertools import islice
 
-from labbook.backend import StoredRun
+import numpy as np
+import torch
+from PIL.Image import Image, Resampling
+from torch import Tensor, nn
+
+from labbook.backend import Data, StoredRun
 from labbook.errors import UsageError
+from labbook_vision.backbone import Backbone, ModelImages
 from labbook_vision.data import ImageSet, load
+from labbook_vision.data.raw import Indices, Pixels
+from labbook_vision.stream import StreamShape, Tap
 from labbook_vit.config import VitConfig
 from labbook_vit.inputs import augmented, normalized
 from labbook_vit.model import VisionTransformer
 
 
-class TrainedVit(VisionTransformer):
+class TrainedVit(VisionTransformer, Backbone):
     """A ViT with the preprocessing that it was trained with."""
 
     def __init__(self, config: VitConfig, channels: int, classes: int) -> None:
@@ -35,6 +44,38 @@ class TrainedVit(VisionTransformer):
             config = config.model_copy(update={"augment": "light"})
         return augmented(config, pixels, generator)
 
+    @property
+    def stream(self) -> StreamShape:
+        return self.config.stream_shape()
+
+    def block(self, layer: int) -> nn.Module:
+        return self.blocks[layer]
+
+    def run_to(self, inputs: Tensor, layer: int) -> None:
+        next(islice(self.residuals(inputs), layer, None))
+
+    def classify(self, embeddings: Tensor) -> Tensor:
+        logits: Tensor = self.head(embeddings)
+        return logits
+
+    def activations(self, inputs: Tensor, taps: Collection[Tap]) -> dict[Tap, Tensor]:
+        """The last CLS comes by the model's own short way, whatever else is read."""
+        last = self.shape.depth - 1
+        final_cls, before = Tap(last, None, "cls"), Tap(last - 1)
+        if final_cls not in taps:
+            return super().activations(inputs, taps)
+        found = super().activations(inputs, {*taps, before} - {final_cls})
+        found[final_cls] = self.blocks[last](found[before], cls_only=True)
+        return {tap: found[tap] for tap in taps}
+
+
+@cache
+def hook_widths(config: VitConfig) -> dict[str, int]:
+    """The modules of a block that an SAE can read, with their widths."""
+    with torch.device("meta"):
+        inputs = torch.empty(1, 3, config.image_size, config.image_size)
+        return TrainedVit(config, channels=3, classes=2).hook_widths(inputs)
+
 
 def load_model(run: StoredRun) -> TrainedVit:
     """The kept weights as a frozen float32 model on the CPU. This needs no data."""
@@ -48,9 +89,29 @@ def load_model(run: StoredRun) -> TrainedVit:
 
 def load_images(run: StoredRun) -> ImageSet:
     """The run's data at its image size, cut to its classes and images per class."""
-    config = _config(run)
     assert run.data is not None
-    return load(run.data, config.image_size).subset(config.classes, config.per_class)
+    return _images(_config(run), run.data)
+
+
+def model_images(config: VitConfig, data: Data) -> ModelImages:
+    """The same images, for an SAE."""
+    images = _images(config, data)
+
+    def batches(indices: Indices, size: int) -> Iterator[Pixels]:
+        for start in range(0, len(indices), size):
+            yield images.images[indices[start : start + size]]
+
+    def fit(image: Image) -> Pixels:
+        converted = image.convert("L" if images.images.shape[1] == 1 else "RGB")
+        size = config.image_size
+        pixels = np.array(converted.resize((size, size), Resampling.BILINEAR))
+        return np.atleast_3d(pixels).transpose(2, 0, 1)
+
+    return ModelImages(images, batches, fit)
+
+
+def _images(config: VitConfig, data: Data) -> ImageSet:
+    return load(data, config.image_size).subset(config.classes, config.per_class)
 
 
 def split_tensors(images: ImageSet, split: str, device: torch.device) -> tuple[Tensor, Tensor]:

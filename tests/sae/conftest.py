@@ -1,6 +1,7 @@
 """A lab book with one tiny trained ViT, made once and copied for each test."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -48,24 +49,31 @@ def book_with_vit(tmp_path_factory, vit_flags):
 def vit(book_with_vit, folder, monkeypatch):
     """The ViT's run, in this test's own lab book, with an empty activation cache and no CLIP."""
     shutil.copytree(book_with_vit, folder, dirs_exist_ok=True)
-    monkeypatch.setattr("labbook_sae.cache.folder", lambda: folder / "activations")
+    monkeypatch.setattr("labbook_vision.cache.folder", lambda: folder / "activations")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
     book = Database(folder / "labbook.db")
     return open_run(book, next(iter(all_runs(book))))
 
 
 @pytest.fixture
-def train_sae(cli, vit):
-    """Train a tiny SAE through the command line. Returns its run, with `.values` by name."""
+def run_sae(cli, vit):
+    """Train an SAE through the command line. Returns its run, with `.values` by name."""
 
     def train(*flags):
-        quick = "--steps 40 --expansion 4 --batch 32 --warmup-steps 5 --lr 0.01"
-        shown = cli("run", "sae", *quick.split(), *flags, "--json").json
-        run = open_run(vit.book, shown["id"])
-        run.values = {each["name"]: each["value"] for each in shown["results"]}
+        output = cli("run", "sae", *flags, "--json")
+        run = open_run(vit.book, output.json["id"])
+        run.values = {each["name"]: each["value"] for each in output.json["results"]}
+        run.said = " ".join(output.stderr.split())
         return run
 
     return train
+
+
+@pytest.fixture
+def train_sae(run_sae):
+    """The same for a tiny ReLU, unless the flags name another architecture."""
+    quick = "--arch relu --steps 40 --expansion 4 --batch 32 --warmup-steps 5 --lr 0.01"
+    return partial(run_sae, *quick.split())
 
 
 @pytest.fixture
@@ -76,7 +84,8 @@ def vit_passes(monkeypatch):
     sizes, embed = [], VisionTransformer.embed
 
     def counted(self, images):
-        sizes.append(len(images))
+        if not images.is_meta:
+            sizes.append(len(images))
         return embed(self, images)
 
     monkeypatch.setattr(VisionTransformer, "embed", counted)

@@ -181,14 +181,14 @@ def test_largest_equals_topk(columns, k, dtype):
 
 
 def test_a_step_frees_its_memory_without_the_garbage_collector(monkeypatch):
-    made, project = [], architectures.Autoencoder.project
+    made, project = [], architectures.PlainAutoencoder.project
 
     def watched(sae, batch):
         projection = project(sae, batch)
         made.append(weakref.ref(projection))
         return projection
 
-    monkeypatch.setattr(architectures.Autoencoder, "project", watched)
+    monkeypatch.setattr(architectures.PlainAutoencoder, "project", watched)
     gc.disable()
     try:
         for arch in ARCHS:

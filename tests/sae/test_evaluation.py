@@ -6,9 +6,10 @@ import torch
 from torch.nn import functional as F
 
 from labbook_sae import Sae, ablation, measures
-from labbook_sae.activations import Activations
 from labbook_sae.architectures import Relu
 from labbook_sae.eval_context import open_context
+from labbook_sae.splicing import Splicer
+from labbook_vision.activations import Activations
 from labbook_vit.trained import load_images, load_model
 
 CPU = torch.device("cpu")
@@ -17,23 +18,26 @@ TOKENS = {"cls": [0], "patches": [1, 2, 3, 4], "all": [0, 1, 2, 3, 4]}
 
 @pytest.fixture(autouse=True)
 def uneven_batches(monkeypatch):
-    monkeypatch.setattr("labbook_sae.activations.CPU_TOKENS", 5 * 26)
+    monkeypatch.setattr("labbook_vision.activations.CPU_TOKENS", 5 * 26)
 
 
 class Hooked:
-    def __init__(self, vit, layer):
+    def __init__(self, vit, layer, module=""):
         images = load_images(vit)
         holdout = images.split("holdout")
         self.model, self.layer = load_model(vit), layer
         self.inputs = self.model.preprocess(torch.from_numpy(images.images[holdout]))
         self.labels = torch.from_numpy(images.labels[holdout])
-        self.residual = list(self.model.residuals(self.inputs))[layer]
+        self.module, seen = self.model.blocks[layer].get_submodule(module), []
+        with self.module.register_forward_hook(lambda *call: seen.append(call[2])):
+            list(self.model.residuals(self.inputs))
+        (self.residual,) = seen
 
     def logits(self, tokens, replace):
         def hook(module, inputs, output):
             return output.index_copy(1, torch.tensor(tokens), replace(output[:, tokens]))
 
-        with self.model.blocks[self.layer].register_forward_hook(hook):
+        with self.module.register_forward_hook(hook):
             *_, last = self.model.residuals(self.inputs)
         return self.model.head(self.model.norm(last[:, 0]))
 
@@ -41,10 +45,21 @@ class Hooked:
         return F.cross_entropy(self.logits(tokens, replace), self.labels).item()
 
 
-@pytest.mark.parametrize(("tokens", "layer"), [("cls", 1), ("patches", 0), ("all", 1), ("cls", 2)])
-def test_results_are_of_the_saes_own_tokens_in_raw_units(train_sae, vit, tokens, layer):
-    run = train_sae("--tokens", tokens, "--layer", layer)
-    sae, hooked = run.config.load(run), Hooked(vit, layer)
+@pytest.mark.parametrize(
+    ("arch", "tokens", "layer", "hook"),
+    [
+        ("relu", "cls", 1, ""),
+        ("relu", "patches", 0, ""),
+        ("relu", "all", 1, ""),
+        ("relu", "cls", 2, ""),
+        ("balanced", "patches", 1, ""),
+        ("balanced", "all", 0, "mlp.fc1"),
+        ("balanced", "all", 2, "attn"),
+    ],
+)
+def test_results_are_of_the_saes_own_tokens_in_raw_units(train_sae, vit, arch, tokens, layer, hook):
+    run = train_sae("--arch", arch, "--tokens", tokens, "--layer", layer, "--hook", hook or "none")
+    sae, hooked = run.config.load(run), Hooked(vit, layer, hook)
     x = hooked.residual[:, TOKENS[tokens]]
     codes = sae.encode(x)[0]
     patch_codes = sae.encode(hooked.residual[:, 1:])[0]
@@ -75,13 +90,14 @@ def test_results_are_of_the_saes_own_tokens_in_raw_units(train_sae, vit, tokens,
 @pytest.mark.parametrize(("tokens", "layer"), [("cls", 2), ("all", 1)])
 def test_an_identity_recovers_one_and_a_zero_nothing(vit, tokens, layer):
     activations = Activations(vit, CPU)
+    splicer = Splicer(activations, layer)
     clean, zero, same, nothing = (
-        measures.cross_entropy(logits, activations.labels)
+        measures.cross_entropy(logits, activations.labels("holdout"))
         for logits in (
-            activations.clean_logits(),
-            activations.zeroed_logits(layer, tokens),
-            activations.spliced_logits(layer, tokens, torch.clone),
-            activations.spliced_logits(layer, tokens, torch.zeros_like),
+            splicer.clean(),
+            splicer.zeroed(tokens),
+            splicer.spliced(tokens, torch.clone),
+            splicer.spliced(tokens, torch.zeros_like),
         )
     )
     assert measures.recovered(clean, same, zero) == pytest.approx(1, abs=1e-5)
@@ -118,7 +134,12 @@ def test_ablation_equals_zeroing_latents_and_decoding(train_sae, vit, tokens):
 def test_the_random_control_draws_from_the_features_that_fire_on_the_class(train_sae):
     context = open_context(train_sae("--arch", "topk", "--k", 2), CPU)
     one, other = (ablation.rankings(context, seed)["margin_drop_random"][0] for seed in (0, 1))
-    firing = context.holdout.codes[context.activations.labels == 0].any(0).nonzero()[:, 0].tolist()
+    firing = (
+        context.holdout.codes[context.activations.labels("holdout") == 0]
+        .any(0)
+        .nonzero()[:, 0]
+        .tolist()
+    )
     assert sorted(one[: len(firing)].tolist()) == firing
     assert not torch.equal(one, other)
 
@@ -132,7 +153,8 @@ def test_skipped_measures_are_added_later_with_the_same_values(cli, train_sae):
         each["name"]: each["value"] for each in cli("show", partial.id, "--json").json["results"]
     }
     assert whole.values.items() < added.items()
-    assert set(added) == {name for name in Sae.reports if "monosemanticity" not in name}
+    elsewhere = ("monosemanticity", "embedding", "shared", "matched")  # CLIP, no labels, or seeds
+    assert set(added) == {name for name in Sae.reports if not name.startswith(elsewhere)}
 
 
 def test_a_dictionary_that_never_fires_is_still_measured(train_sae, monkeypatch):

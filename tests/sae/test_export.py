@@ -9,8 +9,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import labbook
-from labbook_sae.activations import Activations
-from sae.toys import ARCHS
+from labbook_vision.activations import Activations
+from labbook_vision.stream import Tap
+from sae.toys import ARCHS as PLAIN
+
+ARCHS = ["balanced", *PLAIN]
 
 PEER = """
 import sys
@@ -24,7 +27,7 @@ for folder in sys.argv[1:]:
 
 
 def holdout(vit):
-    return torch.cat(list(Activations(vit, torch.device("cpu")).residuals("holdout", 1, "all")))
+    return torch.cat(list(Activations(vit, torch.device("cpu")).read("holdout", Tap(1))))
 
 
 def by_the_format(folder, x):
@@ -32,7 +35,10 @@ def by_the_format(folder, x):
     w, kind = load_file(folder / "sae_weights.safetensors"), config["architecture"]
     assert w["W_enc"].shape == (config["d_in"], config["d_sae"])
     mean, std = x.mean(-1, keepdim=True), x.std(-1, keepdim=True)
-    q = ((x - mean) / (std + 1e-5) - w["b_dec"]) @ w["W_enc"]
+    divisor = std + 1e-5
+    if config["normalize_activations"] == "none":
+        mean, std, divisor = 0, 1, 1
+    q = ((x - mean) / divisor - w["b_dec"]) @ w["W_enc"]
     if kind == "gated":
         z = (q + w["b_gate"] > 0) * (q * w["r_mag"].exp() + w["b_mag"]).relu()
     else:
@@ -46,7 +52,7 @@ def by_the_format(folder, x):
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_an_export_keeps_the_outputs(cli, train_sae, vit, folder, arch):
-    run, x = train_sae("--arch", arch), holdout(vit)
+    run, x = train_sae("--arch", arch, "--tokens", "cls"), holdout(vit)
     cli("export", run.id, "--to", "exported")
     torch.testing.assert_close(
         by_the_format(folder / "exported", x), labbook.open().load(run.id)(x)

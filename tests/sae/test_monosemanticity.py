@@ -10,7 +10,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from PIL import Image
 
 from labbook.errors import Unavailable, UsageError
-from labbook_sae import clip, figures, measures
+from labbook_sae import clip, measures
 from labbook_sae.eval_context import open_context
 
 CPU = torch.device("cpu")
@@ -74,7 +74,7 @@ def test_scores_use_the_plain_holdout_embedded_once(train_sae, pixels_for_clip):
     run = train_sae("--views", 1)
     assert sum(pixels_for_clip) == 60
     context = open_context(run, CPU)
-    images = context.activations.images
+    images = context.activations.images.data
     embeddings = torch.from_numpy(images.images[images.split("holdout")]).flatten(1)
     scores = measures.monosemanticity(context.holdout.codes, embeddings)
     assert run.values["monosemanticity"] == pytest.approx(scores.nanmean().item())
@@ -89,7 +89,7 @@ def test_the_lab_book_keeps_the_indices_of_top_images(train_sae, pixels_for_clip
     arrays, context = run.arrays(), open_context(run, CPU)
     features = arrays["top/features"]
     assert (np.diff(arrays["monosemanticity"][features]) <= 0).all()
-    holdout = context.activations.images.split("holdout")
+    holdout = context.activations.images.data.split("holdout")
     for feature, images in zip(features, arrays["top/images"], strict=True):
         assert (
             images.tolist() == holdout[context.holdout.codes[:, feature].topk(8).indices].tolist()
@@ -107,7 +107,7 @@ def test_figures_are_drawn(cli, train_sae, pixels_for_clip, folder):
 
 def test_top_images_need_only_the_data(train_sae, pixels_for_clip):
     run = train_sae()
-    pixels = open_context(run, CPU).activations.images.images[run.arrays()["top/images"][0]]
+    pixels = open_context(run, CPU).activations.images.data.images[run.arrays()["top/images"][0]]
     assert len(run.config.top_images(run).axes[0].images) == 16
     run.book.files.checkpoint(run.checkpoints()["final"]).unlink()
     drawn = [each.get_array() for each in run.config.top_images(run).axes[0].images]
@@ -117,9 +117,9 @@ def test_top_images_need_only_the_data(train_sae, pixels_for_clip):
 def test_a_heat_map_is_the_features_patch_codes_in_place(train_sae):
     context = open_context(train_sae("--tokens", "patches"), CPU)
     feature = context.holdout.codes[0].argmax().item()
-    first = context.activations.images.split("holdout")[0]
-    codes = context.sae.encode(next(context.activations.residuals("holdout", 1, "patches")))[0]
-    heat = figures.heat_maps(context, feature, [first])
+    first = context.activations.images.data.split("holdout")[0]
+    codes = context.sae.encode(next(context.holdout_batches()))[0]
+    heat = context.patch_codes(context.activations.images.take([first]))[..., feature]
     torch.testing.assert_close(heat[0], codes[0, :, feature].view(2, 2), atol=1e-4, rtol=1e-4)
 
 
@@ -150,7 +150,9 @@ def test_real_clip_scores_match_open_clips_own_in_float32(cli, train_sae, monkey
 
     model, _, transform = open_clip.create_model_and_transforms(clip.MODEL, pretrained="openai")
     context = open_context(run, CPU)
-    pixels = context.activations.images.images[context.activations.images.split("holdout")]
+    pixels = context.activations.images.data.images[
+        context.activations.images.data.split("holdout")
+    ]
     inputs = [transform(Image.fromarray(each.transpose(1, 2, 0))) for each in pixels]
     with torch.no_grad():
         embeddings = model.eval().encode_image(torch.stack(inputs))

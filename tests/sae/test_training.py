@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from labbook_sae import Sae
 from labbook_sae.autoencoder import normalize
 from labbook_sae.checkpoints import from_tensors
+from labbook_sae.plain_training import geometric_median, initial
 from labbook_sae.spec import Spec
-from labbook_sae.training import geometric_median, initial
 from sae.toys import ARCHS, Notebook, fitted, planted, seeded, sparsity
 
 X, DICTIONARY = planted()

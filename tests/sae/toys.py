@@ -6,8 +6,10 @@ from labbook_sae import Sae
 from labbook_sae.architectures import ARCHITECTURES
 from labbook_sae.autoencoder import Batch, normalize
 from labbook_sae.config import PENALTIES
+from labbook_sae.plain_training import squared_error
 from labbook_sae.spec import Spec
-from labbook_sae.training import squared_error, train
+from labbook_sae.training import train
+from labbook_sae.vectors import InMemory
 
 ARCHS = list(ARCHITECTURES)
 
@@ -50,8 +52,8 @@ def sparsity(arch, l1, k):
 def fitted(x, notebook=None, dtype=torch.float32, **settings):
     config = Sae(**{"expansion": 4, "batch": 128, "lr": 1e-2, "warmup_steps": 10} | settings)
     width = x.shape[1]
-    spec = Spec(config.arch, width, config.expansion * width, config.k, 0, "cls", "a model")
-    return train(config, spec, x, notebook or Notebook(), dtype)
+    spec = Spec(config.chosen_arch, width, config.expansion * width, config.k, 0, "cls", "a model")
+    return train(config, spec, InMemory(x), notebook or Notebook(), dtype)
 
 
 def random_sae(arch, width=12, features=60, k=5):

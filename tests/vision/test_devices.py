@@ -13,7 +13,8 @@ BILINEAR = "run bilinear --data a.npz --hidden 8 --epochs 2 --attack-steps 2"
 VIT = "run vit --data a.npz --image-size 8 --patch 4 --depth 2 --width 8 --epochs 2 --batch 32"
 ALIKE = [
     f"{VIT} --augment full --flip --normalize paper",
-    f"{SAE} --measures ablation,validation --views 1",
+    f"{SAE} --measures ablation --hook mlp",
+    f"{SAE} --l1 1 --measures ablation,validation --views 1",
     f"{SAE} --preset paper --tokens all",
     *(f"{SAE} --arch {arch}" for arch in ("gated", "jumprelu", "topk", "matryoshka")),
     f"{BILINEAR} --attack pgd --noise 0 --measures masks",

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from labbook_vit.measures import condition_number, effective_rank, singular_values
+from labbook_vision.geometry import condition_number, effective_rank, singular_values
 
 
 def with_spectrum(values, seed=0):
