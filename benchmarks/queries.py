@@ -7,11 +7,14 @@ import itertools
 import random
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import labbook
 from benchmarks.timing import LABBOOK, Row, in_turn, ours, peer_python, process, theirs, timed
+from labbook.execution.spec import Spec, read_specs
+from labbook.execution.sweep import dry_run
 from labbook.registry import recording, tables
 from labbook.registry.database import Database
 from labbook.registry.records import ResultRecord, RunRecord, identity, new_id
@@ -108,11 +111,28 @@ def mlflow_frame(path, count):
     return frame_seconds(lambda: mlflow.search_runs(["0"]), count)
 
 
+def finished_sweeps(size, total=20_000, count=30):
+    """A file of ViT sweeps with `size` runs each, done in a lab book of `total` runs."""
+    file, book = Path(f"sweeps-{size}.toml"), Database(Path(f"sweeps-{size}.db"))
+    table = '[[sweep]]\nname = "wd-{0}"\nbackend = "vit"\nseeds = {1}\ngrid = {{ wd = {0} }}\n'
+    file.write_text("".join(table.format(index, size) for index in range(count)))
+    others = Spec(backend="vit", name="others", seeds=total - count * size, grid={"wd": 0.5})
+    plans = dry_run(book, [*read_specs(file), others])
+    with book.write() as db:
+        for plan in plans:
+            recording.add_runs(db, [replace(run, status="done") for run in plan.records])
+            recording.add_to_sweep(db, plan.spec.name, [run.id for run in plan.records])
+    return partial(timed, process, LABBOOK, "sweep", file, "--db", book.path)
+
+
 def rows():
     programs = {"labbook": LABBOOK}
     programs |= {n: peer_python().with_name(n.lower()) for n in ("Optuna", "Trackio", "MLflow")}
     helps = {name: partial(timed, process, each, "--help") for name, each in programs.items()}
     yield Row.of("`--help`", in_turn(helps, warm_up=1))
+    for size in (20, 666):
+        work = f"30 finished sweeps of {size} ViTs, in a lab book of 20,000 runs"
+        yield Row.of(work, in_turn({"labbook": finished_sweeps(size)}))
     for count in (1_000, 10_000):
         book, store = Path(f"labbook-{count}.db"), Path(f"mlflow-{count}.db")
         runs, results = make_runs(count)
