@@ -193,6 +193,8 @@ class Backend(BaseModel):
     presets: ClassVar[Mapping[str, Preset]] = {}
     follows: ClassVar[Mapping[str, str]] = {}
     """Fields that `prepare` fills in from another. `--from` drops them when that one changes."""
+    prepare_ignores: ClassVar[tuple[str, ...]] = ()
+    """Fields that `prepare` neither reads nor changes. One call then serves all their values."""
     reports: ClassVar[tuple[str, ...]] = ()
     """The names of its results, headline ones first, for listings and for `stats`' advice."""
     headline: ClassVar[Mapping[str, tuple[str, ...]]] = {}

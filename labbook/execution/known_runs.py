@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from labbook import plugins
 from labbook.errors import LabbookError
 from labbook.execution import settings
+from labbook.execution.planned_runs import Prepared
 from labbook.formats import counted
 from labbook.registry import amendments, queries
 from labbook.registry.database import Database, Transaction
@@ -47,14 +48,16 @@ class BackendRuns:
         self._added = settings.added(self.backend)
         self._defaults = settings.defaults(self.backend)
         self._removed = to_jsonable_python(dict(self.backend.removed))
-        self._ids: list[str] = []
+        self._extent: object = None
         self.readings: dict[str, Reading] = {}
         self._index()
 
     def refresh(self, book: Database, db: Transaction) -> None:
         """Read the runs that have come since the last call, and forget those that have gone."""
-        ids = amendments.trained_by(db, self.name)
-        if ids == self._ids:
+        if (extent := amendments.extent(db)) == self._extent:
+            return
+        self._extent, ids = extent, amendments.trained_by(db, self.name)
+        if self.readings.keys() == set(ids):
             return
         new = queries.runs(db, book.files, [each for each in ids if each not in self.readings])
         parents = amendments.identities(
@@ -65,7 +68,7 @@ class BackendRuns:
             parent = parents.get(run.parent_id or "")
             self.readings[run.id] = self._read(run, parent, assumed.get(run.id, []))
         oldest_first = sorted(ids, key=lambda each: self.readings[each].run.created)
-        self._ids, self.readings = ids, {each: self.readings[each] for each in oldest_first}
+        self.readings = {each: self.readings[each] for each in oldest_first}
         self._index()
 
     def _read(self, run: RunRecord, parent: str | None, assumed: list[str]) -> Reading:
@@ -188,6 +191,7 @@ class KnownRuns:
 
     def __init__(self, book: Database) -> None:
         self.book = book
+        self.prepared: Prepared = {}
         self._by_backend: dict[str, BackendRuns] = {}
 
     def of(self, db: Transaction, backend: str) -> BackendRuns:

@@ -34,7 +34,7 @@ def match_sweeps(
         if spec.parent in empty or spec.base in empty:
             planned = []  # this shard has none of what it builds on
         else:
-            planned = plan_runs(book, spec, silent, upcoming)
+            planned = plan_runs(book, spec, silent, upcoming, known.prepared)
         planned, _ = take_shard(book, planned, spec, specs, shard, silent)
         if book.exists():
             with book.read() as db:

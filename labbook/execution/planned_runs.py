@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from labbook import plugins
-from labbook.backend import Backend
+from labbook.backend import Backend, Data
 from labbook.errors import DataNotFound, UsageError, unknown
 from labbook.execution import base_run, settings
 from labbook.execution.code import code_of
@@ -17,6 +18,9 @@ from labbook.execution.stored import BookRun, all_runs
 from labbook.registry import queries
 from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status, identity
+
+Prepared = dict[Hashable, tuple[dict[str, Any], Data | None]]
+"""What `Backend.prepare` has returned, by what it was given."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,14 @@ def plan_runs(
     spec: Spec,
     listener: ProgressListener,
     upcoming: Mapping[str, list[RunRecord]] | None = None,
+    prepared: Prepared | None = None,
 ) -> list[PlannedRun]:
     """Every run of the sweep, validated, each identity once. Nothing is written.
 
     `upcoming` stands in for sweeps that this one builds on and that have yet to be trained.
     """
     backend, upcoming = plugins.backend(spec.backend), upcoming or {}
+    prepared = {} if prepared is None else prepared
     for name in [*spec.measures, *spec.skip]:
         if name not in backend.measures():
             raise unknown(f"{spec.backend} measure", name, backend.measures())
@@ -58,9 +64,9 @@ def plan_runs(
         for given in expand(spec, backend, len(parents) if parents else 1)
     ]
     if backend.parent_backend is not None and parents is None:
-        return _on_newest_parent(book, spec.backend, configs, listener)
+        return _on_newest_parent(book, spec.backend, configs, prepared, listener)
     try:
-        records = _records(spec.backend, configs, parents)
+        records = _records(spec.backend, configs, parents, prepared)
     except DataNotFound as error:
         if base is None or error.name != base.data_name:
             raise
@@ -79,21 +85,49 @@ def _pinned(records: list[RunRecord], parent: BookRun) -> list[PlannedRun]:
     return [PlannedRun(record, pinned) for record in records]
 
 
-def _records(name: str, configs: list[Backend], parents: list[BookRun] | None) -> list[RunRecord]:
+def _records(
+    name: str, configs: list[Backend], parents: list[BookRun] | None, prepared: Prepared
+) -> list[RunRecord]:
     """Each config on each parent, each identity once."""
     bases: Sequence[BookRun | None] = parents or [None]
     by_identity = {}
     for parent in bases:
         for config in configs:
-            record = _record(name, config, parent)
+            record = _record(name, config, parent, prepared)
             by_identity[record.identity] = record
     return list(by_identity.values())
 
 
-def _record(name: str, config: Backend, parent: BookRun | None) -> RunRecord:
-    resolved, data = config.prepare(parent)
-    # model_copy skips validation, which is what gives values the types that get hashed.
-    params = settings.validate(type(config), resolved.model_dump()).model_dump(mode="json")
+def _prepare(
+    config: Backend, parent: BookRun | None, prepared: Prepared
+) -> tuple[dict[str, Any], Data | None]:
+    """The resolved settings and the data. `prepare` may read files, so no call is made twice."""
+    ignored = _ignored_by_prepare(type(config))
+    key = (
+        type(config),
+        config.model_dump_json(exclude=ignored),
+        frozenset(config.model_fields_set - ignored),
+        parent and parent.record.identity,
+    )
+    if key not in prepared:
+        resolved, data = config.prepare(parent)
+        # model_copy skips validation, which is what gives values the types that get hashed.
+        checked = settings.validate(type(config), resolved.model_dump())
+        prepared[key] = checked.model_dump(mode="json"), data
+    params, data = prepared[key]
+    return params | config.model_dump(mode="json", include=ignored), data
+
+
+def _ignored_by_prepare(backend: type[Backend]) -> set[str]:
+    """A subclass with a `prepare` of its own does not inherit its base's word for it."""
+    owner = next(
+        each for each in backend.__mro__ if {"prepare", "prepare_ignores"} & vars(each).keys()
+    )
+    return set(vars(owner).get("prepare_ignores", ()))
+
+
+def _record(name: str, config: Backend, parent: BookRun | None, prepared: Prepared) -> RunRecord:
+    params, data = _prepare(config, parent, prepared)
     data = data or (parent.data if parent else None)
     fingerprint = data.fingerprint if data else None
     parent_identity = parent.record.identity if parent else None
@@ -154,7 +188,11 @@ def _named_parents(
 
 
 def _on_newest_parent(
-    book: Database, name: str, configs: list[Backend], listener: ProgressListener
+    book: Database,
+    name: str,
+    configs: list[Backend],
+    prepared: Prepared,
+    listener: ProgressListener,
 ) -> list[PlannedRun]:
     """The runs on the newest parent that suits them all; one with its weights comes first."""
     wanted = configs[0].parent_backends()
@@ -165,7 +203,7 @@ def _on_newest_parent(
     for need_files in (True, False):
         for parent in (each for each in candidates if each.has_its_files() == need_files):
             try:
-                records = _records(name, configs, [parent])
+                records = _records(name, configs, [parent], prepared)
             except UsageError as refusal:
                 refusals.append(refusal)
                 continue

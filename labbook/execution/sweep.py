@@ -122,14 +122,15 @@ def run_sweeps(
         if needed := unready & {spec.parent, spec.base}:
             keeper.say("", f"Sweep {spec.name} must wait for finished runs of {needed.pop()}.")
         elif shards.can_start(book, spec, specs, keeper):
-            planned = plan_runs(book, spec, keeper, implied)
+            if keeper.statuses:  # training takes time, in which the data may have changed
+                known.prepared.clear()
+            planned = plan_runs(book, spec, keeper, implied, known.prepared)
             planned, shard_of = shards.take_shard(book, planned, spec, specs, shard, keeper)
             for warning in _changed_data(book, spec, [each.record for each in planned]):
                 keeper.say("", warning)
             queued = plan.enqueue(known, planned, spec.name, shard_of=shard_of)
-            for run in queued.runs:
-                if run.status in SETTLED and run.id not in keeper.statuses:
-                    finished_before.add(run.id)
+            settled = {run.id for run in queued.runs if run.status in SETTLED}
+            finished_before |= settled - keeper.statuses.keys()
             records = run_sweep(book, queued, spec.name, task, executor or Local(), keeper)
             started.append((spec, records))
             if isinstance(spec, ImpliedSpec):

@@ -14,6 +14,12 @@ ASSUMED = "assumed_settings"
 """The key in a run's `notes` that names the settings which only a default has supplied."""
 
 
+def extent(db: Connection) -> object:
+    """A value that changes whenever a run is added or removed, and is quick to read."""
+    query = "SELECT (SELECT count(*) FROM run), (SELECT id FROM run ORDER BY rowid DESC LIMIT 1)"
+    return db.execute(query).fetchone()
+
+
 def trained_by(db: Connection, backend: str) -> list[str]:
     """The ids of a backend's runs, without those that were imported under its name."""
     query = "SELECT id FROM run WHERE backend = ? AND version > 0"

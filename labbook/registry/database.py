@@ -42,6 +42,8 @@ class Database:
             self.path = path.expanduser().resolve()
         except RuntimeError as error:  # an unknown ~user, or a loop of links
             raise UsageError(f"Can't follow the path {path}: {error}") from None
+        if self.path.is_symlink():  # from Python 3.13 on, resolve() leaves a loop as it is
+            raise UsageError(f"Can't follow the path {path}: its links form a loop.")
         if (self.path / FILE_NAME).is_file():
             self.path = (self.path / FILE_NAME).resolve()
         if self.path.exists() and not self.path.is_file():

@@ -359,3 +359,21 @@ def test_a_long_name_suggests_its_initials():
     assert close_names("weight-decay", ["wd", "weights", "decay_steps"]) == ["wd"]
     assert close_names("--learning_rate", ["--lr", "--layer"]) == ["--lr"]
     assert close_names("per_clas", ["pc", "per_class"]) == ["per_class"]
+
+
+def test_prepare_is_called_once_for_the_values_that_it_ignores(cli, monkeypatch, folder):
+    calls, walk = [], plugins.backend("walk")
+
+    def prepare(self, parent):
+        calls.append(self.drift)
+        return self.model_copy(update={"label": f"at {self.drift}"}), None
+
+    monkeypatch.setattr(walk, "prepare", prepare)
+    sweep = ("sweep", "walk", "--drift", "0,1", "--seeds", "3", "--dry-run", "--json")
+    plain = cli(*sweep).json
+    monkeypatch.setattr(walk, "prepare_ignores", ("seed",))
+    assert cli(*sweep).json == plain
+    assert len(calls) == 6 + 2
+    monkeypatch.setattr(sys.modules["toys"], "Walk", type("Own", (walk,), {"prepare": prepare}))
+    cli(*sweep)
+    assert len(calls) == 6 + 2 + 6
