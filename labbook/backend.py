@@ -203,6 +203,12 @@ class Backend(BaseModel):
     """Results that name something, as an index does. The report neither tests nor averages them."""
     counts: ClassVar[Mapping[str, str]] = {}
     """What a result counts, in the plural, for sentences: {"dead": "dead features"}."""
+    terms: ClassVar[Mapping[str, str]] = {}
+    """What a result or setting means, in plain words, for a reader of the report. A setting that
+    is not here is explained by its docstring."""
+    commands: ClassVar[Mapping[str, str]] = {}
+    """Command lines that the report offers for a run, each with what it gives. `{run}` stands for
+    the run's id."""
 
     seed: int = Field(0, ge=0, lt=2**32)
     """Seed of every random draw in the run."""
