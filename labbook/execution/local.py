@@ -61,10 +61,8 @@ def _worker_devices(
     """The devices for workers to take turns on: those listed, or each GPU that really works."""
     if asked in ("auto", "cuda"):
         # Only the backend knows whether its library can use a GPU that the machine has.
-        gpus = BookRun(book, run).config.gpus()
-        if len(gpus) > 1:
-            listener.say("", f"Sharing the work among the GPUs that work here: {', '.join(gpus)}.")
-        if gpus:
+        if gpus := BookRun(book, run).config.gpus():
+            listener.say("", f"The workers share every GPU that works here: {', '.join(gpus)}.")
             return gpus
     return asked.split(",")
 

@@ -41,7 +41,7 @@ def test_workers_share_the_cores_and_the_gpus_that_their_backend_can_use(
     said = cli("sweep", "walk", "--seeds", "6", "--jobs", "2", "--device", asked).stderr
     workers = {pid: (threads, device) for _, pid, threads, device in traced()}
     assert sorted(workers.values()) == [("3", device) for device in used]
-    assert ("cuda:0, cuda:1" in said) == (used == ["cuda:0", "cuda:1"])
+    assert (f"works here: {', '.join(working)}." in said) == (used[0] in working)
 
 
 def test_jobs_import_no_torch_for_a_backend_without_it(two_cards, start):
