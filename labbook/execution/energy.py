@@ -67,9 +67,9 @@ def _tracker() -> Any:
     if tuple(map(int, re.findall(r"\d+", version))) < MINIMUM:
         _warn(f"codecarbon {version} is too old")
         return None
+    logging.getLogger("codecarbon").disabled = True  # it talks from its import on
     import codecarbon
 
-    logging.getLogger("codecarbon").disabled = True  # it talks before it reads its log_level
     # Each way to the network is switched off here, since a user's codecarbon config could
     # switch it on. That config still gives the country, without which the world's average holds.
     return codecarbon.OfflineEmissionsTracker(

@@ -59,11 +59,10 @@ def _worker_devices(
     book: Database, run: RunRecord, asked: str, listener: ProgressListener
 ) -> list[str]:
     """The devices for workers to take turns on: those listed, or each GPU that really works."""
-    if asked in ("auto", "cuda"):
-        # Only the backend knows whether its library can use a GPU that the machine has.
-        if gpus := BookRun(book, run).config.gpus():
-            listener.say("", f"The workers share every GPU that works here: {', '.join(gpus)}.")
-            return gpus
+    # Only the backend knows whether its library can use a GPU that the machine has.
+    if asked in ("auto", "cuda") and (gpus := BookRun(book, run).config.gpus()):
+        listener.say("", f"The workers share every GPU that works here: {', '.join(gpus)}.")
+        return gpus
     return asked.split(",")
 
 

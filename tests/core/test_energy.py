@@ -1,5 +1,6 @@
 """The energy extra counts, and stays off the network whatever codecarbon's config says."""
 
+import os
 import subprocess
 import sys
 
@@ -29,6 +30,9 @@ def test_energy_is_recorded_offline(folder, monkeypatch, runs, cli):
     pytest.importorskip("codecarbon")
     monkeypatch.delenv("LABBOOK_ENERGY")
     monkeypatch.setenv("TOY_PAUSE", "0.02")
+    (folder / "nvidia-smi").touch(0o755)  # without a driver, of which it warns on import
+    (folder / "nvidia-smi").write_text("#!/bin/sh\n")
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     (folder / ".codecarbon.config").write_text(CONFIG)
     done = subprocess.run(
         [sys.executable, "-c", GUARDED], capture_output=True, text=True, check=True
