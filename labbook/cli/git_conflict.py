@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from labbook.errors import LabbookError, UsageError
 from labbook.registry.database import FILE_NAME, Database
 
+_BASE = "1"
 _SIDES = {"2": "git's first version", "3": "git's second version"}
 """By their stage in git's index. Which is "ours" turns round in a rebase, so both are merged."""
 _NEXT_STEPS = {
@@ -23,23 +24,20 @@ _NEXT_STEPS = {
 
 
 @contextmanager
-def versions_in_conflict(book: Database) -> Iterator[dict[str, Database]]:
-    """The versions of the lab book that git could not merge, as files of their own."""
+def versions_in_conflict(book: Database) -> Iterator[tuple[dict[str, Database], Database]]:
+    """The two versions that git could not merge, and the one that both began as, which may be
+    absent. Each is a file of its own."""
     entries = _git(book, "ls-files", "--unmerged", "-z", "--", book.path.name).split(b"\0")
+    stages = [entry.split()[2].decode() for entry in entries if entry]  # after the mode and hash
+    if not stages:
+        raise UsageError(f"git has no conflict over {book.path}, so there is nothing to do.")
     with TemporaryDirectory() as folder:
-        versions = {}
-        for entry in filter(None, entries):
-            stage = entry.split()[2].decode()  # after the mode and the hash
-            if stage in _SIDES:
-                path = Path(folder, stage)
-                # With --filters, a file in Git LFS comes as itself, and not as a pointer.
-                path.write_bytes(
-                    _git(book, "cat-file", "--filters", f":{stage}:./{book.path.name}")
-                )
-                versions[_SIDES[stage]] = Database(path)
-        if not versions:
-            raise UsageError(f"git has no conflict over {book.path}, so there is nothing to do.")
-        yield versions
+        for stage in stages:
+            # With --filters, a file in Git LFS comes as itself, and not as a pointer.
+            content = _git(book, "cat-file", "--filters", f":{stage}:./{book.path.name}")
+            Path(folder, stage).write_bytes(content)
+        sides = {_SIDES[each]: Database(Path(folder, each)) for each in stages if each in _SIDES}
+        yield sides, Database(Path(folder, _BASE))
 
 
 def mark_resolved(book: Database) -> str:

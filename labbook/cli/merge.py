@@ -12,6 +12,7 @@ from labbook.errors import UsageError
 from labbook.execution.known_runs import amend_after_merge
 from labbook.formats import counted, escape_terminal
 from labbook.registry import merge as merging
+from labbook.registry import removal
 from labbook.registry.database import Database
 
 
@@ -21,8 +22,8 @@ def merge(
         bool,
         typer.Option(
             "--git",
-            help="Resolve git's conflict over the lab book, keeping the runs of both sides. "
-            "With two files, be git's merge driver.",
+            help="Resolve git's conflict over the lab book, keeping what both sides did. "
+            "With three files, be git's merge driver.",
         ),
     ] = False,
     join_sweeps: Annotated[
@@ -39,16 +40,18 @@ def merge(
     Nothing finished is overwritten, and merging twice equals merging once.
     """
     if git and others:
-        if len(others) != 2:
-            raise UsageError("--git takes no file, or as git's merge driver two: --git %A %B.")
-        with git_conflict.as_driver(others[0]) as book:
-            sources = [("git's other version", Database(others[1]))]
+        if len(others) != 3:
+            raise UsageError("--git takes no file, or as git's merge driver three: %O %A %B.")
+        base, ours, theirs = (Database(path) for path in others)
+        with git_conflict.as_driver(ours.path) as book:
+            sources = [("git's other version", theirs)]
             outcomes = _merge_all(book, sources, join_sweeps, as_json, with_files=False)
+            _keep_removed(book, base, [ours, theirs])
     elif git:
         book = Database.find(db)
-        with git_conflict.versions_in_conflict(book) as versions:
-            sources = list(versions.items())
-            outcomes = _merge_all(book, sources, join_sweeps, as_json, with_files=False)
+        with git_conflict.versions_in_conflict(book) as (sides, base):
+            outcomes = _merge_all(book, list(sides.items()), join_sweeps, as_json, with_files=False)
+            _keep_removed(book, base, list(sides.values()))
         say(f"The conflict over {book.path.name} is resolved. {git_conflict.mark_resolved(book)}")
     elif others:
         sources = [(str(path), Database(path)) for path in others]
@@ -57,6 +60,11 @@ def merge(
         raise UsageError("Name a lab book to merge, or add --git to resolve git's conflict.")
     if as_json:
         print_json(outcomes)
+
+
+def _keep_removed(book: Database, base: Database, sides: list[Database]) -> None:
+    if base.exists() and (ids := removal.repeat_removals(book, base, sides)):
+        say(f"Left out {counted(len(ids), 'run')} that one side had removed.")
 
 
 def _merge_all(

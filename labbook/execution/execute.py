@@ -54,6 +54,8 @@ class Task:
     skipped: frozenset[str] = frozenset()
     peers: Peers | None = None
     """Given once the peers are complete, so that measures that compare runs can be computed."""
+    cleans_up: bool = True
+    """False in a cluster job, whose lab book can't tell which runs still need the same files."""
     began: float = field(default_factory=time.time)
 
     def __post_init__(self) -> None:
@@ -158,7 +160,8 @@ def _train_and_measure(stored: BookRun, task: Task, listener: ProgressListener) 
             if finished:
                 recorder.add_stage(run.stage, lifetime.error, final=False)
     stop.check()
-    config.clean_up(stored)
+    if task.cleans_up:
+        config.clean_up(stored)
     return lifetime.status
 
 

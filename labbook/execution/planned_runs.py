@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import time
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -199,6 +200,8 @@ def _on_newest_parent(
     runs = all_runs(book)
     done = [run for run in runs.values() if run.backend in wanted and run.status == Status.DONE]
     candidates = [BookRun(book, run) for run in reversed(done) if not run.imported]
+    now = time.time()
+    candidates.sort(key=lambda each: each.record.created > now)  # from a clock that is ahead
     refusals = []
     for need_files in (True, False):
         for parent in (each for each in candidates if each.has_its_files() == need_files):

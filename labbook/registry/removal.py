@@ -48,6 +48,31 @@ def remove(
     return garbage.release(book.files, db, hashes)
 
 
+def repeat_removals(book: Database, base: Database, sides: list[Database]) -> list[str]:
+    """After versions that began as `base` are merged, take out again what one of them removed,
+    unless the other has built on it since. Returns those runs. Their checkpoints stay."""
+    with base.read() as db:
+        before, sweeps_before = queries.runs(db, base.files), queries.sweeps(db)
+    gone: set[str] = set()
+    gone_sweeps: set[str] = set()
+    for side in sides:
+        with side.read() as db:
+            gone |= before.keys() - set(queries.run_ids(db))
+            gone_sweeps |= sweeps_before.keys() - set(queries.sweep_names(db))
+    with book.write() as db:
+        runs, members = queries.runs(db, book.files), queries.sweeps(db)
+        sweeps = [s for s in gone_sweeps if set(members.get(s, ())) <= set(sweeps_before[s])]
+        needed: set[str] = set()
+        for run in runs.values():
+            if run.id not in gone or not set(run.sweeps) <= set(before[run.id].sweeps):
+                needed.update(each.id for each in queries.lineage(runs, run.id))
+        ids = [run_id for run_id in runs if run_id not in needed]
+        hashes = stages.hashes(db, ids)
+        remove(book, db, ids, sweeps)
+        garbage.reclaim(book.files, hashes)  # the other branch still has these runs
+    return ids
+
+
 def start_over(book: Database, db: Connection, run_id: str) -> None:
     """Delete what an unfinished run has produced, and release its checkpoints."""
     hashes = stages.hashes(db, [run_id])

@@ -130,6 +130,22 @@ def test_two_branches_that_both_add_runs_are_joined(cli, walk, joining, monkeypa
     assert all(has_its_model(cli, run_id) for run_id in ours | theirs)
 
 
+def test_what_one_branch_removed_stays_removed_unless_the_other_built_on_it(cli, walk):
+    kept, bad, parent = walk(0), walk(1), walk(2)
+    commit()
+    git("switch", "--create", "other")
+    child = cli("run", "leaf", "--parent", parent, "--json").json["id"]
+    commit()
+    git("switch", "main")
+    cli("rm", bad, parent, "--yes")
+    commit()
+    git("merge", "other", code=1)
+    assert "Left out 1 run" in cli("merge", "--git").stderr
+    assert ids(cli) == {kept, parent, child}
+    cli("gc")
+    assert has_its_model(cli, parent)
+
+
 @pytest.mark.parametrize("with_driver", [False, True])
 def test_a_clone_with_a_run_of_its_own_can_pull(cli, walk, folder, monkeypatch, with_driver):
     shutil.unpack_archive(FIRST_FORMAT, folder / "release")
@@ -143,7 +159,7 @@ def test_a_clone_with_a_run_of_its_own_can_pull(cli, walk, folder, monkeypatch, 
     own = walk(2)
     assert git("status", "--porcelain") == " M labbook.db\n"  # and not the migration's backup
     if with_driver:
-        driver = f"{shlex.quote(sys.executable)} -m labbook merge --git %A %B"
+        driver = f"{shlex.quote(sys.executable)} -m labbook merge --git %O %A %B"
         git("config", "merge.labbook.driver", driver)
     git("pull", "--autostash")
     if not with_driver:

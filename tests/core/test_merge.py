@@ -210,6 +210,8 @@ def test_a_repeat_counts_even_after_a_clock_that_was_ahead(cli, book, monkeypatc
     monkeypatch.setenv("TOY_RESULT", "fresh")
     repeat = cli("run", "walk", "--again", "--json").json["id"]
     assert cli("run", "walk", "--json").json["id"] == repeat
+    newest = cli("run", "walk", "--drift", "1", "--json").json["id"]
+    assert cli("run", "leaf", "--json").json["parent"] == newest
     assert cli("table", "--metric", "fresh", "--rows", "drift", "--json").json[0]["n"] == 1
 
 

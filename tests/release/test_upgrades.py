@@ -49,6 +49,14 @@ def test_its_sweeps_have_nothing_left_to_do(expected, cli):
         assert {run["status"] for run in sweep["runs"]} == {"done"}, command
 
 
+def test_running_its_sweeps_again_changes_no_file(expected, cli, folder):
+    before = files_in(folder)
+    for command in expected["commands"]:
+        assert "none trained now" in cli(*shlex.split(command)).stdout
+    cli("gc")
+    assert files_in(folder) == before
+
+
 def test_its_checkpoints_and_arrays_still_serve(expected, cli):
     newest = {run["backend"]: run["id"] for run in expected["runs"]}
     for backend in ("vit", "sae", "bilinear"):
@@ -99,7 +107,7 @@ def test_it_seems_to_have_every_table_of_today(expected, book):
 def test_a_refused_write_leaves_no_backup(expected, cli, book, folder):
     before = files_in(folder)
     with write_protected(book.path):
-        assert "read-only" in cli("gc", code=1).stderr
+        assert "read-only" in cli("rm", "saes", "--yes", code=1).stderr
     assert files_in(folder) == before
 
 
