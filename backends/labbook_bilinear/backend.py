@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from labbook.backend import Run, StoredRun, figure, measure
 from labbook_bilinear.config import BilinearConfig
+from labbook_bilinear.terms import TERMS
+from labbook_vision.terms import CLASSIFIER_TERMS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 class Bilinear(BilinearConfig):
     """A bilinear MLP for images, explained by the eigenvectors of its weights."""
 
+    terms: ClassVar = CLASSIFIER_TERMS | TERMS
     reports: ClassVar[tuple[str, ...]] = (
         "accuracy",
         "test_loss",

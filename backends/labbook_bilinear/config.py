@@ -45,6 +45,7 @@ class BilinearConfig(ClassifierBackend):
     """What a bilinear run can be told."""
 
     presets: ClassVar[Mapping[str, Preset]] = {"paper": paper}
+    prepare_ignores: ClassVar = ("seed",)
 
     hidden: int = Field(256, ge=2, le=4096)
     """Width of the embedding and of each bilinear layer."""

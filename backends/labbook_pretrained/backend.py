@@ -12,6 +12,7 @@ from labbook.errors import LabbookError, Unavailable
 from labbook_pretrained.config import PretrainedConfig
 from labbook_vision.data import identify
 from labbook_vision.stream import StreamShape
+from labbook_vision.terms import CLASSIFIER_TERMS
 
 if TYPE_CHECKING:
     import torch
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 class Pretrained(PretrainedConfig):
     """A frozen DINOv2, CLIP, SigLIP or other transformer, with a linear head for any labels."""
 
+    prepare_ignores: ClassVar = ("seed",)
+    terms: ClassVar = CLASSIFIER_TERMS
     reports: ClassVar[tuple[str, ...]] = (
         *("accuracy", "cross_entropy", "val_accuracy"),
         *("effective_rank", "condition_number", "residual_norm"),

@@ -8,37 +8,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 from labbook.backend import Run, StoredRun, figure, measure
 from labbook_sae.config import SaeConfig
+from labbook_sae.results import HEADLINE, RESULTS, TERMS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from labbook_sae.autoencoder import Autoencoder
-
-HEADLINE = {
-    "explained_variance": ("pca_explained_variance", "train_explained_variance"),
-    "l0": (),
-    "dead": ("features", "dead_share"),
-    "ce_recovered": ("ce_clean", "recon_ce", "ce_zero"),
-    "embedding_recovered": ("embedding_cosine", "embedding_cosine_zero"),
-    "probe_accuracy": ("probe_accuracy_neurons", "probe_accuracy_pca", "probe_accuracy_random"),
-    "monosemanticity": ("monosemanticity_baseline",),
-    "shared_features": ("shared_features_chance",),
-}
-RECOVERY = ("recon_ce", "ce_increase", "kl", "ce_clean", "ce_zero")
-EMBEDDING = ("embedding_recovered", "embedding_cosine", "embedding_cosine_zero")
-RESULTS = (  # in the order of their importance
-    *("dead", "l0", "ce_recovered", "monosemanticity", "explained_variance"),
-    *("diversity", "max_frequency", "gini", "recon_ce", "ce_recovered_all_tokens"),
-    *("margin_drop", "margin_drop_attribution", "margin_drop_random"),
-    *("probe_accuracy", "shared_features", "dead_share", *EMBEDDING),
-    *("never_fires", "fires_once", "constant", "monosemanticity_std", "monosemanticity_baseline"),
-    *("ce_increase", "kl", "ce_clean", "ce_zero", "val_l0", "val_explained_variance"),
-    *("features", *HEADLINE["explained_variance"], *HEADLINE["probe_accuracy"]),
-    *("shared_features_chance", "matched_cosine", "matched_cosine_chance"),
-    *(f"{name}_all_tokens" for name in (*RECOVERY, *EMBEDDING)),
-    *(f"{name}_patches" for name in ("explained_variance", "l0", "diversity", "max_frequency")),
-    *("input_norm", "bias_ratio", "most_common_feature", "gini_skipped", "holdout_images"),
-)
 
 
 class Sae(SaeConfig):
@@ -46,6 +21,7 @@ class Sae(SaeConfig):
 
     reports: ClassVar[tuple[str, ...]] = RESULTS
     headline: ClassVar = HEADLINE
+    terms: ClassVar = TERMS
     labels = ("most_common_feature",)
     counts: ClassVar = {
         "dead": "dead features",
@@ -152,7 +128,7 @@ class Sae(SaeConfig):
 
     @figure
     def top_images(self, run: StoredRun, feature: int | None = None) -> Figure:
-        """Top images with heat maps: of one feature, or of the most and least monosemantic."""
+        """The images that features fire on most: of one feature, or of six that stand out."""
         from labbook_sae import figures
 
         if feature is not None:

@@ -64,6 +64,7 @@ class SaeConfig(VisionBackend):
         "dict_size": "expansion",
         "expansion": "dict_size",
     }
+    prepare_ignores: ClassVar = ("seed",)
     added: ClassVar[Mapping[str, Any]] = {"hook": None, "dict_size": None, "split": "sae_train"}
 
     data: str | None = Field(None, min_length=1)

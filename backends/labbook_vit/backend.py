@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from labbook.backend import Data, Run, StoredRun, measure
+from labbook_vision.terms import CLASSIFIER_TERMS
 from labbook_vit.config import VitConfig
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 class Vit(VitConfig):
     """A Vision Transformer that classifies images; ViT-Tiny by default."""
 
+    prepare_ignores: ClassVar = ("seed",)
+    terms: ClassVar = CLASSIFIER_TERMS
     reports: ClassVar[tuple[str, ...]] = (
         "accuracy",
         "cross_entropy",
