@@ -90,6 +90,7 @@ def gc(
 ) -> None:
     """Delete the checkpoints that `rm` has released, and shrink the database."""
     book = Database.find(db)
+    book.verify()  # rows lost to damage would make their files look unused
     with book.read() as connection:
         ids = queries.run_ids(connection)
     if not dry_run and (left := slurm.collect(book, ids, ProgressListener())):

@@ -106,7 +106,7 @@ def _prepare(
     ignored = _ignored_by_prepare(type(config))
     key = (
         type(config),
-        config.model_dump_json(exclude=ignored),
+        repr(config.model_dump(mode="json", exclude=ignored)),
         frozenset(config.model_fields_set - ignored),
         parent and parent.record.identity,
     )

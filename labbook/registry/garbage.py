@@ -6,6 +6,7 @@ to another branch or a stash, and is garbage only if it was released here.
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from labbook.registry.database import Database
 from labbook.registry.files import Files
 
 RELEASED = "released"
-"""The folder with a marker for each released checkpoint, which holds the file's time of writing."""
+"""The folder with an empty marker for each released checkpoint, dated like the checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,10 @@ def release(files: Files, db: Connection, hashes: Collection[str]) -> int:
     size = 0
     for sha256 in set(hashes) - used:
         if (path := files.checkpoint(sha256)).exists():
-            (files.make(RELEASED) / sha256).write_text(str(path.stat().st_mtime_ns))
-            size += path.stat().st_size
+            marker, facts = files.make(RELEASED) / sha256, path.stat()
+            marker.touch()
+            os.utime(marker, ns=(facts.st_atime_ns, facts.st_mtime_ns))
+            size += facts.st_size
     return size
 
 
@@ -73,7 +76,7 @@ def collect(book: Database, dry_run: bool = False, also: Collection[Path] = ()) 
 def _is_released(files: Files, path: Path) -> bool:
     """A file that was written again since, by a run with the same weights, is not."""
     marker = files.folder / RELEASED / path.stem
-    return marker.exists() and marker.read_text() == str(path.stat().st_mtime_ns)
+    return marker.exists() and marker.stat().st_mtime_ns == path.stat().st_mtime_ns
 
 
 def _leftovers(files: Files, ids: set[str]) -> list[Path]:

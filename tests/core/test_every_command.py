@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from labbook.cli.main import COMMANDS, main
+from labbook.registry import garbage
 from permissions import write_protected
 
 RUN, OTHER = "walk000000", "walk000001"
@@ -73,9 +74,11 @@ def lab(cli, folder, book, template, runs, monkeypatch):
         return
     with pytest.MonkeyPatch.context() as patch:
         ids = (f"walk{index:06}" for index in range(4))
-        patch.setattr("labbook.execution.plan.new_id", lambda: next(ids))
+        patch.setattr("labbook.execution.matching.new_id", lambda: next(ids))
         cli("sweep", "walk", "--name", "walks", "--drift", "0,1", "--seeds", "2")
     book.files.checkpoint("stray").write_text("left by a removed run")
+    with book.read() as db:
+        garbage.release(book.files, db, ["stray"])
     cli("run", "walk", "--seed", "7", "--length", "2000", "--db", "theirs.db")
     (folder / "mine.toml").write_text(STUDY)
     (folder / "table.csv").write_text("k,score\n" + "".join(f"{k},1\n" for k in range(100)))
@@ -221,7 +224,7 @@ def test_a_path_that_cannot_be_a_lab_book(lab, folder, refused, path):
 @pytest.mark.parametrize("what", ["file", "folder"])
 def test_a_read_only_lab_book_only_answers(lab, book, folder, call, refused, what, line):
     with write_protected(*([book.path] if what == "file" else [folder, *folder.rglob("*")])):
-        if line in PRINTS or (line in WRITES_FILES and what == "file"):
+        if line in PRINTS or (line in (*WRITES_FILES, "gc") and what == "file"):
             assert call(line)[0] == 0
         else:
             refused(line, "out/" if line in WRITES_FILES else "labbook.db")
