@@ -11,8 +11,8 @@ import os
 import shutil
 import time
 from collections.abc import Iterable
-from contextlib import redirect_stderr
-from dataclasses import dataclass, field
+from contextlib import redirect_stderr, suppress
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
 from labbook.errors import LabbookError, Unavailable
@@ -148,6 +148,7 @@ class Slurm:
             srun_args=[f"--cpus-per-task={self.cpus}"],
             additional_parameters=options,
         )
+        task = replace(task, cleans_up=False)
         work = [Job(book.files.job(run.id), run.id, task) for run in runs]
         clusters, user = _clusters(options), getpass.getuser()
         with (
@@ -256,6 +257,10 @@ def _collect_job(book: Database, run_id: str, job_id: str, listener: ProgressLis
             with book.write() as db:
                 recording.update_run(db, run_id, status=Status.INTERRUPTED, error=error)
     shutil.rmtree(book.files.job(run_id))
+    # Only the main lab book knows whether other jobs still need the run's scratch files.
+    with suppress(LabbookError):  # `gc` collects also where the backend is not installed
+        stored = BookRun(book, run)
+        stored.config.clean_up(stored)
 
 
 def _job_book(book: Database, run_id: str) -> Database:

@@ -5,6 +5,7 @@ import re
 import sqlite3
 
 import pytest
+from submitit.helpers import DelayedSubmission
 
 from labbook import plugins
 from labbook.errors import LabbookError, Unavailable
@@ -197,3 +198,21 @@ def test_only_a_download_that_training_needs_stops_a_submission(cli, site, monke
     monkeypatch.setattr(plugins.backend("walk"), "fetch", no_ruler)
     assert "No ruler." in cli(*SUBMIT, "--seeds", "3").stderr
     assert len(accepted(site)) == len(attempts) == 1
+
+
+def test_scratch_files_are_cleaned_up_by_who_knows_the_other_jobs(cli, book, site, monkeypatch):
+    others_left = []
+
+    def clean_up(self, run):
+        others_left.append(len(run.siblings(unfinished=True)))
+
+    cli("run", "walk")
+    monkeypatch.setattr(plugins.backend("leaf"), "clean_up", clean_up)
+    leaves = ("sweep", "leaf", "--scale", "1,2", *SUBMIT[2:])
+    cli(*leaves)
+    for path in book.files.folder.glob("slurm/*_submitted.pkl"):
+        DelayedSubmission.load(path).result()
+    assert others_left == []
+    (site / "queue.home").write_text("")
+    cli(*leaves)
+    assert others_left == [1, 0]
