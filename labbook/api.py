@@ -30,6 +30,8 @@ from labbook.stats.summary import summarize
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from labbook.backend import StoredRun
+
 
 class Grouping(TypedDict, total=False):
     """The keywords of tests and tables. Each means what the flag of that name does."""
@@ -86,13 +88,17 @@ class LabBook:
         ]
         return pd.DataFrame(rows, columns=["id", "name", "step", "value"])
 
-    def load(self, run: str) -> Any:
-        """The trained model of a run, given its id or the start of it."""
+    def stored(self, run: str) -> StoredRun:
+        """A run as its backend reads it, given its id or the start of it."""
         from labbook.execution.stored import open_run
 
         with self._book.read() as db:
             run_id = queries.find_run(db, run)
-        stored = open_run(self._book, run_id)
+        return open_run(self._book, run_id)
+
+    def load(self, run: str) -> Any:
+        """The trained model of a run, given its id or the start of it."""
+        stored = self.stored(run)
         return stored.config.load(stored)
 
     def sql(self, query: str, *, timeout: float = 30) -> pd.DataFrame:
