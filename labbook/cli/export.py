@@ -1,16 +1,18 @@
 """`labbook export`."""
 
+import shutil
 import sys
+import tempfile
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 import typer
 
 from labbook import formats
 from labbook.cli import completion, options, output
 from labbook.errors import UsageError
-from labbook.exchange.writing import new_folder, write_file
+from labbook.exchange.writing import new_file, new_folder
 from labbook.query.frame import as_table, frame
 from labbook.query.selection import select
 from labbook.query.snapshot import Snapshot
@@ -87,11 +89,17 @@ def export(
         raise UsageError(f"{to} exists. Name another file, or add --force to replace an export.")
     if metric and (curves or target):
         raise UsageError("--metric goes with --where and --sweep, not with --curves or a name.")
-    content, count = _content(book, kind, target, where, sweep, metric, curves)
-    if to is None:
-        sys.stdout.buffer.write(content)
-        return
-    write_file(to, content)
+    # Through a file also for stdout, so that an export that fails halfway prints nothing.
+    with new_file(to) if to else tempfile.TemporaryFile() as file:
+        try:
+            count = _write(file, book, kind, target, where, sweep, metric, curves)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            book.verify()  # values that make no sense may be damage
+            raise
+        if to is None:
+            file.seek(0)
+            shutil.copyfileobj(file, sys.stdout.buffer)
+            return
     if as_json:
         output.print_json({"file": str(to), "rows": count})
     else:
@@ -105,7 +113,8 @@ def _default_kind(to: Path | None, as_json: bool) -> Kind | None:
     return Kind.JSON if as_json else Kind.CSV
 
 
-def _content(
+def _write(
+    file: IO[bytes],
     book: Database,
     kind: Kind,
     target: str | None,
@@ -113,8 +122,8 @@ def _content(
     sweep: str | None,
     metric: str | None,
     curves: bool,
-) -> tuple[bytes, int]:
-    """The file, and its number of rows."""
+) -> int:
+    """Returns the number of rows."""
     from labbook.exchange import exporting
 
     snapshot = Snapshot(book)
@@ -124,16 +133,13 @@ def _content(
             named = set(queries.find_runs(db, target))
         nodes = [node for node in nodes if node.run.id in named]
     if metric:
-        table = as_table(frame(snapshot, metric, where, sweep))
-    elif curves:
-        table = exporting.curves_table(book, nodes)
-    elif kind == Kind.JSON:
-        return f"{formats.to_json(exporting.runs_json(book, nodes))}\n".encode(), len(nodes)
-    else:
-        table = exporting.runs_table(nodes)
-    if kind == Kind.XLSX:
-        return exporting.to_xlsx(table, "curves" if curves else "runs"), len(table.rows)
-    return f"{formats.render(table, kind)}\n".encode(), len(table.rows)
+        return exporting.write_table(as_table(frame(snapshot, metric, where, sweep)), kind, file)
+    if curves:
+        return exporting.write_curves(book, nodes, kind, file)
+    if kind == Kind.JSON:
+        exporting.write_json(book, nodes, file)
+        return len(nodes)
+    return exporting.write_table(exporting.runs_table(book, nodes), kind, file)
 
 
 def _export_model(book: Database, prefix: str, folder: Path, as_json: bool) -> None:

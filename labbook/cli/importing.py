@@ -1,6 +1,7 @@
 """`labbook import`."""
 
 from collections import Counter
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ import typer
 
 from labbook.cli import options, output
 from labbook.errors import UsageError
-from labbook.formats import escape_terminal
+from labbook.formats import counted, escape_terminal
 from labbook.registry.database import Database
 
 
@@ -23,13 +24,25 @@ def _columns(flag: str, help_text: str) -> Any:
 
 
 def import_(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or xlsx file.")],
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FOLDER|FILE", help="A folder of runs, or a CSV, xlsx or JSON Lines file."
+        ),
+    ],
     backend: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="What to call this kind of run. No plugin is needed."),
     ] = None,
     metrics: Annotated[
-        str | None, _columns("--metrics", "The results (a,b). Default: the metrics.* columns.")
+        str | None, _columns("--metrics", "The results: a,b or a pattern such as 'val/*'.")
+    ] = None,
+    params: Annotated[
+        str | None, _columns("--params", "Settings that would pass for results or for steps.")
+    ] = None,
+    wide: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Each column holds one method's values of this result."),
     ] = None,
     unit: Annotated[
         str | None, _columns("--unit", "What names the trained model, if several rows share one.")
@@ -41,7 +54,7 @@ def import_(
         str | None, typer.Option(metavar="NAME", help="Put the runs in this sweep.")
     ] = None,
     labels: Annotated[str | None, _columns("--labels", "Parameters to keep as text.")] = None,
-    ignore: Annotated[str | None, _columns("--ignore", "Columns to leave out.")] = None,
+    ignore: Annotated[str | None, _columns("--ignore", "What to leave out.")] = None,
     decimal: Annotated[
         Decimal | None, typer.Option(help="The decimal mark, where 1,234 leaves it open.")
     ] = None,
@@ -52,53 +65,61 @@ def import_(
     sheet: Annotated[
         str | None, typer.Option(metavar="NAME", help="The sheet of an xlsx file.")
     ] = None,
+    keep_short: Annotated[
+        bool, typer.Option("--keep-short", help="Count runs that end early as finished.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and write nothing.")] = False,
     db: options.Db = None,
     as_json: options.Json = False,
 ) -> None:
-    """Bring in results that were computed elsewhere. Columns that aren't metrics are parameters.
+    """Bring in runs that were logged elsewhere, or a table of results.
 
-    Reads plain tables, and the exports of MLflow, Weights & Biases, Optuna and labbook.
-    Importing twice adds nothing, and one bad row stops the whole import.
+    Reads the folders of wandb, TensorBoard, MLflow, Lightning, Keras, Ultralytics, Hydra, Ray Tune
+    and the Hugging Face Trainer. Importing again adds what is new, and updates runs that went on.
     """
-    from labbook.exchange import roundtrip
-    from labbook.exchange.batch import store
-    from labbook.exchange.column_roles import Choices, lay_out
-    from labbook.exchange.importing import to_batch
-    from labbook.exchange.reading import read_sheet
+    from labbook.exchange import importing
+    from labbook.exchange.column_roles import Choices
+    from labbook.exchange.storing import Outcome, store
     from labbook.execution.spec import NAME_RULE, is_name
 
     if sweep is not None and not is_name(sweep):
         raise UsageError(f'--sweep can\'t be "{sweep}": {NAME_RULE}.')
-    choices = Choices(*map(options.names, (metrics, at, unit, labels, ignore)))
-    mark = {Decimal.POINT: ".", Decimal.COMMA: ",", None: None}[decimal]
-    table = read_sheet(
-        file, lambda names: roundtrip.COLUMN in names or choices.is_header(names), encoding, sheet
+    choices = Choices(
+        *(tuple(options.names(each)) for each in (metrics, at, unit, labels, ignore, params))
     )
-    if roundtrip.COLUMN in table.header:
-        batch = roundtrip.restore(table, mark)
-        if backend or any((metrics, at, unit, labels, ignore)):
-            batch.notes.append("This is labbook's export: its runs keep their backends and roles.")
+    mark = {Decimal.POINT: ".", Decimal.COMMA: ",", None: None}[decimal]
+    request = importing.Request(backend, choices, wide, mark, encoding, sheet, keep_short)
+    if importing.is_tracked(path):
+        batch, rows = importing.read_folder(path, request), None
     else:
-        batch = to_batch(table, lay_out(table, choices), backend, mark)
-    added = [] if dry_run else store(Database.find(db), batch, sweep)
+        batch, rows = importing.read_table(path, request)
+    outcome = Outcome(list(batch.runs))
+    if not dry_run:
+        outcome = store(Database.find(db), batch, sweep)
 
     for note in batch.notes:
         output.say(note)
     runs = batch.runs.values()
-    params = list(dict.fromkeys(name for run in runs for name in run.params))
-    results = list(dict.fromkeys(r.name for each in batch.results.values() for r in each))
+    settings = list(dict.fromkeys(name for run in runs for name in run.params))
+    results = list(dict.fromkeys(r.name for each in batch.drafts.values() for r in each.results()))
     if as_json:
-        found = {"rows": len(table.rows), "runs": list(batch.runs), "added": added}
-        output.print_json(found | {"params": params, "metrics": results, "notes": batch.notes})
+        found = {"params": settings, "metrics": results, "notes": batch.notes}
+        output.print_json({"rows": rows} | asdict(outcome) | found)
         return
     counts = Counter((run.backend, run.status) for run in runs)
     kinds = ", ".join(f"{n} {name} {status}" for (name, status), n in counts.items())
-    outcome = f"{len(added)} added, {len(runs) - len(added)} already here"
+    added, updated = len(outcome.added), len(outcome.updated)
+    written = f"{added} added, {updated} updated, {len(runs) - added - updated} already here"
+    source = "" if rows is None else f"{rows} rows make "
     for line in (
-        f"{file.name}: {len(table.rows)} rows make {len(runs)} runs ({kinds}); "
-        + ("nothing was written." if dry_run else f"{outcome}."),
-        f"Parameters: {', '.join(params) or 'none'}",
-        f"Metrics: {', '.join(results) or 'none'}",
+        f"{batch.file}: {source}{counted(len(runs), 'run')} ({kinds}); "
+        + ("nothing was written." if dry_run else f"{written}."),
+        f"Parameters: {_listed(settings)}",
+        f"Metrics: {_listed(results)}",
     ):
         print(escape_terminal(line))
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - 30} more" if names[30:] else ""
+    return ", ".join(names[:30]) + more or "none"

@@ -1,55 +1,66 @@
-"""The runs that a file describes, and adding them to a lab book in one transaction."""
+"""Gives drafts their ids, identities and parents. All imports pass through here."""
 
 from __future__ import annotations
 
+import hashlib
+import math
+import re
 import time
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from labbook import logged
+from labbook.errors import UsageError
+from labbook.exchange import units
+from labbook.exchange.draft import Draft
 from labbook.exchange.parse_values import whole
-from labbook.registry import queries
-from labbook.registry.database import Database
-from labbook.registry.records import ResultRecord, RunRecord, Status, digest, new_id
+from labbook.exchange.sheets import lines
+from labbook.execution.spec import is_name
+from labbook.formats import join_words
+from labbook.grouping import grouped
+from labbook.registry.records import RunRecord, Status, UserNote, canonical, digest, new_id
 
 IMPORTED = 0
 """The version of an imported run. No backend has it, so none mistakes such a run for its own."""
+BACKEND_NAME = re.compile(r"[^\W\d][\w-]*")
 
 
 @dataclass
 class Batch:
-    """Runs by id, parents first. An id comes from a run's content, so it is the same each time."""
+    """Runs by id, parents first. An id comes from the source, so it is the same each time."""
 
     file: str
     runs: dict[str, RunRecord] = field(default_factory=dict)
-    results: dict[str, list[ResultRecord]] = field(default_factory=dict)
-    former_ids: dict[str, str] = field(default_factory=dict)
-    """What a run was called where it was trained."""
+    drafts: dict[str, Draft] = field(default_factory=dict)
+    user_notes: dict[str, list[UserNote]] = field(default_factory=dict)
+    sweep_notes: dict[str, list[UserNote]] = field(default_factory=dict)
+    unit: list[str] = field(default_factory=list)
+    backend_is_stated: bool = False
+    params_are_stated: bool = False
+    """What the user states also applies to runs that are here already; a default does not."""
     notes: list[str] = field(default_factory=list)
+    """What the user should know about how it was read."""
     now: float = field(default_factory=time.time)
 
     def add(
-        self,
-        backend: str,
-        params: dict[str, Any],
-        parent: RunRecord | None,
-        sample: object = None,
-        results: Collection[ResultRecord] = (),
-        status: str = Status.DONE,
-        former_id: str | None = None,
+        self, backend: str, draft: Draft, parent: RunRecord | None, sample: object = None
     ) -> RunRecord:
-        """Add a run. Those with equal settings and `sample` are repeats, which count once."""
+        """Add a run. Those with equal settings and `sample` are repeats, which count once.
+
+        A table's ids must stay as they are, or a file from an earlier release would count twice.
+        """
+        params, status = draft.params, draft.status or Status.DONE
         identity = digest(
             ["imported", backend, _normalized(params), parent and parent.identity, sample]
         )
-        content = sorted(
-            digest([r.name.lower(), _normalized(r.at), r.value + 0.0]) for r in results
-        )
-        run_id = new_id(digest([identity, parent and parent.id, status, former_id, content]))
+        if draft.keys:
+            run_id = new_id(draft.keys[0])
+        else:
+            parent_id = parent and parent.id
+            run_id = new_id(digest([identity, parent_id, status, draft.former_id, content(draft)]))
         data = str(params["data"]) if "data" in params else parent and parent.data_name
-        self.results[run_id] = list(results)
-        if former_id is not None:
-            self.former_ids[run_id] = former_id
         run = RunRecord(
             id=run_id,
             backend=backend,
@@ -60,53 +71,127 @@ class Batch:
             data_name=data or None,
             data_fingerprint=digest(["imported", data]) if data else None,
             synthetic=False,
-            created=self.now,
+            created=draft.started or self.now,
             progress=float(status == Status.DONE),
+            wall_seconds=draft.wall_seconds,
+            name=draft.name,
             params=params,
+            sweeps=_as_names([draft.group or ""]),
+            tags=_as_names(draft.tags),
         )
+        self.drafts[run_id] = draft
+        if draft.note:
+            self.user_notes[run_id] = [UserNote(run.created, draft.note)]
         return self.runs.setdefault(run_id, run)
+
+
+def content(draft: Draft) -> list[str]:
+    """Hashes of a run's results and curves."""
+    found = [digest([r.name.lower(), _normalized(r.at), r.value + 0.0]) for r in draft.results()]
+    for name, curve in draft.curves.items():
+        points = hashlib.sha256(curve.steps.tobytes() + curve.values.tobytes())
+        found.append(digest([name.lower(), points.hexdigest()]))
+    return sorted(found)
 
 
 def _normalized(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: whole(value) for name, value in values.items()}
 
 
-def store(book: Database, batch: Batch, sweep: str | None) -> list[str]:
-    """Add the runs that the lab book lacks, and return their ids."""
-    from labbook.registry import recording
-
-    with book.write() as db:
-        present = set(queries.run_ids(db))
-        # An export may be imported into the lab book that it came from, which has those runs
-        # under their former ids.
-        local_ids = {new: old for new, old in batch.former_ids.items() if old in present}
-        new = [run for run in batch.runs.values() if local_ids.get(run.id, run.id) not in present]
-        for run in new:
-            if run.parent_id in local_ids:
-                run.parent_id = local_ids[run.parent_id]
-        batch.notes += _note_earlier_import(queries.imported_from(db, batch.file), batch)
-        recording.add_runs(db, new)
-        recording.add_results(db, {run.id: batch.results[run.id] for run in new})
-        former_ids = {run.id: batch.former_ids.get(run.id) for run in new}
-        recording.mark_imported(db, batch.file, former_ids)
-        members: dict[str, list[str]] = {}
-        for run in batch.runs.values():
-            for name in filter(None, [*run.sweeps, sweep]):
-                members.setdefault(name, []).append(local_ids.get(run.id, run.id))
-        for name, ids in members.items():
-            recording.add_to_sweep(db, name, ids)
-    return [run.id for run in new]
+def _as_names(texts: Sequence[str]) -> list[str]:
+    names = (" ".join(text.replace(",", " ").split())[:200].strip() for text in texts)
+    return sorted(set(filter(is_name, names)))
 
 
-def _note_earlier_import(earlier: Mapping[str, str], batch: Batch) -> list[str]:
-    """A corrected file adds runs beside the faulty ones, unless they are repeats of them."""
-    identities = {run.identity for run in batch.runs.values()}
-    stale = [run_id for run_id, identity in earlier.items() if identity not in identities]
-    if not stale:
-        return []
-    shown = stale if len(stale) <= 20 else [*stale[:20], "..."]
-    return [
-        f"{len(stale)} of the runs imported earlier from a file called {batch.file} are not in "
-        "this one, and still count in statistics. If this file replaces that one: "
-        f"labbook rm {' '.join(shown)}"
-    ]
+def check_backend(backend: str | None) -> str:
+    if backend is None or not BACKEND_NAME.fullmatch(backend) or backend == "at":
+        raise UsageError(
+            "Name the kind of model with --backend, as one word of your choice such as my_sae."
+        )
+    return backend
+
+
+def assemble(source: str, drafts: list[Draft], unit: list[str], notes: list[str]) -> Batch:
+    """The runs of these drafts, each of which names its backend as `project`."""
+    batch = Batch(source, notes=notes)
+    seen: Counter[str] = Counter()
+    for backend, members in grouped(drafts, lambda draft: str(draft.project)).items():
+        parents = _add_units(batch, backend, members, unit)
+        for draft in members:
+            parent, settings = parents.get(id(draft)), draft.params
+            if parent:
+                draft.params = {k: v for k, v in settings.items() if k not in parent.params}
+            if draft.curves and not draft.keys:
+                draft.opening = digest([backend, _normalized(settings), draft.first_points()])
+            run = batch.add(backend, draft, parent, _sample(draft, settings, seen))
+            if _diverged(draft):
+                run.status = Status.DIVERGED.value
+    _note_repeats(batch)
+    return batch
+
+
+def _sample(draft: Draft, settings: dict[str, Any], seen: Counter[str]) -> object:
+    if draft.keys:
+        # Folders' names may leave out what was changed, so a seed in them makes no repeat.
+        return draft.sample if draft.named_by_path else logged.sample(draft.params, draft.sample)
+    if "seed" in draft.params:
+        return None
+    if draft.former_id is not None:
+        return draft.former_id
+    # Nothing names this replicate, so its values do. Equal rows are numbered.
+    values = [sorted((r.name.lower(), canonical(r.at), r.value) for r in draft.results())]
+    key = canonical([settings, values])
+    seen[key] += 1
+    return [values, seen[key]]
+
+
+def _diverged(draft: Draft) -> bool:
+    if draft.curves:
+        return logged.diverged(draft.last_values()) is not None
+    losses = [value for name, value in draft.summary.items() if logged.is_loss(name)]
+    return draft.status in (None, Status.DONE) and not all(map(math.isfinite, losses))
+
+
+def _add_units(
+    batch: Batch, backend: str, drafts: list[Draft], unit: list[str]
+) -> dict[int, RunRecord]:
+    """Each draft's parent, by the draft's `id`."""
+    if not unit and (unit := units.from_seeds(drafts, backend)):
+        drafts = [draft for draft in drafts if all(name in draft.params for name in unit)]
+        batch.notes.append(
+            f"The seeds are nested, so runs with the same {join_words(unit)} count as one model. "
+            f"If that is wrong, name its columns with --unit, or add --unit {units.NO_UNIT}."
+        )
+    if unit in ([], [units.NO_UNIT]):
+        return {}
+    batch.unit = unit
+    kind = unit[0]
+    if unit[1:] or kind in (backend, "seed", "at") or not BACKEND_NAME.fullmatch(kind):
+        kind = "unit" if backend != "unit" else "model"
+    found, owned = units.divide(batch.file, drafts, unit, batch.notes)
+    parents: dict[int, RunRecord] = {}
+    for model, runs in found:
+        parents |= dict.fromkeys(map(id, runs), batch.add(kind, model, None))
+    shared = [name for name in owned if name not in unit]
+    varying = list(dict.fromkeys(k for draft in drafts for k in draft.params if k not in owned))
+    batch.notes.append(
+        f'{len(found)} units became "{kind}" runs. Constant within each: '
+        f"{join_words(shared, 12) or 'nothing'}. "
+        f"Varying within them: {', '.join(varying) or 'nothing'}."
+    )
+    return parents
+
+
+def _note_repeats(batch: Batch) -> None:
+    done = [run for run in batch.runs.values() if run.status == Status.DONE]
+    done = [run for run in done if logged.sample(run.params, run.id) is None]
+    alike = grouped(done, lambda run: run.identity).values()
+    repeats = [batch.drafts[run.id] for runs in alike for run in runs[1:]]
+    if repeats:
+        where = lines([draft.line for draft in repeats])
+        if not repeats[0].line:
+            where = join_words([draft.name or "one without a name" for draft in repeats])
+        batch.notes.append(
+            "These repeat the parameters and seed of an earlier run, and statistics count only "
+            f"the newest: {where}. If they are separate samples, add --ignore seed."
+        )

@@ -12,6 +12,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from labbook import logged
 from labbook.exchange.sheets import CellValue, Sheet, lines
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "-", "--", "–", "—"}
@@ -25,6 +26,12 @@ _TO_ASCII = str.maketrans("−－．０１２３４５６７８９", "--.0123456
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 _LABEL = re.compile(r"0[0-9]+([eE][0-9]+)?|[0-9]+[eE](30[89]|3[1-9][0-9]|[4-9][0-9]{2}|[0-9]{4,})")
 """Would lose something as a number: leading zeros, or all of it by overflow."""
+_WRAPPED = re.compile(
+    r"(?:tensor|array|tf\.Tensor|(?:np|numpy)\.\w+)\(\[?([-+.\w]+)\]?(?:, ?[a-z_]+=.*)?\)", re.I
+)
+"""A number that was printed without `.item()`."""
+_PLAIN = re.compile(r"-?(0\.[0-9]{1,30}|[1-9][0-9]{0,30}\.[0-9]{4,30})")
+"""Most cells are so, and can be read in only one way."""
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?=\{mark}?[0-9])(?:[1-9][0-9]{{0,2}}(?:[{other} '’][0-9]{{3}})+|[0-9]{{0,400}})"
@@ -35,11 +42,15 @@ _NUMBER = {
 
 
 def _tidy(cell: str) -> str:
-    return " ".join(cell.split()).translate(_TO_ASCII)
+    text = " ".join(cell.split()).translate(_TO_ASCII)
+    wrapped = _WRAPPED.fullmatch(text)
+    return wrapped[1] if wrapped else text
 
 
 def _readings(cell: str) -> dict[str, float]:
     """The number that a cell spells under each decimal mark: "1,234" has two, "0,5" one."""
+    if _PLAIN.fullmatch(cell):
+        return {".": float(cell)}
     text = _tidy(cell)
     if _NOT_FINITE.fullmatch(spelt := text.replace("∞", "inf")):
         return dict.fromkeys(_NUMBER, float(spelt))
@@ -187,7 +198,7 @@ class Reader:
             )
 
     def _check_case(self, index: int, words: dict[str, int]) -> None:
-        """Kept apart, "Adam" and "adam" would be two lineage of a factor."""
+        """Kept apart, "Adam" and "adam" would be two levels of a factor."""
         first: dict[str, str] = {}
         for word, line in words.items():
             other = first.setdefault(unicodedata.normalize("NFKC", word).casefold(), word)
@@ -229,6 +240,11 @@ def whole(value: Any) -> Any:
 def _one_type(numbers: dict[Any, Any]) -> dict[Any, Any]:
     """Whole numbers as integers, unless their column holds fractions too."""
     values = [whole(value) for value in numbers.values()]
+    levels = set(values)
+    for index, value in enumerate(values):
+        # 0.001 and 0.0010000000474974513 are one level, of which some runs logged a float32.
+        if isinstance(value, float) and (short := logged.without_float32_noise(value)) in levels:
+            values[index] = short
     if any(isinstance(value, float) and math.isfinite(value) for value in values):
         values = [float(value) if abs(value) < 2**53 else value for value in values]
     return dict(zip(numbers, values, strict=True))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
@@ -16,11 +17,12 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from labbook.exchange.batch import Batch
+from labbook.exchange.draft import Draft
 from labbook.exchange.parse_values import Reader, moment
 from labbook.exchange.sheets import CellValue, Sheet, names_in
 from labbook.query.columns import MAIN_FACTS, placed
 from labbook.query.snapshot import Node
-from labbook.registry.records import ResultRecord, RunRecord, Status, digest
+from labbook.registry.records import ResultRecord, RunRecord, Status, UserNote, digest
 
 COLUMN = "labbook_lineage"
 _COSTS = {"wall_seconds": float, "cpu_seconds": float, "peak_memory": int}
@@ -36,6 +38,12 @@ class LineageEntry(BaseModel):
     """Name and fingerprint."""
     synthetic: bool = False
     sweeps: list[str] = []
+    code: str | None = None
+    name: str | None = None
+    tags: list[str] = []
+    notes: list[UserNote] = []
+    sweep_notes: dict[str, list[UserNote]] = {}
+    """Only in the first row that is in the sweep."""
     text: list[str] = []
     """The parameters that hold text."""
     params: list[str] = []
@@ -50,12 +58,18 @@ class LineageEntry(BaseModel):
 _LINEAGE = TypeAdapter(list[LineageEntry])
 
 
-def describe(node: Node) -> str:
-    """The cell for a run: its first ancestor, and so on down to itself."""
-    return _LINEAGE.dump_json([_entry(each) for each in node.chain], exclude_defaults=True).decode()
+Notes = dict[str, list[UserNote]]
 
 
-def _entry(node: Node) -> LineageEntry:
+def describe(nodes: Iterable[Node], notes: Notes, sweep_notes: Notes) -> Iterator[str]:
+    """The cell for each run: its first ancestor, and so on down to itself."""
+    unwritten = dict(sweep_notes)
+    for node in nodes:
+        lineage = [_entry(each, notes, unwritten) for each in node.chain]
+        yield _LINEAGE.dump_json(lineage, exclude_defaults=True).decode()
+
+
+def _entry(node: Node, notes: Notes, sweep_notes: Notes) -> LineageEntry:
     run = node.run
     params = {name: value for name, value in run.params.items() if name != "data"}
     spelt = {}
@@ -71,6 +85,11 @@ def _entry(node: Node) -> LineageEntry:
         data=(run.data_name, run.data_fingerprint or "") if run.data_name else None,
         synthetic=run.synthetic,
         sweeps=run.sweeps,
+        code=run.code,
+        name=run.name,
+        tags=run.tags,
+        notes=notes.get(run.id, []),
+        sweep_notes={name: sweep_notes.pop(name) for name in run.sweeps if name in sweep_notes},
         text=[name for name, value in params.items() if isinstance(value, str)],
         params=[name for name, value in params.items() if not isinstance(value, str)],
         results=sorted({spelt[each.name] for each in node.results if not each.at}),
@@ -88,6 +107,7 @@ def restore(sheet: Sheet, mark: str | None) -> Batch:
     for row in sorted(range(len(chains)), key=lambda row: len(chains[row])):
         parent = None
         for entry in chains[row]:
+            batch.sweep_notes |= entry.sweep_notes
             if entry.id not in made:
                 made[entry.id] = _add(batch, cells, row, entry, parent, entry is chains[row][-1])
             parent = made[entry.id]
@@ -120,10 +140,13 @@ def _add(
         if (value := cells.result(row, column)) is not None
     ]
     status = cells.status(row) if own else Status.DONE
-    run = batch.add(entry.backend, params, parent, entry.identity, results, status, entry.id)
+    draft = Draft(params, placed=results, status=status, former_id=entry.id)
+    draft.name, draft.tags = entry.name, entry.tags
+    run = batch.add(entry.backend, draft, parent, entry.identity)
+    batch.user_notes[run.id] = entry.notes
     if entry.data:
         run.data_name, run.data_fingerprint = entry.data[0], digest(["imported", entry.data[1]])
-    run.synthetic, run.sweeps = entry.synthetic, entry.sweeps
+    run.synthetic, run.sweeps, run.code = entry.synthetic, entry.sweeps, entry.code
     if own:
         run.created = moment(str(cells.fact(row, "created"))) or run.created
         for name, kind in _COSTS.items():

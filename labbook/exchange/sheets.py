@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -73,9 +74,10 @@ def _is_comment(cells: Sequence[CellValue]) -> bool:
 
 
 def _header_score(row: SheetRow, is_header: IsHeader) -> HeaderScore:
-    """Sorts the likeliest header last. Width tells it from a title that names a metric."""
+    """Sorts the likeliest header last. Its words tell it from a title, and from a row of data."""
     names = names_in(row[1])
-    return is_header(names), not _is_comment(names), sum(map(bool, names))
+    words = sum(not re.fullmatch(r"[-+.,%\deE ]*", name) for name in names)
+    return is_header(names), not _is_comment(names), words
 
 
 def best_header_score(rows: Iterable[SheetRow], is_header: IsHeader) -> HeaderScore:

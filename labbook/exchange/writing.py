@@ -7,16 +7,24 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from labbook.errors import LabbookError, UsageError, explain
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Create or replace a file, and the folders above it."""
+    with new_file(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[IO[bytes]]:
+    """An open file, which replaces `path` once the block has ended well. Folders are made."""
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is a folder or a device. Name a file.")
     with _staged(path) as draft:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            yield file
         draft.replace(path.resolve())
 
 

@@ -1,8 +1,11 @@
+from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from labbook.query.snapshot import Snapshot
+from labbook.registry import labels, queries
 from labbook.registry.database import Database
 
 
@@ -27,5 +30,36 @@ def stored():
             node.run.params | {result.name: result.value for result in node.results}
             for node in Snapshot(Database(Path(path))).nodes.values()
         ]
+
+    return call
+
+
+@pytest.fixture
+def runs(book):
+    """The lab book's runs, oldest first, each with its results and curves by name."""
+
+    def call():
+        with book.read() as db:
+            curves, notes = queries.curves(db), labels.run_notes(db)
+        return [
+            SimpleNamespace(
+                **asdict(node.run),
+                results={result.name: result.value for result in node.results},
+                curves=dict(curves[node.run.id]),
+                notes=[note.text for note in notes[node.run.id]],
+            )
+            for node in Snapshot(book).nodes.values()
+        ]
+
+    return call
+
+
+@pytest.fixture
+def compare(cli):
+    """The sample sizes and p of the one test that `stats` makes."""
+
+    def call(metric, by, *flags, test="mannwhitney"):
+        [found] = cli("stats", test, "--metric", metric, "--by", by, "--json", *flags).json
+        return found["n"], found["p"]
 
     return call

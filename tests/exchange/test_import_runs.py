@@ -69,7 +69,7 @@ def test_two_spellings_do_not_make_two_units(bring):
 
 def test_a_parameter_that_varies_within_few_units_is_pointed_out(bring):
     assert "but not on lines 6, 7" in bring(UNITS.format("none"), "--unit", "m").stderr
-    assert "most units" not in bring(UNITS.format(1), "--unit", "m").stderr
+    assert "most units" not in bring(UNITS.format(1), "--unit", "m", "--dry-run").stderr
 
 
 def test_a_setting_of_only_some_rows_may_be_empty_in_the_others(bring):
