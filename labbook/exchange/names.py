@@ -7,8 +7,8 @@ import re
 from labbook import logged
 from labbook.query.columns import loosely
 
-STEPS = ("_step", "global_step", "trainer/global_step", "step", "training_iteration", "iteration")
-STEPS += ("iter", "epoch")
+STEPS = ["_step", "global_step", "trainer/global_step", "step", "training_iteration", "iteration"]
+STEPS += ["iter", "epoch"]
 """What logs count in, the finest first."""
 _RESULT = re.compile(
     r"^(train|val|valid|validation|eval|test|metrics?)/|(?<![a-z])(acc|accuracy|top[15]|f1|auc"

@@ -12,6 +12,7 @@ from labbook.exchange.draft import Draft
 from labbook.exchange.logs import Columns, Log, Rows
 from labbook.exchange.parse_values import SUMMARIES, Reader, moment
 from labbook.exchange.sheets import Sheet, lines
+from labbook.exchange.units import NO_UNIT
 from labbook.formats import counted
 from labbook.grouping import grouped
 from labbook.query.columns import hashable, loosely
@@ -81,7 +82,7 @@ def read_runs(sheet: Sheet, layout: Layout, mark: str | None, is_log: bool = Fal
 def _read_columns(sheet: Sheet, layout: Layout, mark: str | None) -> Table:
     reader = Reader(sheet, mark)
     as_text = dict.fromkeys(layout.labels, reader.labels)
-    if len(layout.unit) == 1 and layout.unit != ["seed"]:
+    if len(layout.unit) == 1 and layout.unit not in (["seed"], [NO_UNIT]):
         as_text.setdefault(layout.params[layout.unit[0]], reader.names)
     typed = [i for i in [*layout.params.values(), *layout.at.values()] if i not in as_text]
     reader.find_mark([*layout.metrics.values(), *typed])

@@ -59,7 +59,7 @@ def test_a_backend_can_be_named_later_and_stays(found):
 
 def test_lightning_rows_nan_and_a_cut_off_run(found):
     rows = "epoch,step,train_loss,val_acc\n0,4,,.7\n0,4,.9,\n1,9,,.8\n1,9,{},\n"
-    logs = [rows.format(0.6), rows.format("nan"), rows[:47].replace(".7", ".6")]
+    logs = [rows.format(0.6), rows.format("nan"), rows.partition("1,9")[0]]
     files = {f"version_{n}/metrics.csv": text for n, text in enumerate(logs)}
     done, nan, cut = map(
         found(files | {f"version_{n}/hparams.yaml": "{}" for n in range(3)}).get,
@@ -171,6 +171,15 @@ def test_folder_names_tell_apart_runs_whose_settings_files_do_not(found):
     files = {f"{task}/log.csv": log(len(task)) for task in ("sst2", "mnli-m")}
     runs = found(files | {f"{task}/args.json": '{"seed": 42}' for task in ("sst2", "mnli-m")})
     assert runs["sst2"].params == {"folder": "sst2", "seed": 42}
+
+
+def test_numbered_folders_are_replicates_but_sizes_are_not(found):
+    names = ("PPO_1", "PPO_2", "width_64", "mlp_64", "mlp_128")
+    runs = found({f"{name}/log.csv": log(1) for name in names})
+    assert [runs[name].params for name in names] == [
+        *({"folder": "PPO"}, {"folder": "PPO"}, {"width": 64}),
+        *({"folder": "mlp_64"}, {"folder": "mlp_128"}),
+    ]
 
 
 def test_which_files_in_a_folder_are_one_run(found):

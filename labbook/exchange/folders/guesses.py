@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -42,6 +43,17 @@ def settings_in_path(parts: Sequence[str]) -> dict[str, Any]:
         if not _SAYS_NOTHING.fullmatch(part):
             words.append(part)
     return found | ({"folder": "/".join(words)} if words else {})
+
+
+def drop_numbering(settings: list[dict[str, Any]]) -> None:
+    """PPO_1, PPO_2 and PPO_3 are replicates of PPO. Numbers that don't count up are settings."""
+    matches = [re.fullmatch(r"(.+)_(\d{1,4})", each.get("folder", "")) for each in settings]
+    numbers = defaultdict(set)
+    for numbered in filter(None, matches):
+        numbers[numbered[1]].add(int(numbered[2]))
+    for each, match in zip(settings, matches, strict=True):
+        if match and min(own := numbers[match[1]]) <= 1 and max(own) - min(own) < len(own):
+            each["folder"] = match[1]
 
 
 def cut_short(drafts: Iterable[Draft]) -> list[Draft]:

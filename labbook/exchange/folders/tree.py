@@ -237,11 +237,15 @@ class _Tree:
             parts = self._parts(run.folder, self.root) or self._parts(run.folder, run.folder.parent)
             run.draft.name = "/".join(parts)
             in_path[id(run)] = guesses.settings_in_path(parts)
+        guesses.drop_numbering(list(in_path.values()))
         # If most runs share their settings with one in a folder of another name, as in sst2/ and
         # mrpc/, then what was varied is only in those names.
         unclear = 0
         for group in alike.values():
-            if len({canonical(in_path[id(run)]) for run in group}) > 1:
+            if (
+                group[0].kind != Kind.RAY
+                and len({canonical(in_path[id(run)]) for run in group}) > 1
+            ):
                 unclear += len(group)
         for run in runs:
             if not run.draft.params or unclear > len(runs) / 2:
