@@ -3,6 +3,7 @@
 import os
 import re
 import sqlite3
+import subprocess
 
 import pytest
 from submitit.helpers import DelayedSubmission
@@ -15,7 +16,7 @@ from labbook.execution.slurm_job import Job
 
 SUBMIT = ("sweep", "walk", "--executor", "slurm", "--no-wait")
 COMMANDS = {
-    "srun": "exit 1",
+    "srun": 'shift 4; exec "$@"',  # --unbuffered --output PATH --cpus-per-task=N
     "scontrol": """
         echo "ClusterName             = ${SITE_NAME:-home}"
         echo "MaxArraySize            = ${SITE_ARRAY:-1001}"
@@ -66,6 +67,15 @@ def accepted(site):
     """The options of each script that sbatch took, in order."""
     scripts = [path.read_text() for path in sorted(site.glob("script.*"))]
     return [dict(re.findall(r"#SBATCH --([\w-]+)=?(.*)", script)) for script in scripts]
+
+
+def test_the_submitted_script_trains_the_run(cli, site, runs):
+    cli(*SUBMIT)
+    node = os.environ | {"SLURM_JOB_ID": "100"}
+    subprocess.run(["bash", site / "script.100"], env=node, check=True)
+    (site / "queue.home").write_text("")
+    cli(*SUBMIT)
+    assert len(runs("done")) == 1
 
 
 def test_progress_comes_without_opening_a_live_jobs_book(cli, book, runs, site, monkeypatch):
