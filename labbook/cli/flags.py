@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
+from itertools import pairwise
 from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -14,7 +16,7 @@ from typer.core import TyperCommand, TyperGroup
 from labbook import plugins
 from labbook.cli import completion
 from labbook.cli.main import as_command
-from labbook.errors import LabbookError
+from labbook.errors import LabbookError, UsageError, close_names
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
@@ -76,8 +78,27 @@ class BackendGroup(TyperGroup):
         return TyperCommand(cmd_name, help=describe(cmd_name))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        command = _with_flags(type(self).action, args[0], self.takes_lists)
-        return args[0], as_command(command, args[0]), args[1:]
+        name = plugins.resolve(args[0])
+        function = _with_flags(type(self).action, name, self.takes_lists)
+        command = as_command(function, name)
+        _check_flags(command, args[1:])
+        return args[0], command, args[1:]
+
+
+def _check_flags(command: Any, args: list[str]) -> None:
+    """Click would answer --weight-decay with what is spelt alike, not with --wd."""
+    known = {"--help"}
+    takes_value = set()
+    for option in command.params:
+        known.update(option.opts, option.secondary_opts)
+        if not option.is_flag:
+            takes_value.update(option.opts)
+    for before, word in pairwise(["", *args]):
+        flag = word.partition("=")[0]
+        if flag.startswith("--") and flag not in known and before not in takes_value:
+            if close := close_names(flag, known):
+                raise UsageError(f"No such option: {flag}. Did you mean {' or '.join(close)}?")
+            return
 
 
 def describe(name: str) -> str:
@@ -117,11 +138,13 @@ def fields_of(backend: type[Backend]) -> dict[str, FieldInfo]:
     fields = dict(backend.model_fields)
     if backend.parent_flags is not None:
         parent, names = backend.parent_flags
-        for name in names:
-            if name not in fields:
-                fields[name] = info = copy(plugins.backend(parent).model_fields[name])
-                info.description = f"For a new {parent} run as the parent. {info.description or ''}"
-                info.default = None
+        with suppress(LabbookError):  # a broken plugin harms only itself
+            for name in names:
+                if name not in fields:
+                    fields[name] = info = copy(plugins.backend(parent).model_fields[name])
+                    own = info.description or ""
+                    info.description = f"For a new {parent} run as the parent. {own}"
+                    info.default = None
     return fields
 
 

@@ -15,6 +15,7 @@ import typer
 from labbook.cli.output import say
 from labbook.execution.progress import ProgressListener
 from labbook.execution.signals import Stopped, stop
+from labbook.formats import duration as duration
 from labbook.registry.records import RunRecord, Status
 from labbook.registry.stages import TRAIN
 
@@ -23,12 +24,6 @@ if TYPE_CHECKING:
 
 LOG_SECONDS = 30.0
 MAX_BARS = 12
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.{0 if seconds >= 10 else 1}f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 @contextmanager

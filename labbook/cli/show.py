@@ -12,17 +12,16 @@ import typer
 from rich.filesize import decimal
 
 from labbook.cli import completion, options
-from labbook.cli.live import duration
 from labbook.cli.output import print_json, print_table
-from labbook.formats import Table, escape_terminal, exact, number, text
+from labbook.display.watching import spark
+from labbook.formats import Table, duration, escape_terminal, exact, number, text
 from labbook.plugins import by_importance, headline
-from labbook.registry import queries, stages
+from labbook.registry import labels, queries, stages
 from labbook.registry.database import Database
-from labbook.registry.records import ResultRecord, RunRecord, as_object
+from labbook.registry.records import ResultRecord, RunRecord, UserNote, as_object
 
 COST = ("wall_seconds", "cpu_seconds", "peak_memory", "energy_kwh", "co2e_kg", "energy_kind")
 MAX_SPELT_OUT = 4
-SPARKS = "▁▂▃▄▅▆▇█"
 SPARK_LENGTH = 24
 
 
@@ -37,7 +36,7 @@ def show(
     """Show one run: lineage, settings, results, curves, cost, and what went wrong."""
     book = Database.find(db)
     with book.read() as connection:
-        run_id = queries.find_run(connection, run)
+        run_id = labels.find_run(connection, run)
     print_run(book, run_id, as_json, everything=everything)
 
 
@@ -52,6 +51,9 @@ def print_run(
         curves = queries.curves(db, [run_id])[run_id]
         saved = stages.checkpoints(db, [run_id])[run_id]
         facts = queries.remarks(db, [run_id])[run_id] | {"children": stages.child_ids(db, run_id)}
+        facts["user_notes"] = _notes(labels.run_notes(db, [run_id])[run_id])
+        of_sweeps = labels.sweep_notes(db, chain[0].sweeps)
+        facts["sweep_notes"] = {name: _notes(notes) for name, notes in of_sweeps.items()}
     run = chain[0]
     facts["checkpoints"] = [
         {"name": name, "sha256": sha256, "present": book.files.checkpoint(sha256).exists()}
@@ -63,6 +65,7 @@ def print_run(
     _say(_headline(run))
     if not brief:
         _print_context(chain, facts)
+        _print_notes(facts)
     if brief and (chosen := headline(run.backend)):
         _print_with_controls(run.id, chosen, results)
     else:
@@ -70,6 +73,10 @@ def print_run(
     if not brief:
         _print_curves(curves)
         _print_troubles(results, facts)
+
+
+def _notes(notes: list[UserNote]) -> list[dict[str, Any]]:
+    return [each._asdict() for each in notes]
 
 
 def _json(
@@ -82,6 +89,9 @@ def _json(
     return {
         **as_object(run, results),
         **facts,
+        "name": run.name,
+        "tags": run.tags,
+        "code": run.code,
         "lineage": [each.id for each in chain[1:]],
         "progress": run.progress,
         "cost": {name: getattr(run, name) for name in COST},
@@ -94,7 +104,8 @@ def _say(line: str) -> None:
 
 
 def _headline(run: RunRecord) -> str:
-    line = f"Run {run.id}: {run.backend}"
+    line = f"Run {run.id} ({run.name})" if run.name else f"Run {run.id}"
+    line += f": {run.backend}"
     if run.data_name:
         line += f" on {run.data_name}"
         if run.synthetic:
@@ -108,17 +119,18 @@ def _headline(run: RunRecord) -> str:
 def _print_context(chain: list[RunRecord], facts: dict[str, Any]) -> None:
     run, source = chain[0], facts["provenance"]
     git, hardware = source.get("git"), source.get("hardware")
-    lines = {"Created": _time(run.created)}
+    lines = {"Created": local_time(run.created)}
     if run.heartbeat and not run.finished:
-        lines["Last heard"] = _time(run.heartbeat)
+        lines["Last heard"] = local_time(run.heartbeat)
     lines["Sweeps"] = ", ".join(run.sweeps)
+    lines["Tags"] = ", ".join(run.tags)
     lines["Settings"] = _pairs(run.params)
     relation = "parent"
     for ancestor in chain[1:]:
         lines[relation.capitalize()] = _ancestor(ancestor)
         relation = "grand" + relation
     lines["Children"] = ", ".join(facts["children"])
-    lines["Notes"] = " ".join(f"{name}={text(value)}" for name, value in facts["notes"].items())
+    lines["Facts"] = " ".join(f"{name}={text(value)}" for name, value in facts["notes"].items())
     lines["Checkpoints"] = ", ".join(
         each["name"] if each["present"] else f"{each['name']} (file absent)"
         for each in facts["checkpoints"]
@@ -129,9 +141,26 @@ def _print_context(chain: list[RunRecord], facts: dict[str, Any]) -> None:
         lines["Hardware"] = ", ".join([cpu, *hardware["gpus"]])
     if git:
         lines["Git"] = git["commit"][:12] + (" with uncommitted changes" if git["dirty"] else "")
+    lines["Code"] = run.code or ""
     lines["Packages"] = _pairs(source.get("packages", {}))
     print()
     print_table(Table([], [], notes=[f"{name}: {line}" for name, line in lines.items() if line]))
+
+
+def _print_notes(facts: dict[str, Any]) -> None:
+    notes = {"Note": facts["user_notes"]}
+    for sweep, own in facts["sweep_notes"].items():
+        notes[f"Note on sweep {sweep}"] = own
+    for heading, own in notes.items():
+        for note in own:
+            print()
+            _say(f"{heading}, {local_time(note['written'])}:")
+            for line in note["text"].splitlines():
+                _say(f"  {line}")
+
+
+def local_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def _ancestor(run: RunRecord) -> str:
@@ -140,10 +169,6 @@ def _ancestor(run: RunRecord) -> str:
 
 def _pairs(values: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={exact(value)}" for name, value in values.items() if value is not None)
-
-
-def _time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def _cost(run: RunRecord) -> str:
@@ -202,25 +227,13 @@ def _order(result: ResultRecord) -> tuple[Any, ...]:
 
 
 def _print_curves(curves: queries.Curves) -> None:
-    rows = [
-        [name, len(points), points[0][1], points[-1][1], _spark([value for _, value in points])]
-        for name, points in curves.items()
-    ]
+    rows = []
+    for name, points in curves.items():
+        values = [value for _, value in points]
+        rows.append([name, len(values), values[0], values[-1], spark(values, SPARK_LENGTH)])
     if rows:
         print()
         print_table(Table(["curve", "points", "first", "last", "shape"], rows))
-
-
-def _spark(values: list[float]) -> str:
-    size = math.ceil(len(values) / SPARK_LENGTH)
-    chunks = [values[start : start + size] for start in range(0, len(values), size)]
-    means = [sum(value / len(chunk) for value in chunk) for chunk in chunks]
-    finite = [each for each in means if math.isfinite(each)] or [0.0]
-    low, span = min(finite), max(finite) - min(finite) or 1.0
-    top = len(SPARKS) - 1
-    return "".join(
-        SPARKS[round((each - low) / span * top)] if each in finite else "!" for each in means
-    )
 
 
 def _print_troubles(results: list[ResultRecord], facts: dict[str, Any]) -> None:

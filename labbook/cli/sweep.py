@@ -101,7 +101,7 @@ def from_flags(
         str | None, typer.Option(metavar="TEXT", help="The sweep's name. Default: from its flags.")
     ] = None,
     seeds: Annotated[
-        str | None, typer.Option(metavar="N", help="Repeat each cell with seeds 0 to N-1.")
+        str | None, typer.Option(metavar="N", help="Repeat each run with seeds 0 to N-1.")
     ] = None,
     arm: Annotated[
         list[str] | None,
@@ -145,8 +145,9 @@ def from_flags(
 def from_file(file: Annotated[Path, typer.Argument(metavar="FILE.toml")], **execution: Any) -> None:
     """Train what is missing of the sweeps in a TOML file."""
     from labbook.execution.spec import read_specs
+    from labbook.tracking.sweeping import with_files
 
-    execute(read_specs(file), **execution)
+    execute(with_files(read_specs(file), file.parent), **execution)
 
 
 def _checked_name(name: str) -> str:
@@ -206,7 +207,8 @@ class Sweeps(flags.BackendGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0].lower().endswith(".toml"):
             return "", as_command(from_file, "file"), args
-        if args[0] not in plugins.installed():
+        name = plugins.resolve(args[0])
+        if name not in plugins.installed():
             error = unknown("backend", args[0], plugins.installed())
             raise UsageError(f"{error} To resume a sweep, repeat the command that started it.")
         for word, following in pairwise(args[1:]):
@@ -215,7 +217,9 @@ class Sweeps(flags.BackendGroup):
                     f'"{following}" belongs to no flag. Join values with commas and no spaces, '
                     f"as in {word.rstrip(',')},{following.lstrip(',')}."
                 )
-        return super().resolve_command(ctx, _with_switches_as_values(args))
+        return args[0], *super().resolve_command(ctx, _with_switches_as_values([name, *args[1:]]))[
+            1:
+        ]
 
 
 def _with_switches_as_values(args: list[str]) -> list[str]:
@@ -233,7 +237,11 @@ def _with_switches_as_values(args: list[str]) -> list[str]:
     ]
 
 
-app = typer.Typer(cls=Sweeps, no_args_is_help=True, subcommand_metavar="BACKEND|FILE.toml [FLAGS]")
+app = typer.Typer(
+    cls=Sweeps,
+    no_args_is_help=True,
+    subcommand_metavar="BACKEND|FILE.py:FUNCTION|FILE.toml [FLAGS]",
+)
 
 
 @app.callback()

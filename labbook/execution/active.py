@@ -172,7 +172,7 @@ class ActiveRun(BookRun, Run):
         return found
 
     @property
-    def parent(self) -> BookRun:  # type: ignore[override]
+    def parent(self) -> BookRun:
         self.recorder.follow_book()
         return super().parent
 

@@ -5,10 +5,11 @@ Nothing here knows what does the training, so it serves a backend and a script a
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from labbook.errors import (
@@ -29,6 +30,9 @@ from labbook.registry.records import SETTLED, RunRecord, Status
 
 INTERRUPTIONS = (Stopped, KeyboardInterrupt, BookError)
 """No fault of the run's, and they end a whole sweep."""
+RETRY_SECONDS = 0.5
+
+log = logging.getLogger("labbook")
 
 
 @contextmanager
@@ -129,8 +133,12 @@ class RunLifetime:
                     threading.Thread(target=self._end_later, args=[held.pop_all()]).start()
 
     def _end_later(self, held: ExitStack) -> None:
+        log.warning("The lab book is locked. Run %s is written once it is free.", self.record.id)
         with held:
-            self.recorder.finish()
+            while True:
+                time.sleep(RETRY_SECONDS)  # not one long wait, which would hold up any fork
+                with suppress(BookLocked):
+                    return self.recorder.finish(wait=False)
 
     def _opening_columns(self) -> dict[str, Any]:
         record = self.record

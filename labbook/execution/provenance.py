@@ -71,7 +71,9 @@ def without_paths(text: str) -> str:
 def short_traceback(error: BaseException) -> str:
     """The traceback from the backend's code on, with each file as folder/name."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [each for each in frames if Path(each.filename).parent != Path(__file__).parent]
+    package = Path(__file__).parents[1]
+    ours = (package / "execution", package / "tracking")
+    own = [each for each in frames if Path(each.filename).parent not in ours]
     lines = [
         f"  {'/'.join(_last_parts(each.filename))}:{each.lineno} in {each.name}\n    {each.line}\n"
         for each in own or frames

@@ -17,6 +17,7 @@ from typing import Any
 from labbook import logged
 from labbook.errors import BookError, BookLocked, LabbookError
 from labbook.execution.cost import Meter
+from labbook.execution.forks import fork_proof_lock
 from labbook.execution.provenance import without_paths
 from labbook.registry import live, recording
 from labbook.registry.database import Database
@@ -69,7 +70,7 @@ class Recorder:
         self._meter = Meter(record)
         self._last_cost: dict[str, Any] | None = None
         self._heartbeat = record.heartbeat
-        self._flushing = threading.Lock()
+        self._flushing = fork_proof_lock()
         self._link = BookLink(book, record.id)
 
     @property

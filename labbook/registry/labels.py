@@ -11,8 +11,46 @@ from collections.abc import Collection, Iterable
 from itertools import product
 from sqlite3 import Connection
 
+from labbook.errors import UsageError
+from labbook.registry import queries
 from labbook.registry.queries import among
 from labbook.registry.records import UserNote
+from labbook.registry.schema import select_list
+
+
+def find_runs(db: Connection, name: str) -> list[str]:
+    """As `queries.find_runs`, but that a run also answers to its whole name."""
+    return _named(db, name) or queries.find_runs(db, name)
+
+
+def find_run(db: Connection, name: str) -> str:
+    """As `queries.find_run`, but that a run also answers to its whole name."""
+    return (_named(db, name) or [queries.find_run(db, name)])[0]
+
+
+def _named(db: Connection, name: str) -> list[str]:
+    """The one run of this name, unless that is also a sweep's name or a whole id."""
+    columns = select_list(db, "run", ["id", "display_name"])
+    query = f"SELECT id FROM (SELECT {columns} FROM run) WHERE ? IN (id, display_name)"
+    ids = [run_id for (run_id,) in db.execute(query, [name])]
+    if name in ids or name in queries.sweep_names(db):
+        return []
+    if len(ids) > 1:
+        raise UsageError(
+            f'{len(ids)} runs are called "{name}", such as {ids[0]} and {ids[1]}. Give an id.'
+        )
+    return ids
+
+
+def rename_sweep(db: Connection, old: str, new: str) -> None:
+    """Raises `UsageError` if the name is taken, since that would join two sweeps for good."""
+    if new == old:
+        return
+    if new in queries.sweep_names(db):
+        raise UsageError(f'There is a sweep "{new}" already. Choose another name.')
+    db.execute("PRAGMA defer_foreign_keys = ON")
+    for table, column in (("sweep", "name"), ("member", "sweep"), ("sweep_note", "sweep")):
+        db.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", [new, old])
 
 
 def set_name(db: Connection, run_id: str, name: str | None) -> None:
@@ -36,6 +74,11 @@ def add_run_note(db: Connection, run_id: str, text: str, written: float | None =
 
 def add_sweep_note(db: Connection, sweep: str, text: str, written: float | None = None) -> None:
     _add_note(db, "sweep_note", sweep, text, written)
+
+
+def remove_note(db: Connection, owner: str, note: UserNote, of_sweep: bool) -> None:
+    table, key = ("sweep_note", "sweep") if of_sweep else ("run_note", "run_id")
+    db.execute(f"DELETE FROM {table} WHERE {key} = ? AND written = ? AND text = ?", [owner, *note])
 
 
 def run_notes(db: Connection, ids: Collection[str] | None = None) -> dict[str, list[UserNote]]:

@@ -1,0 +1,178 @@
+"""A plain function as a backend: its keyword arguments are the settings, its dict the results."""
+
+from __future__ import annotations
+
+import inspect
+import random
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import Enum
+from functools import partial
+from pathlib import Path, PurePath
+from types import NoneType
+from typing import Any, ClassVar
+
+from pydantic import create_model
+
+from labbook import backend
+from labbook.errors import LabbookError, RunStopped, UsageError
+from labbook.execution.active import STOPPED, ActiveRun
+from labbook.execution.recorder import Recorder
+from labbook.execution.settings import alternatives
+from labbook.tracking import session
+from labbook.tracking.not_kept import say_once
+from labbook.tracking.run import Run
+from labbook.tracking.values import as_number
+
+_SPELLABLE = (bool, int, float, str, NoneType, Enum, PurePath)
+
+
+class FunctionBackend(backend.Backend):
+    function: ClassVar[Callable[..., Any]]
+
+    @classmethod
+    def source_file(cls) -> Path | None:
+        return source_of(cls.function)
+
+    def train(self, run: backend.Run) -> None:
+        assert isinstance(run, ActiveRun)
+        function = type(self).function
+        parameters = inspect.signature(function).parameters
+        arguments = {name: value for name, value in self if name in parameters}
+        if "device" in parameters:
+            default = parameters["device"].default
+            if run.device != "auto" or default is inspect.Parameter.empty:
+                arguments["device"] = _device(run.device)
+        _seed_everything(self.seed)
+        tracked = SweptRun(run.id, run.record.backend, dict(self), run.recorder)
+        try:
+            with session.sweeping(tracked), _stoppable(run.recorder):
+                returned = function(**arguments)
+            tracked.summary.update(_results(returned))
+        finally:
+            tracked.write_results()
+            tracked.finished = True
+        if tracked.exit_code:
+            raise LabbookError(f"The function finished its run with code {tracked.exit_code}.")
+
+
+class SweptRun(Run):
+    """What `labbook.init` returns in a swept function. The sweep ends it, not `finish`."""
+
+    exit_code: int | None = None
+
+    def finish(self, exit_code: int | None = None, quiet: bool | None = None) -> None:
+        self.exit_code = exit_code
+
+    def _check(self) -> None:
+        super()._check()
+        if self._recorder and self._recorder.stop_asked:
+            raise RunStopped(STOPPED)
+
+
+def as_backend(function: Callable[..., Any]) -> type[backend.Backend]:
+    """Arguments that no flag could spell, such as a class, keep their defaults."""
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name == "device" or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            continue
+        required = parameter.default is parameter.empty
+        kind = _type_of(function, parameter)
+        if kind is None and required:
+            raise UsageError(
+                f'Give the argument "{name}" of {function.__name__} a default, or one of the '
+                "types int, float, bool and str, so that a flag can set it."
+            )
+        if kind is None or (name == "seed" and (required or parameter.default is None)):
+            continue  # every backend has a seed
+        taken = hasattr(FunctionBackend, name) or name == "function"
+        if name != "seed" and (taken or name.startswith("_")):
+            raise UsageError(
+                f'Rename the argument "{name}" of {function.__name__}: labbook uses it.'
+            )
+        fields[name] = (kind, ... if required else parameter.default)
+    made = create_model(function.__name__, __base__=FunctionBackend, **fields)
+    made.__doc__ = inspect.getdoc(function) or f"The function {function.__name__}."
+    made.function = function
+    return made
+
+
+def _type_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """The annotation, or else the default's type; None unless a flag can give such a value."""
+    kind, default = parameter.annotation, parameter.default
+    if isinstance(kind, str):
+        try:
+            kind = eval(kind, inspect.unwrap(function).__globals__)
+        except NameError:  # imported only for type checkers
+            return None
+    if kind is parameter.empty:
+        if parameter.name == "seed":
+            return int
+        if default is None or default is parameter.empty:
+            return None
+        # `wd=0` is as likely to be given 0.1 as `epochs=3` is to be given 5.
+        kind = int | float if type(default) is int else type(default)
+    for each in alternatives(kind):
+        if not issubclass(each if isinstance(each, type) else type(each), _SPELLABLE):
+            return None
+    return kind | None if default is None else kind
+
+
+def source_of(target: Any) -> Path | None:
+    """The file that defines a function or a class. A notebook's cell has none."""
+    target = inspect.unwrap(target)
+    names = getattr(target, "__globals__", None) or vars(sys.modules[target.__module__])
+    file = names.get("__file__")
+    return Path(file).absolute() if file and Path(file).is_file() else None
+
+
+def _results(returned: Any) -> Mapping[str, Any]:
+    if returned is None or isinstance(returned, Mapping):
+        return returned or {}
+    if (number := as_number(returned)) is not None:
+        return {"result": number}
+    say_once(
+        f"The function returned a {type(returned).__name__}, which is not kept. Return a dict."
+    )
+    return {}
+
+
+def _device(asked: str) -> str:
+    if asked != "auto":
+        return asked
+    torch = sys.modules.get("torch")
+    return "cuda" if torch and torch.cuda.is_available() else "cpu"
+
+
+def _seed_everything(seed: int) -> None:
+    """So that a run is the same whichever ran before it, even if the function takes no seed."""
+    import numpy as np
+
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+@contextmanager
+def _stoppable(recorder: Recorder) -> Iterator[None]:
+    """Let `labbook stop` reach a function that never logs, by a signal that nothing else uses."""
+    main = threading.main_thread()
+    if not hasattr(signal, "SIGURG") or threading.current_thread() is not main:
+        yield
+        return
+
+    def handle(number: int, frame: object) -> None:
+        if recorder.stop_asked:
+            raise RunStopped(STOPPED)
+
+    before = signal.signal(signal.SIGURG, handle)
+    recorder.interrupt = partial(signal.pthread_kill, main.ident or 0, signal.SIGURG)
+    try:
+        yield
+    finally:
+        recorder.interrupt = None
+        signal.signal(signal.SIGURG, before)

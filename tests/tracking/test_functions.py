@@ -1,0 +1,158 @@
+"""Sweeps of a function or a class in a file, from the command line and from Python."""
+
+import os
+import random
+
+import pytest
+
+import labbook
+from labbook.errors import UsageError
+
+FUNCTION = '''
+    from __future__ import annotations
+    import os, random, time
+    from typing import Literal
+    import labbook
+    from helper import SCALE
+    print("chatter")
+
+    def train(lr: float, kind: Literal["a", "b"] = "a", wd=0, flip: bool = False, seed: int = 0,
+              device="cpu", cast=float):
+        """Pretends to train."""
+        with open("trace", "a") as file:
+            print(os.getpid(), device, file=file)
+        with labbook.init(project="ignored", tags=["swept"], config={"extra": 1}) as run:
+            for step in range(3):
+                run.log({"train/loss": cast("nan") if lr > 5 else lr / (1 + step)})
+        labbook.finish()
+        while lr == 4:
+            time.sleep(0.01)
+        return {"score": SCALE * lr + wd + seed / lr, "noise": random.random()}
+'''
+CLASS = """
+    from labbook.backend import Backend, measure
+
+    class Mine(Backend):
+        size: int = 1
+
+        def train(self, run):
+            for step in run.steps(3):
+                run.log(step, val_loss=float("inf") if self.size == 9 else 1.0)
+            run.result(twice=2 * self.size)
+
+        @measure(default=False)
+        def later(self, run):
+            run.result(thrice=3 * self.size)
+"""
+
+
+@pytest.fixture(autouse=True)
+def files(write):
+    write(FUNCTION)
+    write("SCALE = 10", "helper.py")
+    write(CLASS, "models.py")
+
+
+def test_a_function_is_swept_and_only_what_is_missing(cli, shown, folder):
+    sweep = ("sweep", "train.py:train", "--lr", "1,2", "--wd", "0.5", "--flip", "--json")
+    assert cli(*sweep, "--seeds", 2).json["done"] == 4
+    assert cli(*sweep, "--seeds", 3, "--jobs", 2).json["done"] == 6
+    workers = [line.split()[0] for line in (folder / "trace").read_text().splitlines()]
+    assert len(workers) == 6 and str(os.getpid()) not in workers[4:]
+    for run in shown():
+        lr, seed = run["params"]["lr"], run["params"]["seed"]
+        assert run["params"] == {"lr": lr, "seed": seed, "kind": "a", "wd": 0.5, "flip": True}
+        assert (run["backend"], run["sweeps"], run["tags"]) == ("train", ["train-lr"], ["swept"])
+        noise = random.Random(seed).random()
+        score = 10 * lr + 0.5 + seed / lr
+        assert run["results"] == {"score": score, "noise": noise, "train/loss": lr / 3}
+        assert run["code"]
+    assert str(folder).encode() not in (folder / "labbook.db").read_bytes()
+
+
+def test_a_function_fails_or_diverges_alone(cli, shown):
+    cli("sweep", "train.py:train", "--lr", "0,9,1", code=1)
+    failed, diverged, done = shown()
+    assert (failed["status"], done["status"]) == ("failed", "done")
+    assert "ZeroDivisionError" in failed["error"] and "function.py" not in failed["error"]
+    assert (diverged["status"], len(diverged["curves"]["train/loss"])) == ("diverged", 3)
+
+
+def test_run_takes_a_function_too(cli, folder):
+    assert "Pretends to train" in cli("run", "train.py:train", "--help").stdout
+    run = cli("run", "train.py:train", "--lr", 1, "--device", "cuda:1", "--json").json
+    assert run["status"] == "done" and "cuda:1" in (folder / "trace").read_text()
+
+
+def test_a_class_needs_no_package(cli, shown, start, write):
+    cli("sweep", "models.py:Mine", "--size", "2,9", "--name", "sizes", code=1)
+    assert [run["status"] for run in shown()] == ["done", "diverged"]
+    evaluate = ("eval", "sizes", "--measures", "later")
+    assert "LABBOOK_BACKENDS" in start(*evaluate, LABBOOK_BACKENDS="").communicate()[1]
+    assert start(*evaluate, LABBOOK_BACKENDS="models.py:Mine").wait() == 0
+    assert shown()[0]["results"] == {"twice": 4, "thrice": 6}
+    cli("sweep", write('backend = "models.py:Mine"\ngrid.size = [2, 3]', "more.toml"))
+    assert len(shown()) == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        ("absent.py:train", 2, "no file"),
+        ("train.py", 2, "train.py:train"),
+        ("train.py:trian", 2, 'Did you mean "train"'),
+        ("train.py:train", 2, "--lr"),
+        ("train.py:train --lr fast", 2, "--lr can't be fast"),
+        ("train.py:train --learning-rate 1", 2, "Did you mean --lr?"),
+        ("helper.py:SCALE", 1, "Backend"),
+        ("eager.py:train", 1, "__main__"),
+        ("odd.py:untyped", 2, '"model"'),
+        ("odd.py:taken", 2, 'Rename the argument "load"'),
+    ],
+)
+def test_a_mistake_gets_a_message(cli, write, book, words, code, message):
+    write("raise SystemExit(2)", "eager.py")
+    write("def untyped(model): ...\ndef taken(load=1): ...", "odd.py")
+    assert message in cli("sweep", *words.split(), code=code).stderr
+    assert not book.exists()
+
+
+def test_stop_lets_the_sweep_go_on(cli, start, until, runs):
+    process = start("sweep", "train.py:train", "--lr", "4,1")
+    (run,) = until(lambda: runs("running"))
+    assert "Stopped" in cli("stop", run.id).stdout
+    assert process.wait() == 1
+    assert [each.status for each in runs()] == ["interrupted", "done"]
+
+
+def test_python_sweeps_any_function():
+    calls = []
+
+    def square(x: int = 1, name: str = "a"):
+        calls.append(x)
+        return {"y": x * x}
+
+    assert list(labbook.sweep(square, x=range(3)).y) == [0, 1, 4]
+    frame = labbook.sweep(square, {"name": "a"}, x=(2, 3), name="more")
+    assert (list(frame.y), calls) == ([4, 9], [0, 1, 2, 3])
+    with pytest.raises(UsageError, match="top level"):
+        labbook.sweep(square, x=[1, 2], jobs=2)
+    with pytest.raises(UsageError, match='no setting "z"'):
+        labbook.sweep(square, z=[1, 2])
+    with pytest.raises(UsageError, match="takes a function"):
+        labbook.sweep({"method": "grid"})
+    with pytest.warns(UserWarning, match="1 of 2 runs"):
+        assert list(labbook.sweep("train.py:train", lr=[0, 1]).status) == ["failed", "done"]
+
+
+def test_a_script_sweeps_its_own_function_in_workers(script, cli):
+    script("""
+        import labbook
+
+        def train(lr: float = 1.0):
+            return {"score": 2 * lr}
+
+        if __name__ == "__main__":
+            assert list(labbook.sweep(train, lr=[1, 2], jobs=2).score) == [2, 4]
+    """)
+    assert "none trained now" in cli("sweep", "train.py:train", "--lr", "1,2").stdout
