@@ -241,7 +241,7 @@ def _check_data_of_base(
     listener: ProgressListener,
 ) -> None:
     """`--from` promises the run's data, and here the name may stand for other data."""
-    typed = any(name.lstrip("-") == "data" for part in [spec.grid, *spec.arms] for name in part)
+    typed = "data" in spec.given
     suspects = [run for run in records if not typed or run.data_name == base.data_name]
     if all(run.data_fingerprint == base.data_fingerprint for run in suspects):
         return

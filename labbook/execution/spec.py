@@ -42,6 +42,12 @@ class Spec(BaseModel):
     measures: list[str] = []
     skip: list[str] = []
 
+    @property
+    def given(self) -> set[str]:
+        """The fields that the grid or an arm sets."""
+        names = set(self.grid).union(*self.arms)
+        return {name.removeprefix("--").replace("-", "_") for name in names}
+
     @field_validator("name")
     @classmethod
     def _check_name(cls, name: str | None) -> str | None:

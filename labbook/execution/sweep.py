@@ -5,7 +5,7 @@ To have a signal save the runs' states before it stops them, call within `stop.l
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from labbook.errors import IsASweep
@@ -17,8 +17,10 @@ from labbook.execution.known_runs import KnownRuns
 from labbook.execution.local import Local
 from labbook.execution.planned_runs import plan_runs
 from labbook.execution.progress import ProgressListener, StatusKeeper
+from labbook.execution.settings import flag
 from labbook.execution.spec import Spec
 from labbook.execution.stored import BookRun, all_runs, runs_of_sweep
+from labbook.formats import format_param, join_words
 from labbook.registry import queries
 from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status
@@ -126,7 +128,7 @@ def run_sweeps(
                 known.prepared.clear()
             planned = plan_runs(book, spec, keeper, implied, known.prepared)
             planned, shard_of = shards.take_shard(book, planned, spec, specs, shard, keeper)
-            for warning in _changed_data(book, spec, [each.record for each in planned]):
+            for warning in _why_it_starts_over(book, spec, [each.record for each in planned]):
                 keeper.say("", warning)
             queued = plan.enqueue(known, planned, spec.name, shard_of=shard_of)
             settled = {run.id for run in queued.runs if run.status in SETTLED}
@@ -167,7 +169,7 @@ def dry_run(
         seconds = plan.estimate(known.values(), [*left, *retrained]) if left else 0.0
         if seconds:
             seconds /= min(jobs, len(left))
-        warnings = [*_changed_data(book, spec, records), *found.notices]
+        warnings = [*_why_it_starts_over(book, spec, records), *found.notices]
         plans.append(SweepPlan(spec, records, stored_ids, len(retrained), seconds, warnings))
     return plans
 
@@ -191,16 +193,37 @@ def _outcomes(
     return outcomes
 
 
-def _changed_data(book: Database, spec: Spec, wanted: Iterable[RunRecord]) -> list[str]:
-    """Why a sweep starts over, if its data has kept its name but not its content."""
-    used = {(run.data_name, run.data_fingerprint) for run in wanted}
-    if not any(name for name, _ in used):
-        return []
+def _why_it_starts_over(book: Database, spec: Spec, wanted: list[RunRecord]) -> list[str]:
+    """What has changed, unasked, since the sweep's earlier runs: its data, or a default."""
     members = runs_of_sweep(book, spec.name)
+    used = {(run.data_name, run.data_fingerprint) for run in wanted}
     had = {(run.data_name, run.data_fingerprint) for run in members}
     new_names = {name for name, _ in used - had if name}
     old_names = {name for name, _ in had - used if name}
-    return [
+    warnings = [
         f"Sweep {spec.name} has runs on other data called {name}. They don't count as done."
         for name in sorted(new_names & old_names)
     ]
+    if differences := _untyped_differences(spec, members, wanted):
+        warnings.append(
+            f"Sweep {spec.name} has runs with other settings than this command implies: "
+            f"{join_words(differences)}. To go on with those, give their values."
+        )
+    return warnings
+
+
+def _untyped_differences(
+    spec: Spec, members: list[RunRecord], wanted: list[RunRecord]
+) -> list[str]:
+    """The settings that the request leaves out, and that have one value before and another now."""
+    members = [run for run in members if run.backend == spec.backend]
+    if not (members and wanted):
+        return []
+    differences = []
+    for name, now in wanted[0].params.items():
+        before = members[0].params.get(name, now)
+        if before == now or name in (*spec.given, "seed", "data"):
+            continue
+        if all(run.params.get(name) == before for run in members):
+            differences.append(f"{flag(name)} {format_param(before)} (now {format_param(now)})")
+    return differences

@@ -123,6 +123,15 @@ def test_a_declaration_puts_a_wrong_assumption_right(cli, edit):
     assert score(cli) == 100
 
 
+def test_a_sweep_says_that_a_new_default_makes_it_start_over(cli, edit):
+    edit("boost: float = 0.5")
+    cli(*SWEEP)
+    edit("boost: float = 1.5")
+    assert "--boost 0.5 (now 1.5)" in cli(*SWEEP, "--dry-run").stderr
+    for value in ("0.5", "2"):
+        assert "other settings" not in cli(*SWEEP, "--boost", value, "--dry-run").stderr
+
+
 def test_a_misspelt_declaration_is_named(cli, edit):
     edit()
     cli(*SWEEP)
