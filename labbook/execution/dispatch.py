@@ -45,9 +45,9 @@ def run_sweep(
     for notice in queued.notices:
         listener.say("", notice)
     ids = [run.id for run in queued.runs]
-    submitted = {run_id for run_id in ids if book.files.job(run_id).exists()}
-    with_slurm = slurm.collect(book, ids, listener)
-    runs = _read(book, ids)
+    submitted = runs_with_jobs(book).intersection(ids)
+    with_slurm = slurm.collect(book, submitted, listener)
+    runs = _read(book, ids) if submitted else queued.runs
     # A failure that has only just been collected is shown first, and tried again the next time.
     just_failed = {run.id for run in runs if run.status == Status.FAILED} & (submitted - with_slurm)
     left = with_work(book, [run for run in runs if run.id not in just_failed], task)
@@ -61,6 +61,11 @@ def run_sweep(
     if sweep is not None and is_over(runs) and _compare_peers(book, runs, task, listener):
         runs = _read(book, ids)
     return runs
+
+
+def runs_with_jobs(book: Database) -> set[str]:
+    """The runs that were sent to Slurm, and have yet to be collected."""
+    return {path.name for path in book.files.folder.glob("jobs/*")}
 
 
 def is_over(runs: list[RunRecord]) -> bool:

@@ -16,8 +16,9 @@ from pydantic_core import to_jsonable_python
 from labbook import plugins
 from labbook.errors import LabbookError
 from labbook.execution import settings
-from labbook.execution.planned_runs import Prepared
+from labbook.execution.planned_runs import PlanningCache
 from labbook.formats import counted
+from labbook.query.snapshot import collector_paused
 from labbook.registry import amendments, queries
 from labbook.registry.database import Database, Transaction
 from labbook.registry.records import RunRecord, canonical, digest, identity
@@ -191,13 +192,14 @@ class KnownRuns:
 
     def __init__(self, book: Database) -> None:
         self.book = book
-        self.prepared: Prepared = {}
+        self.cache = PlanningCache()
         self._by_backend: dict[str, BackendRuns] = {}
 
     def of(self, db: Transaction, backend: str) -> BackendRuns:
         if backend not in self._by_backend:
             self._by_backend[backend] = BackendRuns(backend)
-        self._by_backend[backend].refresh(self.book, db)
+        with collector_paused():
+            self._by_backend[backend].refresh(self.book, db)
         return self._by_backend[backend]
 
     def amend(self, db: Transaction, backend: str) -> list[str]:

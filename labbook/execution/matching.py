@@ -46,7 +46,10 @@ def match(
     index = known.of(db, planned[0].record.backend)
     trusted = _agreeing_members(db, index, sweep)
     alike = [index.by_key.get(each.record.identity, []) for each in planned]
-    stored = queries.runs(db, known.book.files, [each.run.id for some in alike for each in some])
+    ids = [each.run.id for some in alike for each in some]
+    stored = queries.runs(db, known.book.files, ids, with_params=False)
+    for run in stored.values():
+        run.params = index.readings[run.id].run.params
     found, now = Match(), time.time()
     passed_over: list[Reading] = []
     for wanted, readings in zip(planned, alike, strict=True):

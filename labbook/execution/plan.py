@@ -16,7 +16,7 @@ from labbook.execution.progress import ProgressListener
 from labbook.execution.shards import Shard, take_shard
 from labbook.execution.spec import Spec
 from labbook.execution.stored import runs_of_sweep
-from labbook.registry import membership, recording
+from labbook.registry import membership, queries, recording
 from labbook.registry.database import Database, Transaction
 from labbook.registry.records import RunRecord, Status
 
@@ -34,7 +34,7 @@ def match_sweeps(
         if spec.parent in empty or spec.base in empty:
             planned = []  # this shard has none of what it builds on
         else:
-            planned = plan_runs(book, spec, silent, upcoming, known.prepared)
+            planned = plan_runs(book, spec, silent, upcoming, known.cache)
         planned, _ = take_shard(book, planned, spec, specs, shard, silent)
         if book.exists():
             with book.read() as db:
@@ -77,6 +77,8 @@ def enqueue(
                 membership.mark_shard(db, sweep, shard_of)
         if planned:
             found.notices += known.amend(db, planned[0].record.backend)
+        written = queries.runs(db, book.files, [run.id for run in found.runs])
+        found.runs = [written[run.id] for run in found.runs]
     return found
 
 

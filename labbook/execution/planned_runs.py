@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import time
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from labbook import plugins
@@ -20,8 +20,15 @@ from labbook.registry import queries
 from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status, identity
 
-Prepared = dict[Hashable, tuple[dict[str, Any], Data | None]]
-"""What `Backend.prepare` has returned, by what it was given."""
+
+@dataclass
+class PlanningCache:
+    """A file's sweeps are planned twice, first to check them all. This saves doing it all again."""
+
+    prepared: dict[Hashable, tuple[dict[str, Any], Data | None]] = field(default_factory=dict)
+    """What `Backend.prepare` has returned, by what it was given."""
+    records: dict[Hashable, list[RunRecord]] = field(default_factory=dict)
+    """By the request, and the runs that it builds on."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +50,14 @@ def plan_runs(
     spec: Spec,
     listener: ProgressListener,
     upcoming: Mapping[str, list[RunRecord]] | None = None,
-    prepared: Prepared | None = None,
+    cache: PlanningCache | None = None,
 ) -> list[PlannedRun]:
     """Every run of the sweep, validated, each identity once. Nothing is written.
 
     `upcoming` stands in for sweeps that this one builds on and that have yet to be trained.
     """
     backend, upcoming = plugins.backend(spec.backend), upcoming or {}
-    prepared = {} if prepared is None else prepared
+    cache = cache or PlanningCache()
     for name in [*spec.measures, *spec.skip]:
         if name not in backend.measures():
             raise unknown(f"{spec.backend} measure", name, backend.measures())
@@ -59,15 +66,14 @@ def plan_runs(
     if backend.parent_backend is None and chosen:
         raise UsageError(f"A {spec.backend} run has no parent. Leave out --parent.")
     parents = _named_parents(book, chosen, spec.backend, upcoming, listener) if chosen else None
-    values = base_run.starting_values(backend, base) if base else {}
-    configs = [
-        settings.configure(backend, given, spec.preset, values)
-        for given in expand(spec, backend, len(parents) if parents else 1)
-    ]
     if backend.parent_backend is not None and parents is None:
-        return _on_newest_parent(book, spec.backend, configs, prepared, listener)
+        return _on_newest_parent(book, spec.backend, _configs(spec, base, 1), cache, listener)
+    key = repr(spec), base and base.id, tuple(parent.id for parent in parents or ())
     try:
-        records = _records(spec.backend, configs, parents, prepared)
+        if key not in cache.records:
+            configs = _configs(spec, base, len(parents) if parents else 1)
+            cache.records[key] = _records(spec.backend, configs, parents, cache)
+        records = cache.records[key]
     except DataNotFound as error:
         if base is None or error.name != base.data_name:
             raise
@@ -80,6 +86,15 @@ def plan_runs(
     return [PlannedRun(record) for record in records]
 
 
+def _configs(spec: Spec, base: RunRecord | None, parents: int) -> list[Backend]:
+    backend = plugins.backend(spec.backend)
+    values = base_run.starting_values(backend, base) if base else {}
+    return [
+        settings.configure(backend, given, spec.preset, values)
+        for given in expand(spec, backend, parents)
+    ]
+
+
 def _pinned(records: list[RunRecord], parent: BookRun) -> list[PlannedRun]:
     """Tie runs to their one parent, unless its files are absent and a repeat must stand in."""
     pinned = parent.book.exists() and parent.has_its_files()
@@ -87,20 +102,20 @@ def _pinned(records: list[RunRecord], parent: BookRun) -> list[PlannedRun]:
 
 
 def _records(
-    name: str, configs: list[Backend], parents: list[BookRun] | None, prepared: Prepared
+    name: str, configs: list[Backend], parents: list[BookRun] | None, cache: PlanningCache
 ) -> list[RunRecord]:
     """Each config on each parent, each identity once."""
     bases: Sequence[BookRun | None] = parents or [None]
     by_identity = {}
     for parent in bases:
         for config in configs:
-            record = _record(name, config, parent, prepared)
+            record = _record(name, config, parent, cache)
             by_identity[record.identity] = record
     return list(by_identity.values())
 
 
 def _prepare(
-    config: Backend, parent: BookRun | None, prepared: Prepared
+    config: Backend, parent: BookRun | None, cache: PlanningCache
 ) -> tuple[dict[str, Any], Data | None]:
     """The resolved settings and the data. `prepare` may read files, so no call is made twice."""
     ignored = _ignored_by_prepare(type(config))
@@ -110,12 +125,12 @@ def _prepare(
         frozenset(config.model_fields_set - ignored),
         parent and parent.record.identity,
     )
-    if key not in prepared:
+    if key not in cache.prepared:
         resolved, data = config.prepare(parent)
         # model_copy skips validation, which is what gives values the types that get hashed.
         checked = settings.validate(type(config), resolved.model_dump())
-        prepared[key] = checked.model_dump(mode="json"), data
-    params, data = prepared[key]
+        cache.prepared[key] = checked.model_dump(mode="json"), data
+    params, data = cache.prepared[key]
     return params | config.model_dump(mode="json", include=ignored), data
 
 
@@ -127,8 +142,8 @@ def _ignored_by_prepare(backend: type[Backend]) -> set[str]:
     return set(vars(owner).get("prepare_ignores", ()))
 
 
-def _record(name: str, config: Backend, parent: BookRun | None, prepared: Prepared) -> RunRecord:
-    params, data = _prepare(config, parent, prepared)
+def _record(name: str, config: Backend, parent: BookRun | None, cache: PlanningCache) -> RunRecord:
+    params, data = _prepare(config, parent, cache)
     data = data or (parent.data if parent else None)
     fingerprint = data.fingerprint if data else None
     parent_identity = parent.record.identity if parent else None
@@ -192,7 +207,7 @@ def _on_newest_parent(
     book: Database,
     name: str,
     configs: list[Backend],
-    prepared: Prepared,
+    cache: PlanningCache,
     listener: ProgressListener,
 ) -> list[PlannedRun]:
     """The runs on the newest parent that suits them all; one with its weights comes first."""
@@ -206,7 +221,7 @@ def _on_newest_parent(
     for need_files in (True, False):
         for parent in (each for each in candidates if each.has_its_files() == need_files):
             try:
-                records = _records(name, configs, [parent], prepared)
+                records = _records(name, configs, [parent], cache)
             except UsageError as refusal:
                 refusals.append(refusal)
                 continue

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 from labbook.errors import IsASweep
 from labbook.execution import plan, shards
-from labbook.execution.dispatch import Executor, is_over, run_sweep
+from labbook.execution.dispatch import Executor, is_over, run_sweep, runs_with_jobs
 from labbook.execution.execute import Task, check_device
 from labbook.execution.implied_parents import ImpliedSpec, with_implied_parents
 from labbook.execution.known_runs import KnownRuns
 from labbook.execution.local import Local
-from labbook.execution.planned_runs import plan_runs
+from labbook.execution.matching import Match
+from labbook.execution.planned_runs import PlanningCache, plan_runs
 from labbook.execution.progress import ProgressListener, StatusKeeper
 from labbook.execution.settings import flag
 from labbook.execution.spec import Spec
@@ -125,12 +126,11 @@ def run_sweeps(
             keeper.say("", f"Sweep {spec.name} must wait for finished runs of {needed.pop()}.")
         elif shards.can_start(book, spec, specs, keeper):
             if keeper.statuses:  # training takes time, in which the data may have changed
-                known.prepared.clear()
-            planned = plan_runs(book, spec, keeper, implied, known.prepared)
+                known.cache = PlanningCache()
+            planned = plan_runs(book, spec, keeper, implied, known.cache)
             planned, shard_of = shards.take_shard(book, planned, spec, specs, shard, keeper)
-            for warning in _why_it_starts_over(book, spec, [each.record for each in planned]):
-                keeper.say("", warning)
             queued = plan.enqueue(known, planned, spec.name, shard_of=shard_of)
+            queued.notices += _why_it_starts_over(book, spec, queued)
             settled = {run.id for run in queued.runs if run.status in SETTLED}
             finished_before |= settled - keeper.statuses.keys()
             records = run_sweep(book, queued, spec.name, task, executor or Local(), keeper)
@@ -169,7 +169,7 @@ def dry_run(
         seconds = plan.estimate(known.values(), [*left, *retrained]) if left else 0.0
         if seconds:
             seconds /= min(jobs, len(left))
-        warnings = [*_why_it_starts_over(book, spec, records), *found.notices]
+        warnings = [*_why_it_starts_over(book, spec, found), *found.notices]
         plans.append(SweepPlan(spec, records, stored_ids, len(retrained), seconds, warnings))
     return plans
 
@@ -182,10 +182,10 @@ def _outcomes(
 ) -> list[RunOutcome]:
     with book.read() as db:
         remarks = queries.remarks(db, [run.id for run in records])
-    outcomes = []
+    outcomes, jobs = [], runs_with_jobs(book)
     for run in records:
         own = remarks.get(run.id, {})  # it may have been removed just now
-        with_slurm = book.files.job(run.id).exists()
+        with_slurm = run.id in jobs
         ended_as = statuses.get(run.id)
         measured = ended_as is not None and run.id in finished_before
         error, missing = own.get("error"), own.get("missing", {})
@@ -193,9 +193,12 @@ def _outcomes(
     return outcomes
 
 
-def _why_it_starts_over(book: Database, spec: Spec, wanted: list[RunRecord]) -> list[str]:
+def _why_it_starts_over(book: Database, spec: Spec, found: Match) -> list[str]:
     """What has changed, unasked, since the sweep's earlier runs: its data, or a default."""
-    members = runs_of_sweep(book, spec.name)
+    if not found.new:
+        return []
+    wanted, new = found.runs, {run.id for run in found.new}
+    members = [run for run in runs_of_sweep(book, spec.name) if run.id not in new]
     used = {(run.data_name, run.data_fingerprint) for run in wanted}
     had = {(run.data_name, run.data_fingerprint) for run in members}
     new_names = {name for name, _ in used - had if name}

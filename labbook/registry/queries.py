@@ -39,8 +39,10 @@ def among(**filters: Collection[str] | None) -> tuple[str, list[str]]:
     return " WHERE " + (" AND ".join(tests) or "1"), arguments
 
 
-def runs(db: Connection, files: Files, ids: Collection[str] | None = None) -> dict[str, RunRecord]:
-    """Runs by id, oldest first, with their parameters, sweeps and tags."""
+def runs(
+    db: Connection, files: Files, ids: Collection[str] | None = None, with_params: bool = True
+) -> dict[str, RunRecord]:
+    """Runs by id, oldest first, with their sweeps, tags and (most of the work) parameters."""
     where, arguments = among(id=ids)
     columns = select_list(db, "run", RUN_COLUMNS.values())
     rows = db.execute(f"SELECT {columns} FROM run {where} ORDER BY created, rowid", arguments)
@@ -51,7 +53,7 @@ def runs(db: Connection, files: Files, ids: Collection[str] | None = None) -> di
             run.status = Status.LOST.value
     where, arguments = among(run_id=ids)
     for run_id, name, value, is_json in db.execute(
-        f"SELECT run_id, name, value, is_json FROM param {where}", arguments
+        f"SELECT run_id, name, value, is_json FROM param {where} AND ?", [*arguments, with_params]
     ):
         if is_json:
             value = BOOLEANS[value] if value in BOOLEANS else json.loads(value)

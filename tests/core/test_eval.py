@@ -79,8 +79,8 @@ def test_peers_share_a_sweep_and_repeats_count_once(cli, runs):
 def test_comparing_reads_each_run_a_fixed_number_of_times(cli, monkeypatch):
     read, counts = queries.runs, []
 
-    def counting(*arguments):
-        counts[-1] += len(found := read(*arguments))
+    def counting(*arguments, **options):
+        counts[-1] += len(found := read(*arguments, **options))
         return found
 
     monkeypatch.setattr(queries, "runs", counting)

@@ -341,8 +341,8 @@ def test_a_files_sweeps_do_not_each_read_the_whole_lab_book(cli, folder, monkeyp
     cli("sweep", "walk", "--name", "bulk", "--length", "1", "--seeds", "30", "--skip", "company")
     read, ids = queries.runs, []
 
-    def counting(*arguments):
-        ids.extend(found := read(*arguments))
+    def counting(*arguments, **options):
+        ids.extend(found := read(*arguments, **options))
         return found
 
     sweeps = [f'{{name = "s{i}", backend = "walk", grid = {{drift = {i}}}}}' for i in range(5)]
