@@ -28,13 +28,13 @@ def ablation(run: Run, context: EvalContext) -> None:
 
 
 def rankings(context: EvalContext, seed: int) -> dict[str, Tensor]:
-    """Each class's features, [classes, features], in three orders of importance."""
-    activation = _by_class(context, context.holdout.codes)
+    """Each group's features, [groups, features], in three orders of importance."""
+    activation = _by_group(context, context.holdout.codes)
     # Most features never fire on a class, so a draw from all of them would be no control.
     draws = torch.rand(activation.shape, generator=torch.Generator().manual_seed(seed))
     scores = {
         "margin_drop": activation,
-        "margin_drop_attribution": _by_class(context, attributions(context)),
+        "margin_drop_attribution": _by_group(context, attributions(context)),
         "margin_drop_random": draws * (activation > 0),
     }
     return {name: each.argsort(descending=True, stable=True) for name, each in scores.items()}
@@ -58,12 +58,13 @@ def margin_drops(
     """For each order, [images, sizes]: the reconstruction's margin less the ablated one."""
     sae = context.sae
     drops: dict[str, list[Tensor]] = {name: [] for name in orders}
-    for cut, labels in _holdout(context):
+    groups = _groups(context)[1].split(context.activations.batch)
+    for (cut, labels), group in zip(_holdout(context), groups, strict=True):
         codes, scale = sae.encode(cut.read[:, context.positions])
         x_hat = sae.decode(codes, scale)
         whole = _margin(context, cut, x_hat, labels)
         for name, order in orders.items():
-            top = order[:, : max(sizes)].to(codes.device)[labels]  # [images, k]
+            top = order[group, : max(sizes)].to(codes.device)  # [images, k]
             z, directions = codes.take_along_dim(top[:, None], 2), sae.W_dec[top]
             # The decoder is linear, so taking features' parts away equals decoding without them.
             ablated = (x_hat - z[..., :k] @ directions[:, :k] * scale.std for k in sizes)
@@ -83,7 +84,21 @@ def _margin(context: EvalContext, cut: Cut, new: Tensor, labels: Tensor) -> Tens
     return logit_margin(context.splicer.output_with(cut, spec.tokens, new), labels)
 
 
-def _by_class(context: EvalContext, values: Tensor) -> Tensor:
-    """Sums over each class's images, which rank its features as the means do."""
-    sums = values.new_zeros(len(context.activations.class_names), values.shape[1])
-    return sums.index_add_(0, context.activations.labels("holdout"), values)
+def _groups(context: EvalContext) -> tuple[Tensor, Tensor]:
+    """The group that each image counts in, and the one whose ranking it is tested with.
+
+    As in the paper, both are its class. With --split train they are the two halves of the class,
+    so that no feature is chosen on the images that test it.
+    """
+    labels = context.activations.labels("holdout")
+    if context.training_split != "train":
+        return labels, labels
+    half = labels.argsort(stable=True).argsort() % 2
+    return 2 * labels + half, 2 * labels + 1 - half
+
+
+def _by_group(context: EvalContext, values: Tensor) -> Tensor:
+    """Sums over each group's images, which rank its features as the means do."""
+    counted, tested = _groups(context)
+    sums = values.new_zeros(int(counted.maximum(tested).max()) + 1, values.shape[1])
+    return sums.index_add_(0, counted, values)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from labbook.backend import Run, StoredRun, figure, measure
+from labbook.errors import Unavailable
 from labbook_sae.config import SaeConfig
 from labbook_sae.results import HEADLINE, RESULTS, TERMS
 
@@ -82,6 +83,7 @@ class Sae(SaeConfig):
         """The same with every token replaced, as ViT-Prisma computes it."""
         from labbook_sae import eval_context, evaluation
 
+        self._need_patches(run)
         evaluation.recovery(run, eval_context.context_of(run), "all", "_all_tokens")
 
     @measure()
@@ -89,6 +91,7 @@ class Sae(SaeConfig):
         """Gini coefficient over patches, and the fit to patch tokens."""
         from labbook_sae import eval_context, evaluation
 
+        self._need_patches(run)
         evaluation.patches(run, eval_context.context_of(run))
 
     @measure()
@@ -142,6 +145,11 @@ class Sae(SaeConfig):
         from labbook_sae import figures
 
         return figures.score_histogram(run)
+
+    def _need_patches(self, run: Run) -> None:
+        """The paper applies a CLS autoencoder to patches, so with its split that is not refused."""
+        if self.tokens == "cls" and self.split == "train" and not run.requested:
+            raise Unavailable("This SAE never saw a patch. --measures gives it all the same.")
 
     def load(self, run: StoredRun) -> Autoencoder:
         from labbook_sae.checkpoints import from_tensors

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 from safetensors.torch import save_file
@@ -19,19 +20,47 @@ ARCHITECTURE = "vit_tiny_patch16_224"
 README = """\
 # ViT of labbook run {id}
 
+The input `x` is [batch, {channels}, {size}, {size}], resized without cropping, from 0 to 1.
+This gives timm's model with the normalization of training built in:
+
 ```python
-model = timm.create_model("local-dir:THIS_FOLDER", pretrained=True).eval()
+model = torch.hub.load("THIS_FOLDER", "vit", source="local")
 ```
 
-The input `x` is [batch, {channels}, {size}, {size}], resized without cropping, from 0 to 1.
+`timm.create_model("local-dir:THIS_FOLDER", pretrained=True)` gives it without.
 {normalization}
 """
+HUBCONF = '''\
+"""For torch.hub.load(THIS_FOLDER, "vit", source="local")."""
+
+from pathlib import Path
+
+import timm
+
+
+def _normalize(model, inputs):
+    (x,) = inputs
+{steps}
+    return x
+
+
+def vit():
+    """The model, for images with values from 0 to 1."""
+    model = timm.create_model(f"local-dir:{{Path(__file__).parent}}", pretrained=True).eval()
+    model.register_forward_pre_hook(_normalize)
+    return model
+'''
+IMAGE_STEPS = f"""\
+x = x - x.mean((1, 2, 3), keepdim=True)
+x = x / (x.square().mean((1, 2, 3), keepdim=True).sqrt() + {IMAGE_EPS})"""
+CHANNEL_STEPS = """\
+mean, std = (x.new_tensor(model.pretrained_cfg[name]) for name in ("mean", "std"))
+x = (x - mean[:, None, None]) / std[:, None, None]"""
 BY_IMAGE = f"""\
 Each image must then be normalized by its own mean and deviation. timm's transforms don't do this:
 
 ```python
-x = x - x.mean((1, 2, 3), keepdim=True)
-x = x / (x.square().mean((1, 2, 3), keepdim=True).sqrt() + {IMAGE_EPS})
+{IMAGE_STEPS}
 ```"""
 BY_CHANNEL = (
     "Normalize it with `mean` and `std` of `model.pretrained_cfg`, as timm's transforms do."
@@ -39,7 +68,7 @@ BY_CHANNEL = (
 
 
 def write_for_timm(config: VitConfig, run: StoredRun, folder: Path) -> None:
-    """Write model.safetensors, config.json and a README that gives the preprocessing."""
+    """Write model.safetensors, config.json, a loader with the preprocessing, and a README."""
     model = load_model(run)
     shape, by_image = model.shape, config.normalize == "image"
     unchanged = [0.0] * shape.channels, [1.0] * shape.channels
@@ -74,3 +103,5 @@ def write_for_timm(config: VitConfig, run: StoredRun, folder: Path) -> None:
     sizes = {"channels": shape.channels, "size": shape.image_size}
     text = README.format(id=run.id, normalization=BY_IMAGE if by_image else BY_CHANNEL, **sizes)
     (folder / "README.md").write_text(text)
+    steps = indent(IMAGE_STEPS if by_image else CHANNEL_STEPS, "    ")
+    (folder / "hubconf.py").write_text(HUBCONF.format(steps=steps))

@@ -131,6 +131,29 @@ def test_ablation_equals_zeroing_latents_and_decoding(train_sae, vit, tokens):
             assert value == pytest.approx(drop[members].mean().item(), abs=1e-4)
 
 
+def test_by_default_a_feature_is_ablated_on_other_images_than_chose_it(run_sae, vit):
+    run = run_sae("--steps", 30, "--measures", "ablation")
+    sae, hooked = run.config.load(run), Hooked(vit, 1)
+    codes, scale = sae.encode(hooked.residual[:, 1:])
+
+    def margins(z):
+        logits = hooked.logits(TOKENS["patches"], lambda _: sae.decode(z, scale))
+        return measures.logit_margin(logits, hooked.labels)
+
+    for at, value in run.results("margin_drop"):
+        members, drops = (hooked.labels == int(at["class"])).nonzero()[:, 0], []
+        for chose, tested in [(members[::2], members[1::2]), (members[1::2], members[::2])]:
+            top = codes[chose].mean((0, 1)).argsort(descending=True, stable=True)[: at["k"]]
+            drops.append((margins(codes) - margins(codes.index_fill(2, top, 0)))[tested])
+        assert value == pytest.approx(torch.cat(drops).mean().item(), abs=1e-4)
+
+
+def test_by_default_a_cls_autoencoder_is_not_scored_on_patches(run_sae):
+    flags = ["--tokens", "cls", "--steps", 5]
+    assert not {"gini", "ce_recovered_all_tokens"} & run_sae(*flags).values.keys()
+    assert "gini" in run_sae(*flags, "--measures", "gini").values
+
+
 def test_the_random_control_draws_from_the_features_that_fire_on_the_class(train_sae):
     context = open_context(train_sae("--arch", "topk", "--k", 2), CPU)
     one, other = (ablation.rankings(context, seed)["margin_drop_random"][0] for seed in (0, 1))

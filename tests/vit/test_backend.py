@@ -63,6 +63,17 @@ def test_a_run_learns_and_timm_reproduces_its_results_from_the_export(cli, tiny,
     )
 
 
+@pytest.mark.parametrize("normalize", ["image", "paper"])
+def test_an_exports_loader_normalizes_as_training_did(cli, tiny, bars, normalize):
+    run = cli("run", *tiny, "--normalize", normalize, "--json").json
+    cli("export", run["id"], "--to", "out")
+    pixels, labels = holdout(bars)
+    model = torch.hub.load("out", "vit", source="local")
+    logits = model(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
+    loss = torch.nn.functional.cross_entropy(logits, labels).item()
+    assert value(run, "cross_entropy") == pytest.approx(loss, rel=1e-4)
+
+
 def test_timms_own_transform_fits_an_export_of_the_paper_preset(cli, tiny, bars):
     output = cli("run", *tiny, "--preset", "paper", "--json")
     run = output.json
