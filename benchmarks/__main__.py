@@ -9,7 +9,10 @@ from pathlib import Path
 
 from benchmarks.timing import spelt
 
-GROUPS = ["vit", "sae", "bilinear", "recording", "queries", "features", "measures"]
+GROUPS = [
+    *("vit", "sae", "topk", "pretrained", "defaults", "bilinear"),
+    *("recording", "queries", "features", "measures"),
+]
 
 
 def line(row):
@@ -22,12 +25,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="|".join(GROUPS), help="default: all")
     parser.add_argument("--mnist", default="mnist", help="a local copy, in place of a download")
+    parser.add_argument("--cifar", default="cifar100", help="likewise; 6,050 images or more")
+    parser.add_argument("--tune", action="store_true", help="search the peers' learning rates")
     parser.add_argument("--rounds", type=int, default=3, help="timings behind each median")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"there is no group {unknown.pop()}")
-    local = Path(arguments.mnist)
-    os.environ["LABBOOK_BENCH_MNIST"] = str(local.resolve() if local.exists() else local)
+    for name, local in {"MNIST": Path(arguments.mnist), "CIFAR": Path(arguments.cifar)}.items():
+        os.environ[f"LABBOOK_BENCH_{name}"] = str(local.resolve() if local.exists() else local)
+    os.environ["LABBOOK_BENCH_TUNE"] = "1" if arguments.tune else ""
     os.environ["LABBOOK_BENCH_ROUNDS"] = str(arguments.rounds)
     os.environ["LABBOOK_ENERGY"] = "off"
     print("| Work | labbook | Peers, fastest first (labbook's speed-up) |\n|---|--:|---|")

@@ -12,7 +12,11 @@ from labbook import plugins
 from labbook_vision.data import identify, load
 
 HOLDOUTS = (250, 2500)
-TRAINING = {"vit": ("--patch", 8, "--epochs", 1), "sae": ("--steps", 300), "bilinear": ()}
+TRAINING = {
+    "vit": ("--patch", 8, "--epochs", 1),
+    "sae": ("--arch", "relu", "--steps", 300),
+    "bilinear": (),
+}
 
 
 def measure_seconds(holdout):

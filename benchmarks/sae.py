@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -13,8 +14,8 @@ from torch import nn
 from benchmarks.timing import Row, in_turn, labbook, ours, skipping, theirs, timed
 from labbook.execution.stored import open_run
 from labbook.registry.database import Database
-from labbook_sae import cache
 from labbook_sae.measures import monosemanticity
+from labbook_vision import cache
 from labbook_vit.trained import load_images, load_model
 
 WIDTH, FEATURES, BATCH, K = 192, 3840, 256, 32
@@ -25,7 +26,7 @@ DB = ("--db", "sae.db")
 
 def labbook_step(steps, *flags):
     """A whole run, checkpoint included, over its steps."""
-    run = ("run", "sae", *DB, "--again", *skipping("sae"), *flags)
+    run = ("run", "sae", *DB, "--again", *skipping("sae"), "--arch", "relu", *flags)
     labbook(*run, "--steps", 1)  # imports, and the pass through the ViT
     return timed(labbook, *run, "--steps", steps) / steps
 
@@ -54,7 +55,8 @@ def labbook_seven(vit):
     """With dead features and both kinds of cross-entropy recovery, from an empty cache."""
     images = len(load_images(open_run(Database(Path(DB[1])), vit)).split("sae_train"))
     kept = skipping("sae", "reconstruction", "recovery", "recovery_all_tokens")
-    run = ("run", "sae", *DB, "--again", "--steps", EPOCHS * -(-images // BATCH), *kept)
+    steps = EPOCHS * math.ceil(images / BATCH)
+    run = ("run", "sae", *DB, "--again", "--arch", "relu", "--steps", steps, *kept)
     with tempfile.TemporaryDirectory(dir=".") as empty:
         cache.folder = lambda: Path(empty)
         return sum(timed(labbook, *run, "--layer", layer) for layer in LAYERS)

@@ -5,7 +5,9 @@ run, as both help them. Neither that scaling nor any import is timed.
 """
 
 import os
+import sys
 import time
+from unittest.mock import Mock
 
 import torch
 
@@ -82,6 +84,7 @@ def saelens(path, scored_on, lr, autocast):
 
 
 def overcomplete(path, scored_on, lr, autocast):
+    sys.modules["overcomplete.visualization"] = Mock()  # it fails on today's matplotlib
     from overcomplete.sae import TopKSAE, train_sae
 
     batches, x = peer_data(path, scored_on)

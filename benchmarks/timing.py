@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import subprocess
 import sys
@@ -94,7 +95,7 @@ def peer_python():
 
 
 def ours(function, *arguments, **variables):
-    """A contender: a function of these modules that returns seconds, in a process of its own.
+    """A contender: a function of these modules that returns JSON, in a process of its own.
 
     Neither side then inherits the other's heap, threads or allocator settings.
     """
@@ -108,6 +109,9 @@ def theirs(function, *arguments, **variables):
 
 def _call(python, function, arguments, variables):
     name = function.__name__
-    code = f"from {function.__module__} import {name}; print('\\n', {name}(*{arguments!r}))"
+    code = (
+        f"import json; from {function.__module__} import {name}; "
+        f"print('\\n', json.dumps({name}(*{arguments!r})))"
+    )
     path = os.pathsep.join([str(ROOT), str(ROOT / "benchmarks" / "plugins")])
-    return float(process(python, "-c", code, PYTHONPATH=path, **variables).split()[-1])
+    return json.loads(process(python, "-c", code, PYTHONPATH=path, **variables).splitlines()[-1])
