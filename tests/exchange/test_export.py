@@ -10,7 +10,10 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from labbook.exchange import exporting
+from labbook.formats import Table, plain, render
 from labbook.query.snapshot import Snapshot
+from labbook.registry import labels
 from labbook.registry.database import Database
 from notebooks import AWKWARD, Pages, decay_study, install_painter
 
@@ -141,3 +144,41 @@ def test_coordinates_that_a_heading_can_not_hold_come_back(cli, book):
     cli("import", "runs.csv", "--db", "other.db")
     [run] = cli("ls", "--json", "--db", "other.db").json
     assert [(each["name"], each["at"], each["value"]) for each in run["results"]] == results
+
+
+@pytest.mark.parametrize("file", ["out.csv", "out.xlsx"])
+def test_names_tags_and_notes_come_back(cli, book, file):
+    pages = decay_study(book, seeds=1).write()
+    parent, child = pages.runs[:2]
+    with book.write() as db:
+        for run in (parent, child):
+            labels.set_name(db, run.id, f"=name of {run.backend}")
+            labels.add_tags(db, [run.id], ["a b", "c"])
+            labels.add_run_note(db, run.id, 'why,\n"really"')
+        labels.add_sweep_note(db, "decay-coders", "for the paper")
+    cli("export", "--sweep", "decay-coders", "--to", file)
+    cli("import", file, "--db", "copy.db")
+
+    def written(*flags):
+        runs = cli("export", "--json", *flags).json
+        return sorted(repr([run[key] for key in ("name", "tags", "user_notes")]) for run in runs)
+
+    assert written("--db", "copy.db") == written()
+    assert "for the paper" in str(written()) and "really" in str(written())
+
+
+@pytest.mark.parametrize("at_once", [3, 4, 1000])
+def test_curves_are_whole_however_they_are_cut_into_parts(cli, book, monkeypatch, at_once):
+    monkeypatch.setattr(exporting, "POINTS_AT_ONCE", at_once)
+    pages, curves = Pages(book), {'=a,"b': [0.1 * n for n in range(8)], "c": [math.inf]}
+    run = pages.add("net", {}, curves=curves)
+    pages.add("net", {"lr": 1})
+    pages.write()
+    points = [(run.id, name, *each) for name in curves for each in enumerate(curves[name])]
+    table = Table(["id", "curve", "step", "value"], points)
+    assert cli("export", "--curves").stdout == render(table, "csv") + "\n"
+    assert cli("export", "--curves", "--json").stdout == render(table, "json") + "\n"
+    cli("export", "--curves", "--to", "out.xlsx")
+    assert list(openpyxl.load_workbook("out.xlsx").active.values)[1:-1] == points[:-1]
+    whole = {name: list(enumerate(values)) for name, values in curves.items()}
+    assert [each["curves"] for each in cli("export", "--json").json] == [plain(whole), {}]
