@@ -1,16 +1,22 @@
-"""What tracking costs: the time of an empty sweep cell, and curve points a second.
+"""What tracking costs: an empty sweep cell, curve points a second, and a whole short script.
 
-Each side is timed after its imports and its first run, until its rows are on disk. The slower
-trackers get fewer runs and points, and each function returns the seconds for one point.
+Each side is timed until its rows are on disk: the script from before its import, the rest after
+their imports and a first run. The slower trackers get fewer runs and points, and each function
+returns the seconds for one point. Neither side meters energy or the hardware.
 """
 
 import os
 import sqlite3
+import sys
 import tempfile
 from contextlib import closing
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks.timing import Row, in_turn, labbook, ours, theirs, timed
+from benchmarks.timing import Row, in_turn, labbook, ours, peer_python, process, theirs, timed
+
+INIT = {"labbook": {}, "trackio": {"auto_log_cpu": False, "auto_log_gpu": False}}
 
 
 def labbook_runs(count, points):
@@ -40,22 +46,41 @@ def mlflow_runs(count, points):
         return timed(runs, count, points) / (count * points)
 
 
-def trackio_runs(count, points):
+def script_runs(tracker, count, points):
+    """The same calls to either tracker, since both follow wandb's."""
+
     def runs(count, points):
         for seed in range(count):
-            config = {"seed": seed, "points": points}
-            trackio.init("bench", config=config, auto_log_cpu=False, auto_log_gpu=False)
+            module.init("bench", config={"seed": seed, "points": points}, **INIT[tracker])
             for step in range(points):
-                trackio.log({"loss": 1 / (1 + step)}, step)
-            trackio.log({"answer": 1})
-            trackio.finish()
+                module.log({"loss": 1 / (1 + step)}, step)
+            module.log({"answer": 1})
+            module.finish()
 
     with tempfile.TemporaryDirectory(dir=".") as folder:
-        os.environ["TRACKIO_DIR"] = str(Path(folder).resolve())
-        import trackio
-
+        os.environ.update(stored_in(folder))
+        module = import_module(tracker)
         runs(1, 0)
         return timed(runs, count, points) / (count * points)
+
+
+def short_script(python, tracker, warm):
+    """`import`, `init` and `finish` in a bare interpreter; with `warm`, on an existing database."""
+    code = (
+        f"import time; start = time.perf_counter(); import {tracker} as tracker; "
+        f"tracker.init('bench', config={{'lr': 0.1}}, **{INIT[tracker]}); "
+        "tracker.log({'loss': 1.0}); tracker.finish(); print('', time.perf_counter() - start)"
+    )
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        if warm:
+            process(python, "-c", code, **stored_in(folder))
+        return float(process(python, "-c", code, **stored_in(folder)).split()[-1])
+
+
+def stored_in(folder):
+    folder = Path(folder).resolve()
+    database = str(folder / "labbook.db")
+    return {"TRACKIO_DIR": str(folder), "LABBOOK_DB": database, "LABBOOK_ENERGY": "off"}
 
 
 def bare_commit(count=100):
@@ -69,13 +94,24 @@ def rows():
     cells = {
         "labbook": ours(labbook_runs, 300, 1),
         "MLflow": theirs(mlflow_runs, 30, 1),
-        "Trackio": theirs(trackio_runs, 30, 1),
+        "Trackio": theirs(script_runs, "trackio", 30, 1),
     }
     yield Row.of("an empty sweep cell", in_turn(cells))
     yield Row("one bare SQLite commit on this disk", bare_commit())
     points = {
         "labbook": ours(labbook_runs, 1, 1_000_000),
         "MLflow, batched": theirs(mlflow_runs, 1, 20_000),
-        "Trackio": theirs(trackio_runs, 1, 100_000),
+        "Trackio": theirs(script_runs, "trackio", 1, 100_000),
     }
     yield Row.of("logging a curve", in_turn(points), (1, "points"))
+    points = {
+        "labbook": ours(script_runs, "labbook", 1, 100_000),
+        "Trackio": theirs(script_runs, "trackio", 1, 100_000),
+    }
+    yield Row.of("`log` from a script", in_turn(points), (1, "points"))
+    for warm, where in ((True, "an existing"), (False, "a new")):
+        scripts = {
+            "labbook": partial(short_script, sys.executable, "labbook", warm),
+            "Trackio": partial(short_script, peer_python(), "trackio", warm),
+        }
+        yield Row.of(f"`import`, `init` and `finish`, in {where} database", in_turn(scripts))

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from labbook.errors import (
@@ -140,14 +141,14 @@ class RunLifetime:
                 with suppress(BookLocked):
                     return self.recorder.finish(wait=False)
 
-    def _opening_columns(self) -> dict[str, Any]:
+    def _opening_columns(self, script: Path | None = None) -> dict[str, Any]:
         record = self.record
         columns: dict[str, Any] = {"notes": {}}
         if record.heartbeat is not None:
             with self.book.read() as db:
                 columns["notes"] = queries.remarks(db, [record.id])[record.id]["notes"]
         if record.status not in SETTLED:
-            columns["provenance"] = provenance(record.backend, self.book.path)
+            columns["provenance"] = provenance(record.backend, self.book.path, script)
             columns["status"] = Status.RUNNING
             columns["error"] = None
         return columns

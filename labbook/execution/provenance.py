@@ -16,6 +16,7 @@ from typing import Any
 import psutil
 
 from labbook import plugins
+from labbook.file_plugins import FilePoint
 
 PACKAGES = ("labbook", "numpy", "scipy", "torch", "torchvision", "timm", "open_clip_torch")
 MAX_ERROR_LENGTH = 8000
@@ -26,16 +27,17 @@ _FOLDERS = re.compile(
 
 
 @cache
-def provenance(backend: str, database: Path) -> dict[str, Any]:
+def provenance(backend: str, database: Path, script: Path | None = None) -> dict[str, Any]:
     """Read once per process: that is when the code was imported."""
     point = plugins.installed().get(backend)  # a script's runs have no plugin
+    source = point.path if isinstance(point, FilePoint) else script
     plugin = point.dist if point else None
     packages = {plugin.name: plugin.version} if plugin else {}
     for name in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             packages[name] = metadata.version(name)
     return {
-        "git": _git(database),
+        "git": _git(database, source.parent if source else Path()),
         "packages": {"python": platform.python_version(), **packages},
         "hardware": {
             "system": f"{platform.system()} {platform.machine()}",
@@ -88,12 +90,13 @@ def _last_parts(filename: str) -> tuple[str, ...]:
     return PurePath(filename).parts[-2 if in_package else -1 :]
 
 
-def _git(database: Path) -> dict[str, Any] | None:
-    root = _output("git", "rev-parse", "--show-toplevel")
-    commit = root and _output("git", "rev-parse", "HEAD")
-    if not root or not commit:
+def _git(database: Path, folder: Path) -> dict[str, Any] | None:
+    git = ("git", "-C", str(folder), "--no-optional-locks")
+    found = _output(*git, "rev-parse", "--show-toplevel", "HEAD")
+    if not found:
         return None
-    changed = _output("git", "--no-optional-locks", "diff", "HEAD", "--name-only", "-z") or ""
+    root, _, commit = found.rpartition("\n")
+    changed = _output(*git, "diff", "HEAD", "--name-only", "-z") or ""
     paths = {(Path(root) / name).resolve() for name in changed.split("\0") if name}
     return {"commit": commit, "dirty": bool(paths - {database})}
 

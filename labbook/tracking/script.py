@@ -35,7 +35,8 @@ class ScriptLifetime(RunLifetime):
         held.enter_context(hold(self.book, self.record.id))
         if self._own_book:
             held.enter_context(script_books.in_use(self.book))
-        columns = self._opening_columns() | {"finished": None, "code": _script_fingerprint()}
+        columns = self._opening_columns(script_file())
+        columns |= {"finished": None, "code": _script_fingerprint()}
         return Recorder(self.book, self.record, columns, self._new_runs)
 
 

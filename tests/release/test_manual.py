@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 import labbook
+from labbook import plugins
 from labbook.cli.main import COMMANDS
 
 ROOT = Path(__file__).parents[2]
@@ -44,7 +47,7 @@ def follow(page, cli, home):
         program, *words = shlex.split(line, comments=True) or [""]
         if program != "labbook":
             continue
-        if words[0] in ("run", "sweep"):
+        if words[0] in ("run", "sweep") and words[1] in SMALL:
             words = shrunk(*words)
         printed.append(cli(*words).stdout)
         if file:
@@ -66,18 +69,28 @@ def home_folder(tmp_path_factory, cli):
     return home
 
 
-def test_the_tutorial(cli, home_folder, folder):
+def test_the_tutorial(cli, home_folder, folder, monkeypatch):
     page = ROOT / "docs" / "tutorial.md"
-    assert "dead by wd" in follow(page, cli, home_folder)
+    analysis, script = blocks(page, "python")
+    (folder / "train.py").write_text(script)
+    monkeypatch.setenv("LABBOOK_BACKENDS", "")
+    monkeypatch.setattr(plugins, "_registered", {})
+    try:
+        printed = follow(page, cli, home_folder)
+    finally:
+        plugins.installed.cache_clear()
+    assert "dead by wd" in printed and "train/loss by lr" in printed
     assert "\\toprule" in (folder / "dead.tex").read_text()
     assert (folder / "dead.pdf").read_bytes().startswith(b"%PDF")
     report = (folder / "report.html").read_text()
     assert "l0 by wd" in report and "most_common_feature by wd" not in report
     names = {}
-    exec("".join(blocks(page, "python")), names)
+    exec(analysis, names)
     assert (len(names["saes"]), names["sae"].spec.layer) == (20, 1)
     assert len(labbook.open().frame(where="data = birds")) == 2
     assert len(labbook.open().frame(sweep="theirs")) == 1
+    subprocess.run([sys.executable, "train.py"], check=True)
+    assert list(labbook.open().frame(where="backend = toy").status) == ["done"]
 
 
 @pytest.mark.slow
