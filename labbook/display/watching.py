@@ -28,7 +28,8 @@ def spark(values: Sequence[float], length: int) -> str:
     means = []
     for index in range(length):
         chunk = values[index * len(values) // length : (index + 1) * len(values) // length]
-        means.append(sum(value / len(chunk) for value in chunk))
+        mean = sum(value / len(chunk) for value in chunk)
+        means.append(float(f"{mean:.10g}"))  # or rounding errors would give a constant a shape
     finite = [each for each in means if math.isfinite(each)] or [0.0]
     low, span = min(finite) / 2, max(finite) / 2 - min(finite) / 2 or 1.0  # halves can't overflow
     top = len(SPARKS) - 1

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import builtins
 import os
 import sys
 import threading
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -54,18 +56,24 @@ def _hook(process_id: int) -> None:
         Finalize(None, _end_child_process, exitpriority=0)  # such a child may skip atexit
         return
     atexit.register(_end_process)
-    original = sys.exit
+    sys.exit = _noting_the_code(sys.exit)
+    for name in ("exit", "quit"):
+        if hasattr(builtins, name) and not shell():
+            setattr(builtins, name, _noting_the_code(getattr(builtins, name)))
 
-    def exit(status: Any = None, /) -> Any:
-        """Python tells no exit handler the code, so this notes it."""
+
+def _noting_the_code(exit: Callable[..., Any]) -> Callable[..., Any]:
+    """Python tells no exit handler how the process ends."""
+
+    def noting(*args: Any, **options: Any) -> None:
         try:
-            original(status)
+            exit(*args, **options)
         except SystemExit as raised:
             if threading.current_thread() is threading.main_thread():
                 _process.exit = raised
             raise
 
-    sys.exit = exit
+    return noting
 
 
 def _end_process() -> None:

@@ -6,12 +6,14 @@ import inspect
 import random
 import signal
 import sys
+import textwrap
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 from types import NoneType
 from typing import Any, ClassVar
 
@@ -35,7 +37,7 @@ class FunctionBackend(backend.Backend):
 
     @classmethod
     def source_file(cls) -> Path | None:
-        return source_of(cls.function)
+        return source_of(cls.function) or _copy_of_source(cls.function)
 
     def train(self, run: backend.Run) -> None:
         assert isinstance(run, ActiveRun)
@@ -127,6 +129,22 @@ def source_of(target: Any) -> Path | None:
     names = getattr(target, "__globals__", None) or vars(sys.modules[target.__module__])
     file = names.get("__file__")
     return Path(file).absolute() if file and Path(file).is_file() else None
+
+
+@cache
+def _scratch_folder() -> TemporaryDirectory[str]:
+    return TemporaryDirectory()
+
+
+def _copy_of_source(function: Callable[..., Any]) -> Path | None:
+    """A notebook's function in a file, so that it has a fingerprint, and an edit shows."""
+    try:
+        source = textwrap.dedent(inspect.getsource(function))
+    except OSError:  # typed at a prompt that keeps no source
+        return None
+    path = Path(_scratch_folder().name, "function.py")
+    path.write_text(source, encoding="utf-8")
+    return path
 
 
 def _results(returned: Any) -> Mapping[str, Any]:

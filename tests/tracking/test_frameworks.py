@@ -48,6 +48,20 @@ def test_a_notebook(script, shown):
     assert [run["status"] for run in shown()] == ["done", "failed", "done", "done"]
 
 
+@needs("IPython")
+def test_a_notebook_sweeps_a_function_and_notices_an_edit(script, shown):
+    script("""
+        from IPython.core.interactiveshell import InteractiveShell
+        cell = InteractiveShell.instance().run_cell
+        for number in (1, 2):
+            cell(f"def train(x: int): return dict(y={number} * x)")
+            cell(f"import labbook; labbook.sweep(train, x={number})").raise_error()
+    """)
+    first, second = shown()
+    assert (first["backend"], second["results"]) == ("notebook_train", {"y": 4})
+    assert None is not first["code"] != second["code"]
+
+
 @needs("omegaconf")
 def test_a_hydra_config(shown):
     from omegaconf import OmegaConf
@@ -102,7 +116,8 @@ def test_the_lightning_logger(script, shown):
 
 @needs("transformers", "accelerate")
 def test_the_trainer_callback(script, shown, folder):
-    script("""
+    script(
+        """
         import json, torch
         from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
         from labbook.tracking.huggingface import LabbookCallback
@@ -119,7 +134,9 @@ def test_the_trainer_callback(script, shown, folder):
             trainer.train()
             trainer.evaluate(data)
         json.dump(trainer.state.log_history, open("history.json", "w"))
-    """, HF_HUB_OFFLINE=1)
+    """,
+        HF_HUB_OFFLINE=1,
+    )
     first, second = shown()
     history = json.loads((folder / "history.json").read_text())
     assert second["curves"]["loss"] == [[row["step"], row["loss"]] for row in history[:3]]
@@ -134,7 +151,7 @@ WANDB_SCRIPT = """
     import wandb
 
     def train(args):
-        run = wandb.init(project="ridge", group="wd", config=args, tags=["demo"], notes="Does wd help?")
+        run = wandb.init(project="ridge", group="wd", config=args, tags=["demo"], notes="Why")
         wandb.config.update({"model": {"width": 20}})
         wandb.define_metric("val/error", summary="min")
         draw = np.random.default_rng(wandb.config.seed)

@@ -124,3 +124,4 @@ def test_a_trace_holds_the_means_of_its_stretches():
         trace.extend([(next(steps), value) for value in values[start : start + 37]])
     assert trace.means == pytest.approx([sum(values[i : i + 8]) / 8 for i in range(0, 4000, 8)])
     assert watching.spark([1e308, math.nan, -1e308], 9) == "█!▁"
+    assert watching.spark([0.1] * 443, 60) == "▁" * 60

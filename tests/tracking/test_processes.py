@@ -25,6 +25,7 @@ ENDLESS = BEGIN + "while True:\n    wandb.log({'loss': 0.1})\n    time.sleep(0.0
         ("sys.exit(0)", 0, "done"),
         ("1 / 0", 1, "failed"),
         ("sys.exit(3)", 3, "failed"),
+        ("exit(4)", 4, "failed"),
         ("wandb.finish(exit_code=1)", 0, "failed"),
         ("try: 1 / 0\nfinally: wandb.finish()", 1, "failed"),
         ("try: 1 / 0\nexcept Exception: sys.exit(1)", 1, "failed"),
