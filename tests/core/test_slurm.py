@@ -187,6 +187,26 @@ def test_a_sweep_from_within_a_job_runs_in_arrays_that_take_turns(cluster, cli, 
     assert second.finished < third.finished - third.wall_seconds
 
 
+FUNCTION = """
+import labbook
+
+def train(lr: float = 0.1):
+    labbook.init().log({"loss": lr})
+    return {"score": 2 * lr}
+"""
+
+
+@pytest.mark.slow
+def test_a_function_in_a_file_is_swept_by_jobs(cluster, start, folder, cli, runs):
+    (folder / "train.py").write_text(FUNCTION)
+    process = start("sweep", "train.py:train", "--lr", "1,2", *SLURM)
+    said = process.communicate()[1]
+    assert process.returncode == 0, said
+    assert len(runs("done")) == len(runs()) == 2
+    rows = cli("sql", "SELECT value FROM result WHERE name = 'score' ORDER BY 1", "--json").json
+    assert rows == [{"value": 2}, {"value": 4}]
+
+
 @pytest.mark.slow
 def test_a_preempted_job_is_requeued_and_resumes(
     cluster, cli, book, folder, runs, until, contents, monkeypatch, traced

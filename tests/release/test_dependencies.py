@@ -12,6 +12,8 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
+FRAMEWORKS = {"lightning", "transformers"}
+"""Only the callbacks for these import them, and whoever uses one has the framework."""
 
 
 def imported():
@@ -23,6 +25,8 @@ def imported():
                 names |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 names.add(node.module)
+            elif isinstance(node, ast.Call) and ast.unparse(node.func) == "library":
+                names.add(node.args[0].value)  # how the importers load a tracker's reader
     return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - folders.keys()
 
 
@@ -39,6 +43,6 @@ def test_every_dependency_has_a_minimum_to_test():
 
 
 def test_imports_and_dependencies_match():
-    owners = packages_distributions()
-    used = {canonicalize_name(owners.get(name, [name])[0]) for name in imported()}
+    owners = packages_distributions() | {"mlflow": ["mlflow-skinny"]}  # it may not be installed
+    used = {canonicalize_name(owners.get(name, [name])[0]) for name in imported() - FRAMEWORKS}
     assert used == {canonicalize_name(pin.name) for pin in pins()}
