@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from labbook.cli.live import duration
 from labbook.cli.output import print_json, print_table, say
 from labbook.execution.spec import Spec
 from labbook.execution.sweep import RunOutcome, SweepOutcome, SweepPlan
-from labbook.formats import Table, counted, escape_terminal, exact
+from labbook.formats import Table, counted, duration, escape_terminal, exact
 from labbook.registry.records import SETTLED, RunRecord, Status, as_object
 
 MAX_LISTED = 40

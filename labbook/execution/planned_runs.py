@@ -16,7 +16,7 @@ from labbook.execution.code import code_of
 from labbook.execution.progress import ProgressListener
 from labbook.execution.spec import Spec, expand
 from labbook.execution.stored import BookRun, all_runs
-from labbook.registry import queries
+from labbook.registry import labels, queries
 from labbook.registry.database import Database
 from labbook.registry.records import SETTLED, RunRecord, Status, identity
 
@@ -81,9 +81,14 @@ def plan_runs(
         raise DataNotFound(f"{error} {hint}", error.name) from None
     if base is not None:
         _check_data_of_base(spec, base, records, parents[0] if parents else None, listener)
-    if parents and parents[0].id.startswith(chosen or ""):  # named by its id, not by its sweep
+    # Named by its id or its own name, and not by its sweep.
+    if parents and (parents[0].id.startswith(chosen or "") or _is_named(parents[0].record, chosen)):
         return _pinned(records, parents[0])
     return [PlannedRun(record) for record in records]
+
+
+def _is_named(run: RunRecord, name: str | None) -> bool:
+    return run.name == name and name not in run.sweeps
 
 
 def _configs(spec: Spec, base: RunRecord | None, parents: int) -> list[Backend]:
@@ -177,7 +182,7 @@ def _named_runs(
         ]
     else:
         with book.read() as db:
-            runs = list(queries.runs(db, book.files, queries.find_runs(db, name)).values())
+            runs = list(queries.runs(db, book.files, labels.find_runs(db, name)).values())
     if fitting := [run for run in runs if run.backend in backends and not run.imported]:
         return fitting
     kind = " or ".join(backends)

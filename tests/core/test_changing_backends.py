@@ -1,6 +1,7 @@
 """A backend gains a field, loses one or is edited, and its earlier runs keep their meaning."""
 
 import importlib
+import os
 import sys
 
 import pytest
@@ -221,6 +222,7 @@ def test_reusing_runs_from_other_code_is_said(cli, edit, runs):
         assert "Reusing 4 runs from other mine code" in cli(*SWEEP, "--x", "0,1", *flags).stderr
     old, new = ({run.code for run in runs() if run.params["x"] == x} for x in (0, 1))
     assert len(old) == len(new) == 1 and old != new and None not in old | new
+    assert old.pop() in cli("diff", runs()[0].id, runs()[-1].id).stdout
 
 
 def test_a_run_has_the_code_that_trained_it_not_the_code_that_queued_it(
@@ -232,7 +234,28 @@ def test_a_run_has_the_code_that_trained_it_not_the_code_that_queued_it(
     monkeypatch.delenv("TOY_BUG")
     edit(shift=1)
     cli(*SWEEP)
-    assert len({run.code for run in runs("done")}) == 1
+    (code,) = {run.code for run in runs("done")}
+    assert code is not None
+
+
+def test_a_run_resumed_after_an_edit_has_neither_code(cli, edit, runs, monkeypatch):
+    def train(self, run):
+        for step in run.steps(3, sys.modules["toys"].Position()):
+            assert not (step == 2 and os.environ.get("TOY_BUG"))
+
+    plugins.backend("walk")
+    monkeypatch.setenv("LABBOOK_SNAPSHOT_SECONDS", "0")
+    monkeypatch.setenv("TOY_BUG", "1")
+    edit()
+    monkeypatch.setattr(plugins.backend("mine"), "train", train)
+    cli("run", "mine", code=1)
+    first = runs()[0].code
+    monkeypatch.delenv("TOY_BUG")
+    edit(shift=1)
+    monkeypatch.setattr(plugins.backend("mine"), "train", train)
+    assert "Other code began this run" in cli("run", "mine").stderr
+    cli("run", "mine", "--x", "1")
+    assert len({first, *(run.code for run in runs())}) == 3
 
 
 def test_labbooks_own_backends_have_no_code():

@@ -29,7 +29,14 @@ ADDS = [
     "import table.csv --backend table --metrics score",
     "merge theirs.db",
 ]
-CHANGES = [f"eval {RUN}", f"rm {OTHER} --yes", "gc"]
+CHANGES = [
+    f"eval {RUN}",
+    f"rm {OTHER} --yes",
+    "gc",
+    f"note {RUN} hello",
+    f"tag {RUN} good",
+    f"rename {RUN} first",
+]
 WRITES_FILES = [
     "export --to out/runs.csv --force",
     "export --to out/runs.xlsx --force",
@@ -40,6 +47,7 @@ WRITES_FILES = [
 ]
 PRINTS = [
     "ls",
+    "watch",
     f"show {RUN}",
     f"diff {RUN} {OTHER}",
     "sql 'SELECT * FROM run JOIN param ON id = run_id'",
@@ -52,7 +60,8 @@ EVERY = [*ADDS, *CHANGES, *WRITES_FILES, *PRINTS]
 
 
 def test_no_command_is_left_out():
-    assert {line.split()[0] for line in EVERY} == COMMANDS.keys() - {"backends"}  # it opens none
+    others = {"backends", "stop"}  # one opens no lab book, and the other needs a live run
+    assert {line.split()[0] for line in EVERY} == COMMANDS.keys() - others
 
 
 def execute(path, script):

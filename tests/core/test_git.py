@@ -130,6 +130,18 @@ def test_two_branches_that_both_add_runs_are_joined(cli, walk, joining, monkeypa
     assert all(has_its_model(cli, run_id) for run_id in ours | theirs)
 
 
+def test_a_stash_comes_back_after_more_runs(cli, walk):
+    first = walk(0)
+    commit()
+    stashed = walk(1)
+    git("stash")
+    later = walk(2)
+    git("add", "labbook.db")
+    git("stash", "pop", code=1)
+    cli("merge", "--git")
+    assert ids(cli) == {first, stashed, later}
+
+
 def test_what_one_branch_removed_stays_removed_unless_the_other_built_on_it(cli, walk):
     kept, bad, parent = walk(0), walk(1), walk(2)
     commit()

@@ -3,7 +3,6 @@
 import io
 import shutil
 import threading
-import time
 
 import pytest
 
@@ -171,22 +170,38 @@ def test_parts_of_one_sweep_are_joined(cli, book):
     assert sweeps_of(book) == {"s": 5}
 
 
-def test_opposite_merges_outlast_a_slow_query(cli, book, theirs, runs, monkeypatch):
+def test_opposite_merges_do_not_wait_for_each_other(cli, book, theirs, runs, monkeypatch):
     cli("run", "walk")
     cli("run", "walk", "--drift", "1", "--db", theirs.path)
+    write, both_reading, arrived = Database.write, threading.Barrier(2), set()
+
+    def held_up(self, *args, **options):
+        """As behind a slow query: each merge has its source open before the other writes."""
+        if self.path not in arrived:
+            arrived.add(self.path)
+            both_reading.wait(30)
+        return write(self, *args, **options)
+
+    monkeypatch.setattr(Database, "write", held_up)
     monkeypatch.setattr("labbook.registry.database.ATTEMPT", 0.05)
-    threads = [
-        threading.Thread(target=merge, args=pair, daemon=True)
-        for pair in ((book, theirs), (theirs, book))
-    ]
-    with book.read(), theirs.read():
-        for thread in threads:
-            thread.start()
-        time.sleep(0.6)
+    pairs = [(book, theirs), (theirs, book)]
+    threads = [threading.Thread(target=merge, args=pair, daemon=True) for pair in pairs]
+    for thread in threads:
+        thread.start()
     for thread in threads:
         thread.join(30)
         assert not thread.is_alive()
     assert len(runs()) == len(runs(other=theirs)) == 2
+
+
+def test_a_runs_name_serves_for_its_id(cli, runs):
+    first = cli("run", "walk", "--json").json["id"]
+    cli("run", "walk", "--again")
+    cli("run", "leaf")
+    cli("rename", first, "first")
+    assert cli("run", "leaf", "--parent", "first", "--json").json["parent"] == first
+    assert cli("eval", "first", "--json").json[0]["id"] == first
+    assert first in cli("rm", "first", "--children", "--yes", "--json").json["runs"]
 
 
 def set_clock_ahead(book):
