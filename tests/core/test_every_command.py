@@ -47,7 +47,6 @@ WRITES_FILES = [
 ]
 PRINTS = [
     "ls",
-    "watch",
     f"show {RUN}",
     f"diff {RUN} {OTHER}",
     "sql 'SELECT * FROM run JOIN param ON id = run_id'",
@@ -60,7 +59,7 @@ EVERY = [*ADDS, *CHANGES, *WRITES_FILES, *PRINTS]
 
 
 def test_no_command_is_left_out():
-    others = {"backends", "stop"}  # one opens no lab book, and the other needs a live run
+    others = {"backends", "stop", "watch"}  # these open none, need a live run, or wait for one
     assert {line.split()[0] for line in EVERY} == COMMANDS.keys() - others
 
 
@@ -315,7 +314,7 @@ def test_only_what_needs_a_bad_checkpoint_fails(lab, cli, book, call, runs, harm
     path = book.files.checkpoint(cli("show", RUN, "--json").json["checkpoints"][0]["sha256"])
     path.unlink() if harm == "absent" else path.write_bytes(path.read_bytes()[:-1])
     code, said = call(line)
-    needs_it = RUN in line and line not in PRINTS
+    needs_it = RUN in line and line.split()[0] in ("eval", "export", "plot", "run")
     if needs_it and not (harm == "absent" and "leaf" in line):  # an absent parent is retrained
         assert (code, said.count("\n")) == (1, 1), said
         assert "checkpoint" in said and "again" in said
