@@ -25,12 +25,12 @@ def answer(family: Family, margin: float | None = None) -> str:
         sentences.append(f"The table has {more} more.")
     rest = [tests for tests in questions if not any(test.significant for test in tests)]
     if len(questions) == 1 and rest:
-        sentences.append(_not_found(family, rest[0], margin))
-    elif others := {
-        tests[0].by: None for tests in rest if all(tests[0].by != f[0].by for f in found)
-    }:
-        metric = family.tests[0].metric
-        sentences.append(f"No clear effect of {join_words(list(others), 6)} on {metric}.")
+        return _no_answer(rest[0]) or _not_found(family, rest[0], margin)
+    unanswered = [tests for tests in rest if _no_answer(tests)]
+    sentences += list(dict.fromkeys(map(_no_answer, unanswered)))[:2]
+    told = {tests[0].by for tests in found + unanswered}
+    if others := list(dict.fromkeys(tests[0].by for tests in rest if tests[0].by not in told)):
+        sentences.append(f"No clear effect of {join_words(others, 6)} on {family.tests[0].metric}.")
     return " ".join(sentences)
 
 
@@ -52,6 +52,9 @@ def _found(family: Family, tests: Sequence[TestResult]) -> str:
         verb = "rises" if sign > 0 else "falls"
         return f"{first.metric} {verb} with {first.by} (tau {tau:.2f}){where}."
     size, low, high = _overall([test.shift or Shift() for test in starred])
+    if first.bend:
+        setting, way = first.by.removesuffix("^2"), "lowest" if sign > 0 else "highest"
+        return f"{first.metric} bends with {setting}, towards being {way} in the middle{where}."
     if not first.values:
         a, b = first.by.rsplit(":", 1)
         change = with_interval(size, (low, high), 3)
@@ -71,12 +74,18 @@ def _found(family: Family, tests: Sequence[TestResult]) -> str:
     )
 
 
-def _not_found(family: Family, tests: Sequence[TestResult], margin: float | None) -> str:
+def _no_answer(tests: Sequence[TestResult]) -> str:
+    """Why these tests say nothing either way, if that is so."""
     first = tests[0]
     if all(test.confounded for test in tests):
         return f"No answer: {first.by} can't be told from {join_words(first.confounded, 6)}."
-    if any(test.extremes and test.p_plain < ALPHA <= test.outcome.p for test in tests):
+    if any(any(test.dropouts) and test.p_plain < ALPHA <= test.outcome.p for test in tests):
         return f"No answer: the runs that dropped out could account for the effect of {first.by}."
+    return ""
+
+
+def _not_found(family: Family, tests: Sequence[TestResult], margin: float | None) -> str:
+    first = tests[0]
     if first.shift is None or not first.values:
         link = "link with" if first.test.layout == Layout.POINTS else "difference by"
         return f"{first.metric} shows no clear {link} {first.by}."

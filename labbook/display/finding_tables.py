@@ -147,7 +147,7 @@ def _columns(
 
 
 def _levels(test: TestResult) -> str:
-    if test.test.layout == Layout.MODEL and not test.values:
+    if test.test.layout == Layout.MODEL and not test.values and not test.bend:
         return ", ".join(_versus(pair, format_param) for pair in test.levels)
     return _versus(test.levels, format_param)
 

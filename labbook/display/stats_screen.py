@@ -145,7 +145,7 @@ def _plan_table(plans: Sequence[Plan], wanted: float) -> Table:
     title = f"No feasible number of seeds finds {goal}."
     if len(needs) == len(plans):
         title = (
-            f"{counted(max(needs), 'seed')} at each level of {first.by} give a chance of "
+            f"{counted(max(needs), first.unit)} at each level of {first.by} give a chance of "
             f"{wanted:.0%} to find {goal}. You have {min(p.seeds_so_far for p in plans)}."
         )
     places = [plan.at for plan in plans]
@@ -163,6 +163,8 @@ def _plan_table(plans: Sequence[Plan], wanted: float) -> Table:
     ]
     origin = f"sweep {first.sweep}" if first.sweep else "these runs"
     notes = [f"For `stats {first.test}` on {origin}, at p < {number(first.alpha, 2)}."]
+    if lost := max(plan.dropout_rate for plan in plans):
+        notes.append(f"This allows for {lost:.0%} of the runs dropping out, as so far.")
     if first.seconds:
         notes.append(f"The missing runs take about {duration(first.seconds)}, one at a time.")
     return Table(

@@ -23,6 +23,7 @@ MANY_BLOCKS = 5
 MANY_REPLICATED_BLOCKS = 8
 """With fewer different settings than these, a design is no random search."""
 GRID_SHARE = 0.8
+REPLICATED_GRID_SHARE = 0.5
 """In a grid, at least this share of a level's samples have a like one at another level."""
 
 
@@ -36,6 +37,8 @@ class Blocks:
     """Whether the factor can't be told from those settings."""
     random_search: bool = False
     """Whether the settings were drawn at random, so that few samples have a like one."""
+    draws: list[Hashable] | None = None
+    """Each sample's draw, if a random search repeats them: a draw's seeds are one sample."""
 
 
 def other_settings(stratum: Stratum, samples: Sequence[Sample]) -> dict[str, list[Any]]:
@@ -88,7 +91,8 @@ def find(levels: Sequence[Key], settings: Settings) -> Blocks:
         return Blocks()
     if _is_random_search(levels, keys, matched):
         tied = [name for name in uneven if _gives_level_away(levels, settings[name], keys)]
-        return Blocks(names=tied or uneven, confounded=bool(tied), random_search=not tied)
+        draws = keys if is_replicated(levels, keys) else None
+        return Blocks(None, tied or uneven, bool(tied), not tied, draws)
     if any(matched):
         return Blocks(keys, uneven or list(settings))
     alone = [name for name in uneven if not any(has_like(levels, settings[name]))]
@@ -124,10 +128,10 @@ def _is_random_search(
     blocks_at = Counter(level for level, _ in set(zip(levels, keys, strict=True)))
     if len(blocks_at) >= MANY_REPLICATED_BLOCKS and max(blocks_at.values()) == 1:
         return True  # the factor itself was drawn
-    if is_replicated(levels, keys):
-        return len(set(keys)) >= MANY_REPLICATED_BLOCKS and not any(matched)
     by_level = grouped(range(len(levels)), levels.__getitem__).values()
     best = max(sum(matched[i] for i in own) / len(own) for own in by_level)
+    if is_replicated(levels, keys):
+        return len(set(keys)) >= MANY_REPLICATED_BLOCKS and best < REPLICATED_GRID_SHARE
     return len(set(keys)) >= MANY_BLOCKS and best < GRID_SHARE
 
 

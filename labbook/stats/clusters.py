@@ -100,6 +100,9 @@ def _seeds(
             keys.append(sample.unit if seed is None else seed)
         found.append(_Shared(column.name, keys))
     varying = [each for each in found if len(set(each.keys)) > 1]
+    for each in varying:  # if no seed has two levels, the factor is as much the seed's
+        nested = len(set(zip(each.keys, levels, strict=True))) == len(set(each.keys))
+        each.always = nested and len(set(levels)) > 1
     if len(varying) < 2:
         return varying or found[:1]
     # As with `vit_seed` and `sae_seed`: the outer one is that whose samples are most alike.
@@ -110,7 +113,7 @@ def _seeds(
 
 def _likeness(samples: Sequence[Sample], levels: Sequence[Key], keys: Sequence[Hashable]) -> float:
     """The mean square between clusters within levels, which is large if clusters differ."""
-    if not samples[0].values:
+    if not all(sample.values and abs(sample.value) < 1e150 for sample in samples):
         return -len(set(keys))
     squares, freedom = 0.0, 0
     for own in grouped(range(len(samples)), levels.__getitem__).values():

@@ -18,6 +18,9 @@ from labbook.stats.notes import Kind, Note
 from labbook.stats.population import Options, Population, populations
 from labbook.stats.samples import Design, Key, Sample, Stratum, Sweeps, Unit
 from labbook.stats.tests import WILCOXON, Test
+from labbook.stats.units import unit_noun
+
+_MEAN_TAU = "Their mean is shown, and p is from their signed-rank test."
 
 
 def correlate(
@@ -68,7 +71,7 @@ def _test_stratum(test: Test, x: Column, y: Column, stratum: Stratum) -> list[Te
         result = _of_two_results(test, stratum, samples)
     elif units > 1 and pairing.is_within_units(stratum) and units < len(samples):
         result = _within_units(test, stratum, samples)
-        result.extremes = [
+        result.at_extremes = lambda: [
             _within_units(test, stratum, placed)
             for placed in dropouts.at_extremes(samples, stratum.dropouts)
         ]
@@ -112,10 +115,24 @@ def _of_two_results(test: Test, stratum: Stratum, samples: list[Sample]) -> Test
     """A run that lacks either result has no place to be put, so drop-outs are only counted."""
     assert test.compute is not None
     x, y = (column.label for column in stratum.design.values)
+    one_level: list[Key] = [()] * len(samples)
+    shared = clusters.find(stratum, samples, one_level, WILCOXON.fewest)
     values = [[sample.values[side] for sample in samples] for side in (0, 1)]
-    outcome, n = test.compute(values), len(samples)
-    result = TestResult(test, y, x, [], samples, values, n, stratum.unit_name, outcome, outcome.p)
-    result.notes = diagnostics.why_untestable(result)
+    tested, n, notes = values, len(samples), list(shared.notes)
+    taus = []
+    if shared.keys is not None and stratum.others:
+        # Each seed has run several settings, and its own tau is what is independent.
+        for own in grouped(range(len(samples)), shared.keys.__getitem__).values():
+            taus.append(ranktests.plain_tau(*([side[i] for i in own] for side in values)))
+        taus = [tau for tau in taus if not math.isnan(tau)]
+    if taus:
+        outcome, n = ranktests.trend(taus), len(taus)
+        notes.append(Note(f"Each {unit_noun(shared.unit)} has its own tau. {_MEAN_TAU}"))
+    else:
+        tested = [clusters.averaged(one_level, side, shared.keys)[1] for side in values]
+        outcome, n = test.compute(tested), len(tested[0])
+    result = TestResult(test, y, x, [], samples, tested, n, shared.unit, outcome, outcome.p)
+    result.notes = diagnostics.why_untestable(result) + notes
     result.notes += diagnostics.clusters(stratum, samples, *values)
     result.left_out, result.dropouts = by_reason(stratum.exclusions), [len(stratum.dropouts)]
     return result
@@ -137,10 +154,7 @@ def _within_units(test: Test, stratum: Stratum, samples: list[Sample]) -> TestRe
     shared = clusters.find(stratum, firsts, one_level, WILCOXON.fewest)
     means = clusters.averaged(one_level, taus, shared.keys)[1]
     outcome = ranktests.trend(means)
-    text = (
-        f"{factor} varies within each {unit}, so each has its own tau. "
-        "Their mean is shown, and p is from their signed-rank test."
-    )
+    text = f"{factor} varies within each {unit}, so each has its own tau. {_MEAN_TAU}"
     notes = [Note(text), *shared.notes]
     if flat := len(units) - len(taus):
         notes.append(Note(f"Of the {unit} runs, {flat} are constant and have no tau."))

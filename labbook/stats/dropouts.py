@@ -1,4 +1,4 @@
-"""Runs that diverged, failed or gave NaN. If more did at one level, the rest are no fair sample."""
+"""Runs that diverged, failed, were stopped or gave NaN. The others may be no fair sample."""
 
 from __future__ import annotations
 
@@ -11,19 +11,27 @@ import numpy as np
 import scipy
 
 from labbook.formats import describe_at, join_words, p_value
+from labbook.grouping import grouped
 from labbook.query.columns import order_all
+from labbook.registry.records import SETTLED
 from labbook.stats import ranktests
 from labbook.stats.samples import Key, Sample, Stratum
 from labbook.stats.units import mean
 
 
 def at_extremes(samples: Sequence[Sample], dropouts: Sequence[Sample]) -> list[list[Sample]]:
-    """All the samples twice: with the drop-outs below every value, and with them above."""
+    """All the samples with the drop-outs below every value, and with them above. Those that gave
+    no number and those that were cut short may also lie at opposite ends."""
     if not dropouts:
         return []
     finite = [sample.value for sample in samples if math.isfinite(sample.value)] or [0.0]
     reach = max(finite) - min(finite) or abs(finite[0]) or 1.0
-    return [_placed(samples, dropouts, end) for end in (min(finite) - reach, max(finite) + reach)]
+    ends = (min(finite) - reach, max(finite) + reach)
+    kinds = grouped(dropouts, lambda each: each.rows[0].node.run.status in SETTLED).values()
+    placings = [list(samples)]
+    for alike in kinds:
+        placings = [_placed(before, alike, end) for before in placings for end in ends]
+    return placings
 
 
 def _placed(samples: Sequence[Sample], dropouts: Sequence[Sample], value: float) -> list[Sample]:
@@ -60,12 +68,12 @@ def p_of_difference(counts: dict[Key, tuple[int, int]], trend: bool) -> float:
 
 
 def describe(stratum: Stratum, counts: dict[Key, tuple[int, int]], p: float | None = None) -> str:
-    """Such as "Diverged, failed or NaN: 0 of 16 at wd = 0 and 8 of 16 at wd = 1"."""
+    """Such as "Dropped out: 0 of 16 at wd = 0 and 8 of 16 at wd = 1"."""
     names = [factor.label for factor in stratum.design.factors]
     parts = []
     for levels, (lost, n) in counts.items():
         if lost or len(counts) == 2:
             place = describe_at(dict(zip(names, levels, strict=True)))
             parts.append(f"{lost} of {n} at {place}" if place else f"{lost} of {n}")
-    words = f"Diverged, failed or NaN: {join_words(parts, 6)}"
+    words = f"Dropped out: {join_words(parts, 6)}"
     return f"{words}." if p is None else f"{words} (p = {p_value(p)} for the difference)."

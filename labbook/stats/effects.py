@@ -6,41 +6,35 @@ factors' levels. An interaction is how much one factor's effect changes with the
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import scipy
 from statsmodels.regression.linear_model import OLS
 
-from labbook.errors import UsageError
-from labbook.formats import join_words
-from labbook.stats import adjustment, blocks, clusters, diagnostics, dropouts, inference
-from labbook.stats.comparisons import control_first
-from labbook.stats.families import NoTest
+from labbook.stats import (
+    adjustment,
+    blocks,
+    clusters,
+    diagnostics,
+    dropouts,
+    inference,
+    pairing,
+    random_search,
+    shifts,
+)
 from labbook.stats.findings import ALPHA, Shift, TestResult
 from labbook.stats.ranktests import Outcome
 from labbook.stats.samples import Sample, Stratum
 from labbook.stats.stratified import numbered
+from labbook.stats.terms import Term, is_slope, terms_of
 from labbook.stats.tests import EFFECTS
+from labbook.stats.units import DRAW
 
-FEW_LEVELS = 8
-"""A number with more levels than this gets one slope."""
-MAX_TERMS = 400
 FEW_BLOCKS = 64
-
-
-@dataclass
-class Term:
-    factors: tuple[int, ...]
-    levels: list[Any]
-    """The two that it compares; for an interaction, the two of each factor."""
-    column: Any
-    """[samples]"""
 
 
 def fit_stratum(stratum: Stratum) -> list[TestResult]:
@@ -48,39 +42,46 @@ def fit_stratum(stratum: Stratum) -> list[TestResult]:
     stratum.exclude(infinite, "infinite")
     samples = [sample for sample in stratum.samples if math.isfinite(sample.value)]
     results = _fit(stratum, samples)
-    present = [set(each) for each in zip(*(sample.levels for sample in samples), strict=True)]
-    lost = [each for each in stratum.dropouts if _fits_in(each, present)]
-    for placed in dropouts.at_extremes(samples, lost):
-        again = {(each.by, repr(each.levels)): each for each in _fit(stratum, placed)}
-        for result in results:
-            if extreme := again.get((result.by, repr(result.levels))):
-                result.extremes.append(extreme)
+    present = list(zip(*(sample.levels for sample in samples), strict=True))
+    present_sets = [(set(values), is_slope(values)) for values in present]
+    lost = [each for each in stratum.dropouts if _fits_in(each, present_sets)]
+
+    @cache
+    def refitted() -> list[TestResult]:
+        return [each for own in dropouts.at_extremes(samples, lost) for each in _fit(stratum, own)]
+
+    def at_extremes(result: TestResult) -> list[TestResult]:
+        return [each for each in refitted() if (each.by, each.levels) == (result.by, result.levels)]
+
     notes = diagnostics.shared_parents(stratum, samples) + diagnostics.averaging(stratum, samples)
     for result in results:
+        result.at_extremes = partial(at_extremes, result)
         inference.finish(result, stratum, samples, stratum.dropouts)
         result.notes += notes
     return results
 
 
-def _fits_in(dropout: Sample, present: Sequence[set[Any]]) -> bool:
+def _fits_in(dropout: Sample, present: Sequence[tuple[set[Any], bool]]) -> bool:
     """A level without survivors is in no term, unless it lies on a slope."""
-    pairs = zip(dropout.levels, present, strict=True)
-    return all(
-        level in levels or (_is_slope(levels) and min(levels) <= level <= max(levels))
-        for level, levels in pairs
-    )
+    for level, (levels, sloped) in zip(dropout.levels, present, strict=True):
+        on_slope = sloped and isinstance(level, int | float)
+        if level not in levels and not (on_slope and min(levels) <= level <= max(levels)):
+            return False
+    return True
 
 
 def _fit(stratum: Stratum, samples: Sequence[Sample]) -> list[TestResult]:
-    mains, interactions = _terms(stratum, samples)
-    shared = _clusters(stratum, samples)
+    mains, interactions = terms_of(stratum, samples)
+    shared = _clusters(stratum, samples, any(term.shape == "slope" for term in mains))
     block, covariates, held = _nuisance(stratum, samples, shared)
 
     def centred(columns: Any) -> Any:
         return columns - adjustment.means_by(block, columns)[block]
 
     terms = [*mains, *interactions]
-    y = centred(np.array([[sample.value] for sample in samples]))[:, 0]
+    # Squares of very large or small numbers would overflow.
+    scale = max(abs(sample.value) for sample in samples) or 1.0
+    y = centred(np.array([[sample.value / scale] for sample in samples]))[:, 0]
     design = centred(np.column_stack([*(term.column for term in mains), covariates]))
     distinct = list(_estimable(design)[: len(mains)])
     freedom = len(samples) - block.max() - 1
@@ -104,51 +105,21 @@ def _fit(stratum: Stratum, samples: Sequence[Sample]) -> list[TestResult]:
             result.shift_at = lambda confidence: Shift()
         else:
             at = used.index(place)
-            _set_estimate(result, float(estimates[at]), float(errors[at]), df, method)
+            _set_estimate(
+                result, float(estimates[at]) * scale, float(errors[at]) * scale, df, method
+            )
         results.append(result)
     return results
 
 
-def _terms(stratum: Stratum, samples: Sequence[Sample]) -> tuple[list[Term], list[Term]]:
-    mains = []
-    for index, factor in enumerate(stratum.design.factors):
-        values = [sample.levels[index] for sample in samples]
-        levels = sorted(set(values), key=control_first)
-        if _is_slope(set(levels)):
-            mains.append(Term((index,), [levels[0], levels[-1]], _slope(values)))
-            continue
-        if len(levels) > MAX_TERMS:
-            raise NoTest(f"{factor.label} has over {MAX_TERMS} levels")
-        for level in levels[1:]:
-            column = np.array([value == level for value in values]) - 1 / len(levels)
-            mains.append(Term((index,), [levels[0], level], column))
-    if not mains:
-        names = join_words([factor.label for factor in stratum.design.factors])
-        raise NoTest(f"they have results for just one level of {names}")
-    pairs = [(a, b) for a, b in itertools.combinations(mains, 2) if a.factors != b.factors]
-    if len(mains) + len(pairs) > MAX_TERMS:
-        raise UsageError(f"That makes over {MAX_TERMS} terms. Name fewer settings in --by.")
-    interactions = [
-        Term(a.factors + b.factors, [a.levels, b.levels], a.column * b.column) for a, b in pairs
-    ]
-    return mains, interactions
-
-
-def _is_slope(levels: set[Any]) -> bool:
-    numbers = all(isinstance(level, int | float) and abs(level) < 1e100 for level in levels)
-    return numbers and len(levels) > FEW_LEVELS
-
-
-def _slope(values: Sequence[float]) -> Any:
-    """From -1/2 at the lowest value to 1/2 at the highest; by the log, if they span decades."""
-    x = np.array(values, dtype=float)
-    if x.min() > 0 and np.median(x) < x.max() / 5:
-        x = np.log(x)
-    return (x - x.min()) / np.ptp(x) - 0.5
-
-
-def _clusters(stratum: Stratum, samples: Sequence[Sample]) -> clusters.Clusters:
-    """Seeds, if enough recur; else the units, if one has several samples."""
+def _clusters(stratum: Stratum, samples: Sequence[Sample], slopes: bool) -> clusters.Clusters:
+    """A random search's draws; else seeds, if enough recur; else units with several samples."""
+    levels = [sample.levels for sample in samples]
+    settings = blocks.other_settings(stratum, samples)
+    draws: list[Hashable] = list(zip(levels, *settings.values(), strict=True))
+    drawn = slopes or blocks.find(levels, settings).random_search
+    if drawn and blocks.is_replicated(levels, draws) and not pairing.is_within_units(stratum):
+        return clusters.Clusters(DRAW, draws)
     once = list({sample.unit: sample for sample in samples}.values())
     found = clusters.find(stratum, once, [()] * len(once), EFFECTS.fewest)
     if found.keys is not None:
@@ -172,12 +143,12 @@ def _nuisance(
         found = blocks.find(levels, settings)
         in_blocks = found.keys is not None or any(blocks.has_like(levels, keys))
         if not found.confounded and (found.random_search or not in_blocks):
-            columns += [adjustment.columns_for(values) for values in settings.values()]
+            columns += [random_search.columns_for(values) for values in settings.values()]
             keys = [()] * len(samples)
     seeds = [sample.seed for sample in samples]
     few_seeds = shared.keys is None and len(set(seeds)) < EFFECTS.fewest
     if few_seeds and all(blocks.has_like(levels, seeds)):  # no units, but they make runs alike
-        columns.append(adjustment.columns_for(seeds))
+        columns.append(random_search.columns_for(seeds))
     return numbered(keys), np.column_stack(columns), settings
 
 
@@ -249,7 +220,9 @@ def _result(
     """A result that has no estimate yet."""
     name = ":".join(stratum.design.factors[index].label for index in term.factors)
     values = []
-    if len(term.factors) == 1:
+    if term.shape == "bend":
+        name += "^2"
+    elif len(term.factors) == 1:
         for level in term.levels:
             values.append([s.value for s in samples if s.levels[term.factors[0]] == level])
     constant = len({sample.value for sample in samples}) == 1
@@ -257,12 +230,23 @@ def _result(
     n = len(samples) if shared.keys is None else len(set(shared.keys))
     metric, notes = stratum.design.values[0].label, list(shared.notes)
     return TestResult(
-        EFFECTS, metric, name, term.levels, list(samples), values, n, shared.unit, outcome, 1, notes
+        EFFECTS,
+        metric,
+        name,
+        term.levels,
+        list(samples),
+        values,
+        n,
+        shared.unit,
+        outcome,
+        1,
+        notes,
+        bend=term.shape == "bend",
     )
 
 
 def _set_estimate(result: TestResult, estimate: float, error: float, df: int, method: str) -> None:
-    result.shift_at = partial(_shift, estimate, error, df)
+    result.shift_at = partial(shifts.from_t, estimate, error, df)
     _, low, high = result.shift_at(1 - ALPHA)
     constant = result.outcome.constant
     if df < 1 or constant:
@@ -273,11 +257,6 @@ def _set_estimate(result: TestResult, estimate: float, error: float, df: int, me
     t = estimate / max(error, noise)
     result.p_plain = float(2 * scipy.special.stdtr(df, -abs(t)))
     result.outcome = Outcome(t, result.p_plain, method, estimate, (low, high), 0.0)
-
-
-def _shift(estimate: float, error: float, df: int, confidence: float) -> Shift:
-    half = error * float(scipy.special.stdtrit(df, (1 + confidence) / 2))
-    return Shift(estimate, estimate - half, estimate + half)
 
 
 def _aliases(

@@ -11,15 +11,14 @@ import numpy as np
 
 from labbook.formats import join_words
 from labbook.grouping import grouped
-from labbook.stats import adjustment, blocks, clusters, dropouts, intervals
+from labbook.stats import adjustment, blocks, clusters, dropouts, intervals, random_search
 from labbook.stats.notes import texts
 from labbook.stats.samples import Key, Sample, Stratum
+from labbook.stats.stratified import numbered
 from labbook.stats.tests import MANN_WHITNEY
-from labbook.stats.units import mean
+from labbook.stats.units import DRAW, mean
 
 Centre = Literal["mean", "median"]
-MAX_ADJUSTED = 2000
-"""Levels. The work grows with their cube."""
 
 
 @dataclass
@@ -46,7 +45,8 @@ class Level:
 
 
 def needs_adjusting(stratum: Stratum) -> bool:
-    return _blocks(stratum, stratum.samples).keys is not None
+    found = _blocks(stratum, stratum.samples)
+    return found.keys is not None or _covariates(stratum, stratum.samples, found) is not None
 
 
 def notes_on(stratum: Stratum) -> list[str]:
@@ -71,7 +71,11 @@ def by_level(stratum: Stratum, samples: Sequence[Sample], y: Any, notes: list[st
     levels, found = [sample.levels for sample in samples], _blocks(stratum, samples)
     widening = np.ones(len(samples))
     kept, adjusted = list(range(len(samples))), set()
-    if found.keys is not None and np.isfinite(y).all() and len(set(levels)) <= MAX_ADJUSTED:
+    if (
+        found.keys is not None
+        and np.isfinite(y).all()
+        and len(set(levels)) <= adjustment.MAX_LEVELS
+    ):
         has_like = blocks.has_like(levels, found.keys)
         like = [index for index in kept if has_like[index]]
         adjusted = {levels[index] for index in like}
@@ -81,10 +85,19 @@ def by_level(stratum: Stratum, samples: Sequence[Sample], y: Any, notes: list[st
         keys = [found.keys[index] for index in like]
         y[like], widening[like] = adjustment.to_one_mix([levels[i] for i in like], keys, y[like])
         notes.append(f"Adjusted to one mix of {join_words(found.names, 6)}.")
+    if np.isfinite(y).all() and (regression := _covariates(stratum, samples, found)):
+        factor, covariates = regression
+        fit = random_search.fit(factor, covariates.columns, y)
+        y[:], widening[:], adjusted = fit.adjusted, fit.widening, set(levels)
+        notes.append(f"Adjusted by regression for {join_words(covariates.names, 6)}.")
     result = []
     for key, own in grouped(kept, levels.__getitem__).items():
         members = [samples[index] for index in own]
         shared = clusters.find(stratum, members, [key] * len(own), MANN_WHITNEY.fewest)
+        if found.draws is not None and len(own) > 1:
+            draws = [found.draws[index] for index in own]
+            if len(set(draws)) > 1:  # the seeds of a single draw do tell that draw's mean
+                shared = clusters.Clusters(DRAW, draws)
         notes += texts(shared.notes)
         values = _averaged(y if len(own) == len(y) else y[own], shared.keys)
         if key in adjusted:  # seeds with few runs would bring the uneven mix back
@@ -96,6 +109,20 @@ def by_level(stratum: Stratum, samples: Sequence[Sample], y: Any, notes: list[st
 def _blocks(stratum: Stratum, samples: Sequence[Sample]) -> blocks.Blocks:
     levels = [sample.levels for sample in samples]
     return blocks.find(levels, blocks.settings_to_hold(stratum, samples))
+
+
+def _covariates(
+    stratum: Stratum, samples: Sequence[Sample], found: blocks.Blocks
+) -> tuple[Any, random_search.Covariates] | None:
+    """The levels as columns, with the drawn settings that go with them beyond chance, if any do."""
+    level = numbered([sample.levels for sample in samples])
+    if not found.random_search or level.max() >= random_search.FEW_VALUES:
+        return None
+    factor = np.eye(level.max() + 1)[level][:, 1:]
+    draws = zip(level.tolist(), found.draws or range(len(samples)), strict=True)
+    settings = blocks.settings_to_hold(stratum, samples)
+    covariates = random_search.covariates(factor, settings, random_search.first_of_each([*draws]))
+    return (factor, covariates) if covariates and covariates.beyond_chance else None
 
 
 def _averaged(y: Any, keys: Sequence[Hashable] | None) -> Any:

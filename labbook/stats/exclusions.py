@@ -14,7 +14,7 @@ class Exclusion(NamedTuple):
     row: Row
     reason: str
     dropout: bool = False
-    """Whether it diverged, failed or gave NaN, which may depend on what its value would be."""
+    """Whether it diverged, failed, was stopped or gave NaN: that may depend on its value."""
     levels: tuple[Any, ...] | None = None
     """Its value of each factor. None if it has none, as a parent lacks a child's settings."""
 

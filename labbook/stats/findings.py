@@ -54,8 +54,8 @@ class TestResult:
     """Gives the shift with an interval of some confidence. Few are needed, and each takes time."""
     confounded: list[str] = field(default_factory=list)
     """The settings that the factor can't be told from."""
-    extremes: list[TestResult] = field(default_factory=list)
-    """The same test with the drop-outs below all values, and above."""
+    at_extremes: Callable[[], list[TestResult]] = list
+    """Gives the same test with the drop-outs below all values, and above."""
     dropouts: list[int] = field(default_factory=list)
     dropout_p: float | None = None
     left_out: dict[str, list[str]] = field(default_factory=dict)
@@ -63,6 +63,8 @@ class TestResult:
     at: dict[str, Any] = field(default_factory=dict)
     """What sets it apart within its table: the layer, or a level of --within."""
     p_holm: float = 1.0
+    bend: bool = False
+    """Whether it is the term of `effects` that compares a number's two ends with its middle."""
 
     @cached_property
     def runs(self) -> list[str]:
@@ -71,6 +73,10 @@ class TestResult:
     @cached_property
     def shift(self) -> Shift | None:
         return self.shift_at(1 - ALPHA) if self.shift_at else None
+
+    @cached_property
+    def extremes(self) -> list[TestResult]:
+        return self.at_extremes()
 
     @property
     def medians(self) -> list[float]:
@@ -104,8 +110,16 @@ class TestResult:
         """Whether the shift is within ±margin, by two one-sided tests at 5%. None if untestable."""
         if self.shift_at is None or self.at_bound:
             return None
-        _, low, high = self.shift_at(1 - 2 * ALPHA)
+        estimate, low, high = self.shift_at(1 - 2 * ALPHA)
         within = -margin < low and high < margin and not self.confounded
+        if within and estimate in (low, high) and self.test.layout != Layout.MODEL:
+            # Many ties, as of zeros, fix the median difference, however far the other runs lie.
+            from labbook.stats.intervals import difference_interval
+
+            first, second = self.values
+            paired = self.test.layout == Layout.PAIRS
+            low, high = difference_interval(first, second, paired, 1 - 2 * ALPHA)
+            within = -margin < low and high < margin
         return within and all(each.equivalent(margin) for each in self.extremes)
 
     def record(self, margin: float | None) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from labbook.stats import (
     diagnostics,
     dropouts,
     pairing,
+    random_search,
     shifts,
     stratified,
 )
@@ -27,8 +28,6 @@ from labbook.stats.notes import Kind, Note
 from labbook.stats.samples import Key, Sample, Stratum, excluded
 from labbook.stats.tests import WILCOXON, Layout, Test
 from labbook.stats.units import DRAW, mean
-
-BEYOND_CHANCE = 0.01
 
 
 def run(test: Test, stratum: Stratum, order: Sequence[Key], samples: list[Sample]) -> TestResult:
@@ -40,8 +39,9 @@ def run(test: Test, stratum: Stratum, order: Sequence[Key], samples: list[Sample
     gone = [each for each in stratum.dropouts if each.levels not in present]
     if test.layout == Layout.POINTS:
         lost += [each for each in gone if isinstance(each.levels[0], int | float)]
-    for placed in dropouts.at_extremes(samples, lost):
-        result.extremes.append(compare(test, stratum, order, placed))
+    result.at_extremes = lambda: [
+        compare(test, stratum, order, placed) for placed in dropouts.at_extremes(samples, lost)
+    ]
     finish(result, stratum, samples, list({id(each): each for each in lost + gone}.values()))
     return result
 
@@ -49,7 +49,7 @@ def run(test: Test, stratum: Stratum, order: Sequence[Key], samples: list[Sample
 def finish(
     result: TestResult, stratum: Stratum, samples: Sequence[Sample], lost: Sequence[Sample]
 ) -> None:
-    """Give a result the largest p that its drop-outs allow, and say what was left out."""
+    """Give a significant result the largest p that its drop-outs allow, and say what was left out."""
     used = set(map(id, result.samples))
     why = "no partner" if result.test.layout == Layout.PAIRS else "no like run at another level"
     unused = excluded([sample for sample in samples if id(sample) not in used], why)
@@ -65,7 +65,7 @@ def finish(
     result.dropout_p = dropouts.p_of_difference(counts, result.test.layout == Layout.POINTS)
     text = dropouts.describe(stratum, counts, result.dropout_p)
     p = result.outcome.p
-    for outcome in (each.outcome for each in result.extremes if not result.outcome.constant):
+    for outcome in (each.outcome for each in (result.extremes if p < ALPHA else ())):
         turned = outcome.effect * result.outcome.effect < 0
         p = 1.0 if turned or math.isnan(outcome.p) else max(p, outcome.p)
     if result.outcome.p < ALPHA <= p:
@@ -95,9 +95,8 @@ def _independent(
     shared = clusters.find(stratum, samples, levels, test.fewest)
     settings = blocks.settings_to_hold(stratum, samples)
     found = blocks.find(levels, settings)
-    draws: list[Hashable] = list(zip(*settings.values(), strict=True))
-    if found.random_search and blocks.is_replicated(levels, draws):
-        shared = clusters.Clusters(DRAW, draws)  # a draw's seeds are one sample of the factor
+    if found.draws is not None:
+        shared = clusters.Clusters(DRAW, found.draws)
     values = [sample.value for sample in samples]
     columns, n = _by_level(test, order, *clusters.averaged(levels, values, shared.keys))
     result = _result(test, stratum, order, samples, columns, n, shared)
@@ -108,7 +107,7 @@ def _independent(
     elif found.keys is not None:
         _stratify(result, stratum, order, found.keys, found.names)
     elif found.random_search:
-        _check_random_search(result, order, settings)
+        _allow_for_draws(result, order, settings, found.draws)
     return result
 
 
@@ -188,22 +187,25 @@ def _stratify(
     keys = [key for key, keep in zip(all_keys, has_like, strict=True) if keep]
     samples = [sample for sample, keep in zip(result.samples, has_like, strict=True) if keep]
     levels = [sample.levels for sample in samples]
-    # This test flips the clusters' signs, and so needs as many as a signed-rank test does.
-    shared = clusters.find(stratum, samples, levels, WILCOXON.fewest)
+    shared = clusters.find(stratum, samples, levels, test.fewest)
+    # To flip the clusters' signs takes as many of them as a signed-rank test does.
+    flips = shared.keys is not None and len(set(shared.keys)) >= WILCOXON.fewest
     y = np.array([sample.value for sample in samples])
     data = stratified.Blocked(_numbers(test, order, samples), y, stratified.numbered(keys))
+    clustered = data
     if shared.keys is not None:
-        data.cluster, data.cluster_name = stratified.numbered(shared.keys), shared.unit
-    result.outcome = test.within_blocks(data)
+        cluster = stratified.numbered(shared.keys)
+        clustered = replace(data, cluster=cluster, cluster_name=shared.unit)
+    result.outcome = test.within_blocks(clustered if flips else data)
     result.samples, result.unit = samples, shared.unit
     if test.layout == Layout.TWO_LEVELS:
-        result.shift_at = partial(shifts.within_blocks, data)
+        result.shift_at = partial(shifts.within_blocks, clustered)
     text = f"The mix of {join_words(names, 6)} differs by level, so only like runs are compared."
     if test.layout != Layout.POINTS:
         result.levels = [level for (level,) in order if (level,) in set(levels)]
-        if np.isfinite(y).all():
-            y = adjustment.to_one_mix(levels, keys, y[:, None])[0][:, 0]
-            text += " Means and medians are adjusted to one mix."
+    if np.isfinite(y).all() and len(set(levels)) <= adjustment.MAX_LEVELS:
+        y = adjustment.to_one_mix(levels, keys, y[:, None])[0][:, 0]
+        text += " Means and medians are adjusted to one mix."
     averaged = clusters.averaged(levels, y.tolist(), shared.keys)
     result.values, result.n = _by_level(test, order, *averaged)
     if shared.keys is not None and test.layout != Layout.POINTS and np.isfinite(y).all():
@@ -213,24 +215,51 @@ def _stratify(
             (np.array(own) + (mean(wanted) - mean(own))).tolist()
             for own, wanted in zip(result.values, whole, strict=True)
         ]
+    if shared.keys is not None and not flips and test.compute is not None:
+        of_means = test.compute(result.values)  # the star must hold for the clusters' means too
+        p = 1.0 if math.isnan(of_means.p) else max(result.outcome.p, of_means.p)
+        result.outcome = replace(result.outcome, p=p, smallest_p=of_means.smallest_p)
+        if test.layout == Layout.TWO_LEVELS:
+            result.shift_at = partial(shifts.two_samples, result.values[0], result.values[1])
     result.notes = [Note(text, Kind.STRATIFIED), *shared.notes]
 
 
-def _check_random_search(
-    result: TestResult, order: Sequence[Key], settings: blocks.Settings
+def _allow_for_draws(
+    result: TestResult,
+    order: Sequence[Key],
+    settings: blocks.Settings,
+    draws: Sequence[Hashable] | None,
 ) -> None:
-    """A star must survive allowing for the drawn settings that happen to go with the factor."""
-    if not result.outcome.p < ALPHA:
-        return
-    x = _numbers(result.test, order, result.samples)
-    if result.test.layout == Layout.POINTS:
-        factor = stratified.ranks(x, np.zeros(len(x), int))[:, None]
+    """A star must survive allowing for the drawn settings that happen to go with the factor. If
+    that is no chance, the plain test would mislead, and the regression takes its place."""
+    test, samples = result.test, result.samples
+    x = _numbers(test, order, samples)
+    if test.layout == Layout.POINTS:
+        factor = stratified.ranks(x, np.zeros(len(x), int))[:, None] / len(x)
     else:
         factor = np.eye(x.max() + 1)[x][:, 1:]
-    y = np.array([sample.value for sample in result.samples])
-    p, link, names = adjustment.check_random_search(factor, y, settings)
-    if p >= ALPHA:
-        text = f"{result.by} goes with {join_words(names, 6)}, which could account for the effect."
+    levels = [sample.levels for sample in samples]
+    own = list(zip(levels, draws or range(len(samples)), strict=True))
+    firsts = random_search.first_of_each(own)
+    found = random_search.covariates(factor, settings, firsts)
+    if found is None or not (found.beyond_chance or result.outcome.p < ALPHA):
+        return
+    levels, values = clusters.averaged(levels, [sample.value for sample in samples], own)
+    names, y = join_words(found.names, 6), np.array(values)
+    replaces = found.beyond_chance and np.isfinite(y).all()
+    y = y if replaces else stratified.ranks(y, np.zeros(len(y), int))
+    fit = random_search.fit(factor[firsts], found.columns[firsts], y[:, None])
+    if replaces:
+        assert test.compute is not None
+        result.values, result.n = _by_level(test, order, levels, fit.adjusted[:, 0].tolist())
+        result.outcome = replace(test.compute(result.values), p=fit.p, method="least squares")
+        if test.layout == Layout.TWO_LEVELS:
+            result.shift_at = partial(shifts.from_t, fit.slopes[0], fit.errors[0], fit.freedom)
+        text = f"{result.by} goes with {names}, so all numbers are adjusted for that by regression."
+        result.notes.append(Note(text, Kind.STRATIFIED))
+        return
+    turned = test.layout != Layout.ALL_LEVELS and fit.slopes[0] * result.outcome.effect < 0
+    if result.outcome.p < ALPHA and (turned or fit.p >= ALPHA):
+        result.outcome = replace(result.outcome, p=1.0 if turned else fit.p)
+        text = f"{result.by} goes with {names}, which could account for the effect."
         result.notes.append(Note(text, Kind.CONFOUNDED))
-    if p >= ALPHA or link < BEYOND_CHANCE:
-        result.outcome = replace(result.outcome, p=max(p, result.outcome.p))

@@ -6,6 +6,7 @@ this keeps its width when the groups separate completely.
 """
 
 import math
+import statistics
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
@@ -114,6 +115,17 @@ def mean_interval(values: Sequence[float]) -> Interval:
     centre = math.fsum(value / n for value in values) if min(values) < max(values) else values[0]
     spread = math.hypot(*(value - centre for value in values)) / math.sqrt(n - 1)
     half = _t_quantile(n - 1) * spread / math.sqrt(n)
+    return centre - half, centre + half
+
+
+def difference_interval(
+    first: Sequence[float], second: Sequence[float], paired: bool, confidence: float
+) -> Interval:
+    """For the second mean less the first. Its degrees of freedom are the smaller sample's."""
+    sides = [[b - a for a, b in zip(first, second, strict=True)]] if paired else [first, second]
+    centre = statistics.fmean(second) - statistics.fmean(first)
+    error = math.hypot(*(statistics.stdev(side) / math.sqrt(len(side)) for side in sides))
+    half = error * float(scipy.special.stdtrit(min(map(len, sides)) - 1, (1 + confidence) / 2))
     return centre - half, centre + half
 
 

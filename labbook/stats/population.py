@@ -15,7 +15,8 @@ from labbook.registry.records import Status
 from labbook.stats.exclusions import Exclusion
 from labbook.stats.units import is_label, is_seed
 
-DROPPED_OUT = (Status.DIVERGED, Status.FAILED)
+DROPPED_OUT = (Status.DIVERGED, Status.FAILED, Status.INTERRUPTED, Status.LOST)
+"""People stop the runs that look bad, so those are no more a chance few than the others."""
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,9 @@ def _flaw(row: Row, needed: Sequence[Column]) -> Exclusion | None:
             why = f" ({record.reason})" if record and record.reason else ""
             return Exclusion(row, f"{column.label} is NaN{why}", column.measured)
         if value is None and not _set_to_none(column, row):
-            return Exclusion(row, f"no {column.label}")
+            # Most programs write NaN into a table as an empty cell.
+            blank = column.kind == "result" and row.node.run.imported
+            return Exclusion(row, f"no {column.label}", blank)
     return None
 
 

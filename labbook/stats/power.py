@@ -12,25 +12,19 @@ import numpy as np
 import scipy
 
 from labbook.errors import UsageError
-from labbook.formats import counted
+from labbook.formats import counted, join_words
 from labbook.grouping import grouped
 from labbook.query import metric_lookup
 from labbook.query.columns import listed, run_ids
 from labbook.query.snapshot import Snapshot
-from labbook.stats import blocks, clusters, pairing, shifts, sweep_commands
+from labbook.stats import blocks, clusters, pairing, power_curves, sweep_commands
 from labbook.stats.comparisons import design_for, factors_of, samples_by_level
 from labbook.stats.families import NoTest, row_labels
 from labbook.stats.findings import ALPHA
 from labbook.stats.population import Options, populations
 from labbook.stats.samples import GroupSamples, Key, Sample, Stratum, collect, rows_of
 from labbook.stats.tests import TESTS, Layout, Test
-
-SIMULATIONS = 2000
-SIMULATED = 20
-"""Beyond this many seeds, the test's statistic is as good as normal."""
-SHAPE_KNOWN = 40
-"""With fewer residuals than this, the noise is taken to be normal."""
-MAX_SEEDS = 100_000
+from labbook.stats.units import DRAW
 
 
 @dataclass
@@ -49,11 +43,14 @@ class Plan:
     alpha: float
     """0.05, divided by the number of tests that Holm's method will adjust together."""
     seeds: int | None
-    """At each level, in all. None if more than `MAX_SEEDS`."""
+    """At each level, in all. None if no feasible number would do."""
     power: float
     seeds_high: int | None
     """If the spread is at the upper limit of its one-sided 80% interval."""
     seeds_so_far: int
+    dropout_rate: float
+    unit: str
+    """"seed", or in a random search "draw"."""
     family: int = 0
     """Plans with the same number belong to one table, and share their commands and time."""
     seconds: float | None = None
@@ -127,7 +124,7 @@ def _plan_group(
         tests = sum(len(levels) - 1 for _, levels, _, _ in spreads)
         own = [_plan(test, *each, difference, wanted, ALPHA / tests) for each in spreads]
         most = max((each.seeds or 0 for each in own), default=0)
-        if own and all(each.seeds for each in own):
+        if own and all(each.seeds and each.unit != DRAW for each in own):
             commands, seconds = sweep_commands.more_seeds(found.group, strata, most)
             for each in own:
                 each.commands, each.seconds = commands, seconds
@@ -148,12 +145,17 @@ def _plan(
     wanted: float,
     alpha: float,
 ) -> Plan:
-    sd = math.sqrt(float(residuals @ residuals) / freedom)
-    noise = _noise(residuals)
-    seeds, power = seeds_needed(test, difference / sd, wanted, alpha, noise)
+    sd = math.hypot(*residuals) / math.sqrt(freedom)
+    lost = len(stratum.dropouts) / (len(stratum.dropouts) + len(stratum.samples))
+    noise = power_curves.noise_like(residuals / sd)
+    seeds, power = power_curves.seeds_with_dropouts(
+        test, difference / sd, wanted, alpha, noise, lost
+    )
     high = sd * math.sqrt(freedom / scipy.special.chdtri(freedom, 0.8))
-    seeds_high, _ = seeds_needed(test, difference / high, wanted, alpha, noise)
-    design = stratum.design
+    seeds_high, _ = power_curves.seeds_with_dropouts(
+        test, difference / high, wanted, alpha, noise, lost
+    )
+    design, draws = stratum.design, _draws(stratum)
     return Plan(
         test=test.name,
         metric=design.values[0].label,
@@ -167,30 +169,38 @@ def _plan(
         seeds=seeds,
         power=power,
         seeds_high=seeds_high,
-        seeds_so_far=sweep_commands.count_seeds(stratum),
+        seeds_so_far=min(map(len, draws)) if draws else sweep_commands.count_seeds(stratum),
+        dropout_rate=lost,
+        unit=DRAW if draws else "seed",
         runs=run_ids(rows_of(stratum.samples)),
     )
 
 
+def _draws(stratum: Stratum) -> list[list[float]]:
+    """In a random search, each draw's mean at each level. More seeds would add no samples there."""
+    samples, levels = stratum.samples, [sample.levels for sample in stratum.samples]
+    found = blocks.find(levels, blocks.settings_to_hold(stratum, samples))
+    if found.confounded:
+        factor = stratum.design.factors[0].label
+        raise NoTest(f"{factor} is confounded with {join_words(found.names)}, whatever the seeds")
+    if not found.random_search:
+        return []
+    own, means = clusters.averaged(levels, [sample.value for sample in samples], found.draws)
+    members = grouped(range(len(own)), own.__getitem__).values()
+    return [[means[index] for index in each] for each in members]
+
+
 def _spread(test: Test, stratum: Stratum, by_level: dict[Key, list[Sample]]) -> tuple[Any, int]:
     """Residuals of what one more seed would add, and their degrees of freedom."""
-    lowest, *others = by_level
-    samples, values = [], []
-    for level, own in by_level.items():
-        if test.layout == Layout.TWO_LEVELS:
-            samples += own
-            values += [sample.value for sample in own]
-        elif level in others:
-            for first, second in pairing.pairs(stratum, by_level[lowest], own):
-                samples.append(second[0])
-                values.append(_mean(second) - _mean(first))
-    if not samples or not all(map(math.isfinite, values)):
-        raise NoTest("some values are infinite" if samples else pairing.why_none(stratum))
+    samples, values = _tested_values(test, stratum, by_level)
     levels = [sample.levels for sample in samples]
     settings = blocks.other_settings(stratum, samples)
     cells: list[Any] = list(zip(levels, *settings.values(), strict=True))
     shared = clusters.find(stratum, samples, levels, fewest=2)
-    if shared.keys is not None and len(set(cells)) < len(samples):
+    if draws := _draws(stratum):
+        places = [place for place, means in enumerate(draws) for _ in means]
+        residuals, freedom = _less_means(places, [each for means in draws for each in means])
+    elif shared.keys is not None and len(set(cells)) < len(samples):
         # The seed will be the unit, and its value the mean over the other settings.
         centred = _less_means(cells, values)[0].tolist()
         residuals, freedom = _less_means(*clusters.averaged(levels, centred, shared.keys))
@@ -205,6 +215,25 @@ def _spread(test: Test, stratum: Stratum, by_level: dict[Key, list[Sample]]) -> 
     if not residuals.any():
         raise NoTest(f"{stratum.design.values[0].label} doesn't vary from seed to seed")
     return residuals, freedom
+
+
+def _tested_values(
+    test: Test, stratum: Stratum, by_level: dict[Key, list[Sample]]
+) -> tuple[list[Sample], list[float]]:
+    """Each sample's value, or each pair's difference with its second sample."""
+    lowest, *others = by_level
+    samples, values = [], []
+    for level, own in by_level.items():
+        if test.layout == Layout.TWO_LEVELS:
+            samples += own
+            values += [sample.value for sample in own]
+        elif level in others:
+            for first, second in pairing.pairs(stratum, by_level[lowest], own):
+                samples.append(second[0])
+                values.append(_mean(second) - _mean(first))
+    if not samples or not all(map(math.isfinite, values)):
+        raise NoTest("some values are infinite" if samples else pairing.why_none(stratum))
+    return samples, values
 
 
 def _within_one_seed(
@@ -227,57 +256,3 @@ def _less_means(keys: Sequence[Any], values: Sequence[float]) -> tuple[Any, int]
     for own in members.values():
         residuals[own] -= residuals[own].mean() if np.ptp(residuals[own]) else residuals[own[0]]
     return residuals, len(keys) - len(members)
-
-
-def _noise(residuals: Any) -> Any:
-    """2,000 values with a spread of 1, shaped as the residuals are if there are enough to tell."""
-    shares = (np.arange(2000) + 0.5) / 2000
-    if len(residuals) < SHAPE_KNOWN:
-        return scipy.special.ndtri(shares)
-    noise = np.quantile(residuals, shares, method="hazen")
-    return noise / noise.std()
-
-
-def seeds_needed(
-    test: Test, effect: float, wanted: float, alpha: float, noise: Any
-) -> tuple[int | None, float]:
-    """The fewest seeds that reach the wanted power for a shift of `effect`, and their power."""
-    rng = np.random.default_rng(0)
-    if test.layout == Layout.PAIRS:
-        noise = np.sort(np.r_[noise, -noise])  # the test takes differences to be symmetric
-    draws = rng.choice(noise, (2, SIMULATIONS, SIMULATED))
-    draws[1] += effect
-    counts = np.zeros(SIMULATIONS)
-    for n in range(1, SIMULATED + 1):
-        # How many comparisons point the wrong way, with each further seed's added.
-        new, low, high = draws[1, :, n - 1 : n], draws[0, :, :n], draws[1, :, :n]
-        if test.layout == Layout.PAIRS:
-            counts += (new + high < 0).sum(1)
-            rejected = shifts.rejected_ranks(n, alpha)
-        else:
-            counts += (new < low).sum(1) + (high[:, :-1] < low[:, -1:]).sum(1)
-            rejected = shifts.rejected_pairs(n, n, alpha)
-        if (power := float(np.mean(counts < rejected))) >= wanted:
-            return n, power
-    sizes = np.arange(SIMULATED + 1, MAX_SEEDS + 1, dtype=float)
-    powers = _large_sample_power(test, effect, alpha, noise, sizes)
-    first = int(np.argmax(powers >= wanted))
-    return (int(sizes[first]) if powers[first] >= wanted else None), float(powers[first])
-
-
-def _large_sample_power(test: Test, effect: float, alpha: float, noise: Any, n: Any) -> Any:
-    """The statistic is the share of comparisons that point the right way. Its variance follows
-    from how that share varies with each of the two values compared."""
-
-    def below(values: Any) -> Any:
-        left, right = np.searchsorted(noise, values), np.searchsorted(noise, values, "right")
-        return (left + right) / (2 * len(noise))
-
-    if test.layout == Layout.PAIRS:
-        share = below(noise + 2 * effect)
-        variance, null = 4 * share.var() / n, (2 * n + 1) / (6 * n * (n + 1))
-    else:
-        share = below(noise + effect)
-        variance, null = (share.var() + below(noise - effect).var()) / n, (2 * n + 1) / (12 * n**2)
-    needed = -scipy.special.ndtri(alpha / 2) * np.sqrt(null)
-    return scipy.special.ndtr((share.mean() - 0.5 - needed) / np.sqrt(variance + 1e-300))

@@ -57,6 +57,12 @@ def within_blocks(data: stratified.Blocked, confidence: float) -> Shift:
     return differences.shift(outside)
 
 
+def from_t(estimate: float, error: float, freedom: int, confidence: float) -> Shift:
+    """For a linear model's estimate."""
+    half = float(error * scipy.special.stdtrit(freedom, (1 + confidence) / 2))
+    return Shift(float(estimate), float(estimate) - half, float(estimate) + half)
+
+
 @lru_cache
 def rejected_pairs(n1: int, n2: int, alpha: float) -> int:
     """How many of the lowest values of U a two-sided Mann-Whitney test rejects."""

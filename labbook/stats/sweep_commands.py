@@ -10,6 +10,7 @@ from typing import Any
 
 from labbook.formats import format_param
 from labbook.grouping import grouped
+from labbook.query.columns import order
 from labbook.query.snapshot import Node, differing
 from labbook.stats.samples import Stratum, rows_of
 from labbook.stats.sweep_groups import SweepGroup
@@ -48,7 +49,7 @@ def more_seeds(
     name = free_name(
         f"{group.sweeps[0] if group.sweeps else factor}-{seeds}-seeds", snapshot.sweeps
     )
-    commands = [[*_sweep(units, name, parents.pop()), "--seeds", str(seeds)]]
+    commands = [[*_sweep(units, name, parents.pop()), *_seed_flag(units, seeds)]]
     for nodes in generations[1:]:
         child = f"{name}-{nodes[0].run.backend}"
         commands.append(_sweep(nodes, child, name))
@@ -56,6 +57,15 @@ def more_seeds(
             commands[-1] += ["--seed", _listed([node.run.params["seed"] for node in nodes])]
         name = child
     return [shlex.join(command) for command in commands], seconds
+
+
+def _seed_flag(units: Sequence[Node], seeds: int) -> list[str]:
+    """The seeds that there are, and the lowest others."""
+    have = {node.run.params.get("seed") for node in units}
+    if have <= set(range(seeds)):
+        return ["--seeds", str(seeds)]
+    wanted = dict.fromkeys([*sorted(have, key=order), *range(seeds)])
+    return ["--seed", _listed(list(wanted)[:seeds])]
 
 
 def free_name(wanted: str, taken: Any) -> str:

@@ -10,7 +10,10 @@ from labbook.errors import UsageError, unknown
 from labbook.query.columns import Column, Row
 from labbook.query.snapshot import Lineage
 
-SEED = re.compile(r"(.*[\W_])?seed|random_state", re.IGNORECASE)
+SEED = re.compile(r"(.*[\W_])?seed([\W_].*)?|random_state", re.IGNORECASE)
+ID = re.compile(
+    r"(.*[\W_])?(job|run|trial|task)([\W_]?(id|index|number))?|id|index|number", re.IGNORECASE
+)
 DRAW = "draw"
 """The unit in a random search that repeats each draw with several seeds."""
 
@@ -58,10 +61,12 @@ def is_seed(name: str) -> bool:
 
 
 def is_label(column: Column, rows: Sequence[Row]) -> bool:
-    """Whether a parameter only names runs: a seed or a text, different on each of four or more."""
+    """Whether a parameter only names runs: a seed, id or text, different on each of 4 or more."""
     if column.name == rows[0].node.chain[column.depth].run.backend:  # an imported unit's name
         return True
-    if not (is_seed(column.name) or isinstance(column.value(rows[0]), str)):
+    if not (
+        is_seed(column.name) or ID.fullmatch(column.name) or isinstance(column.value(rows[0]), str)
+    ):
         return False
     values = {row.node.chain[column.depth].run.identity: column.value(row) for row in rows}
     return len(set(values.values())) == len(values) >= 4

@@ -211,7 +211,12 @@ def test_a_random_search_keeps_the_plain_test_but_is_not_fooled(lab, cli, kind):
             lab.run("net", {"score": score}, data=f"d{data}", seed=seed, **settings)
     lab.save()
     tests = cli("stats", "mannwhitney", "--metric", "score", "--by", "wd", "--json").json
-    assert {(test["method"], *test["n"]) for test in tests} == {("exact", 15, 15)}
+    plain_share = np.mean([test["method"] == "exact" for test in tests])
+    assert plain_share < 0.1 if kind == "from other ranges" else plain_share > 0.9
+    assert {tuple(test["n"]) for test in tests} == {(15, 15)}
+    for command in (["stats", "effects", "--by", "wd"], ["table", "--rows", "wd"]):
+        found = cli(*command, "--metric", "score", "--json").json
+        assert {each["n"] for each in found} == {15 if command[0] == "table" else 30}
     plain = [stats.mannwhitneyu(*scores[t["at"]["data"]], method="exact").pvalue for t in tests]
     assert [test["p_plain"] for test in tests] == pytest.approx(plain)
     assert sum(test["significant"] for test in tests) <= 6
@@ -272,3 +277,44 @@ def test_few_seeds_are_named_as_the_limit_of_a_result(lab, cli):
     ):
         shown = cli(*command, "--metric", "score", "--by", "wd").stdout
         assert "share the seeds 0 and 1, so this holds for those seeds only" in shown
+
+
+def test_an_effect_is_found_in_its_own_direction_against_a_drawn_setting(lab, cli):
+    rng = np.random.default_rng(0)
+    for draw in range(60):
+        wd, lr = draw % 2, rng.uniform(0, 1) + draw % 2 / 2
+        lab.run("net", {"score": rng.normal(6 * lr - wd, 0.3)}, wd=wd, lr=lr)
+    lab.save()
+    [test] = cli("stats", "mannwhitney", "--metric", "score", "--by", "wd", "--json").json
+    assert test["significant"]
+    assert test["shift_low"] < -1 < test["shift_high"] < 0
+    low, high = cli("table", "--metric", "score", "--rows", "wd", "--json").json
+    assert high["mean"] - low["mean"] == pytest.approx(test["shift"])
+
+
+def test_two_results_are_correlated_over_models_and_not_their_children(lab, cli):
+    own = np.random.default_rng(0).normal(0, 1, (6, 2))
+    for vit, sae in itertools.product(range(6), range(5)):
+        results = {"a": own[vit, 0] + sae / 99, "b": own[vit, 1] - sae / 99}
+        lab.run("net", results, seed_vit=vit, seed_sae=sae)
+    lab.save()
+    [test] = cli("stats", "kendall", "--x", "a", "--y", "b", "--json").json
+    assert (test["n"], test["p"]) == (6, pytest.approx(stats.kendalltau(*own.T).pvalue))
+
+
+def test_empty_cells_and_stopped_runs_are_dropouts(cli, folder):
+    rows = [
+        f"{wd},{seed},{seed if wd == 0 or seed > 11 else ''}" for wd in (0, 1) for seed in range(16)
+    ]
+    (folder / "runs.csv").write_text("\n".join(["wd,seed,score", *rows]))
+    cli("import", "runs.csv", "--backend", "net", "--metrics", "score")
+    [test] = cli("stats", "mannwhitney", "--metric", "score", "--by", "wd", "--json").json
+    assert (test["dropouts"], test["p_plain"] < 0.05, test["significant"]) == ([0, 12], True, False)
+
+
+def test_one_missing_run_leaves_five_seeds_the_unit(lab, cli):
+    for wd, lr, seed in list(itertools.product((0, 1), range(4), range(5)))[1:]:
+        lab.run("net", {"score": lr / 99 + wd * (seed - 0.5) + seed / 7}, wd=wd, lr=lr, seed=seed)
+    lab.save()
+    [test] = cli("stats", "mannwhitney", "--metric", "score", "--by", "wd", "--json").json
+    assert (test["unit"], test["n"], test["significant"]) == ("seed", [5, 5], False)

@@ -11,7 +11,7 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 import labbook
-from labbook.stats import power, shifts, stratified
+from labbook.stats import power_curves, shifts, stratified
 from labbook.stats.tests import MANN_WHITNEY, WILCOXON
 
 # Hollander and Wolfe's examples, as in the help page of R's wilcox.test.
@@ -261,7 +261,9 @@ def test_planned_power_is_the_simulated_power(test, effect, shape):
         values = values[1] - values[0] if test is WILCOXON else values[0]
         return (values - values.mean()) / values.std()
 
-    seeds, planned = power.seeds_needed(test, effect, 0.8, 0.05, power._noise(noise(5000)))
+    seeds, planned = power_curves.seeds_needed(
+        test, effect, 0.8, 0.05, power_curves.noise_like(noise(5000))
+    )
     first, second = noise(2, 2000, seeds)
     method = "exact" if seeds <= 50 else "asymptotic"
     if test is WILCOXON:
@@ -296,3 +298,38 @@ def test_power_on_a_grid_plans_for_the_seeds_means(lab, cli):
     [plan] = labbook.open().power("score", "a", 1).to_dict("records")
     assert plan["sd"] == pytest.approx(means.groupby("a").var().mean() ** 0.5)
     assert "--a 0,1 --b 0,1 --seeds" in plan["commands"][0]
+
+
+def test_zeros_do_not_make_levels_equivalent(lab):
+    for wd, seed in itertools.product((0, 1), range(20)):
+        lab.run("net", {"dead": 1000 if wd and seed < 4 else 0}, wd=wd, seed=seed)
+    lab.save()
+    [test] = labbook.open().mannwhitney("dead", "wd", margin=30).to_dict("records")
+    assert (test["shift"], test["equivalent"]) == (0, False)
+
+
+def test_a_drawn_setting_with_an_optimum_gets_a_bend(lab, cli):
+    rng = np.random.default_rng(0)
+    for x in [0, 1, *rng.random(30)]:
+        lab.run("net", {"score": rng.normal(-8 * (x - 0.5) ** 2, 0.05)}, x=float(x))
+    lab.save()
+    slope, bend = effects(cli, "x")
+    assert (slope["significant"], bend["term"]) == (False, "x^2")
+    assert bend["low"] < -2 < bend["high"] < 0
+    assert (
+        "highest in the middle" in cli("stats", "effects", "--metric", "score", "--by", "x").stdout
+    )
+
+
+@pytest.mark.slow
+def test_a_plan_allows_for_dropouts(lab, cli):
+    rng = np.random.default_rng(0)
+    noise = power_curves.noise_like([])
+    seeds, planned = power_curves.seeds_with_dropouts(MANN_WHITNEY, 1.5, 0.8, 0.05, noise, 0.1)
+    for data, wd, seed in itertools.product(range(300), (0, 1), range(seeds)):
+        results = {} if rng.random() < 0.1 else {"score": rng.normal(1.5 * wd)}
+        status = "done" if results else "failed"
+        lab.run("net", results, data=f"d{data}", status=status, wd=wd, seed=seed)
+    lab.save()
+    tests = cli("stats", "mannwhitney", "--metric", "score", "--by", "wd", "--json").json
+    assert planned == pytest.approx(np.mean([test["significant"] for test in tests]), abs=0.05)
