@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import partial
+
+import numpy as np
+import scipy
 
 from labbook.grouping import grouped
 from labbook.query import metric_lookup
 from labbook.query.columns import Column, Names, listed
 from labbook.query.snapshot import Snapshot
-from labbook.stats import advice, clusters, diagnostics, dropouts, inference, pairing, ranktests
+from labbook.stats import (
+    advice,
+    clusters,
+    diagnostics,
+    dropouts,
+    inference,
+    pairing,
+    ranktests,
+    shifts,
+)
 from labbook.stats.exclusions import by_reason
 from labbook.stats.families import Families, NoTest
-from labbook.stats.findings import Findings, TestResult
+from labbook.stats.findings import ALPHA, Findings, TestResult
 from labbook.stats.notes import Kind, Note
 from labbook.stats.population import Options, Population, populations
+from labbook.stats.ranktests import Outcome
 from labbook.stats.samples import Design, Key, Sample, Stratum, Sweeps, Unit
+from labbook.stats.stratified import numbered
 from labbook.stats.tests import WILCOXON, Test
-from labbook.stats.units import unit_noun
 
-_MEAN_TAU = "Their mean is shown, and p is from their signed-rank test."
+MAX_FOLDS = 30
 
 
 def correlate(
@@ -118,24 +132,35 @@ def _of_two_results(test: Test, stratum: Stratum, samples: list[Sample]) -> Test
     one_level: list[Key] = [()] * len(samples)
     shared = clusters.find(stratum, samples, one_level, WILCOXON.fewest)
     values = [[sample.values[side] for sample in samples] for side in (0, 1)]
-    tested, n, notes = values, len(samples), list(shared.notes)
-    taus = []
-    if shared.keys is not None and stratum.others:
-        # Each seed has run several settings, and its own tau is what is independent.
-        for own in grouped(range(len(samples)), shared.keys.__getitem__).values():
-            taus.append(ranktests.plain_tau(*([side[i] for i in own] for side in values)))
-        taus = [tau for tau in taus if not math.isnan(tau)]
-    if taus:
-        outcome, n = ranktests.trend(taus), len(taus)
-        notes.append(Note(f"Each {unit_noun(shared.unit)} has its own tau. {_MEAN_TAU}"))
-    else:
+    tested = values
+    if not stratum.others:  # a seed's runs differ only by chance, as do the SAEs on one ViT
         tested = [clusters.averaged(one_level, side, shared.keys)[1] for side in values]
-        outcome, n = test.compute(tested), len(tested[0])
+    outcome, n = test.compute(tested), len(tested[0])
     result = TestResult(test, y, x, [], samples, tested, n, shared.unit, outcome, outcome.p)
-    result.notes = diagnostics.why_untestable(result) + notes
-    result.notes += diagnostics.clusters(stratum, samples, *values)
+    if stratum.others and shared.keys is not None and not outcome.constant:
+        result.outcome = _leaving_out_clusters(outcome, values, shared.keys)
+        result.n = len(set(shared.keys))
+    result.notes = diagnostics.why_untestable(result)
+    result.notes += diagnostics.clusters(stratum, samples, *values) + shared.notes
     result.left_out, result.dropouts = by_reason(stratum.exclusions), [len(stratum.dropouts)]
     return result
+
+
+def _leaving_out_clusters(
+    outcome: Outcome, values: list[list[float]], keys: Sequence[Hashable]
+) -> Outcome:
+    """The same tau, with a p and an interval that hold if only the seeds are independent."""
+    x, y = np.array(values)
+    fold = numbered(keys) % MAX_FOLDS
+    count = int(fold.max()) + 1
+    taus = [ranktests.plain_tau(x[fold != each], y[fold != each]) for each in range(count)]
+    error = math.sqrt((count - 1) * float(np.var(np.nan_to_num(taus))))
+    if not error:
+        return outcome
+    p = 2 * float(scipy.special.stdtr(count - 1, -abs(outcome.effect) / error))
+    _, low, high = shifts.from_t(outcome.effect, error, count - 1, 1 - ALPHA)
+    interval = (max(low, -1.0), min(high, 1.0))
+    return replace(outcome, p=max(p, outcome.smallest_p), interval=interval, method="jackknife")
 
 
 def _within_units(test: Test, stratum: Stratum, samples: list[Sample]) -> TestResult:
@@ -154,7 +179,10 @@ def _within_units(test: Test, stratum: Stratum, samples: list[Sample]) -> TestRe
     shared = clusters.find(stratum, firsts, one_level, WILCOXON.fewest)
     means = clusters.averaged(one_level, taus, shared.keys)[1]
     outcome = ranktests.trend(means)
-    text = f"{factor} varies within each {unit}, so each has its own tau. {_MEAN_TAU}"
+    text = (
+        f"{factor} varies within each {unit}, so each has its own tau. "
+        "Their mean is shown, and p is from their signed-rank test."
+    )
     notes = [Note(text), *shared.notes]
     if flat := len(units) - len(taus):
         notes.append(Note(f"Of the {unit} runs, {flat} are constant and have no tau."))

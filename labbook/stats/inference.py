@@ -49,7 +49,7 @@ def run(test: Test, stratum: Stratum, order: Sequence[Key], samples: list[Sample
 def finish(
     result: TestResult, stratum: Stratum, samples: Sequence[Sample], lost: Sequence[Sample]
 ) -> None:
-    """Give a significant result the largest p that its drop-outs allow, and say what was left out."""
+    """Give a star the largest p that the drop-outs allow, and say what was left out."""
     used = set(map(id, result.samples))
     why = "no partner" if result.test.layout == Layout.PAIRS else "no like run at another level"
     unused = excluded([sample for sample in samples if id(sample) not in used], why)
