@@ -151,7 +151,7 @@ def test_two_copies_of_a_sweep_train_each_cell_once(start, runs, traced):
         start("sweep", "walk", "--seeds", "6", "--fault", "none,exit", TOY_PAUSE=0.05)
         for _ in range(2)
     ]
-    assert ["6 done, 6 failed" in each.communicate()[0] for each in copies] == [True, True]
+    assert ["6 runs done, 6 failed" in each.communicate()[0] for each in copies] == [True, True]
     assert len(traced()) == len(runs()) == 12
 
 

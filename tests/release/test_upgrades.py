@@ -115,12 +115,14 @@ def test_a_write_migrates_it_whole(expected, cli, book, folder):
     before, runs = book.path.read_bytes(), cli("export", "--json").json
     with book.read() as db:
         found = schema.revision(db, book.path)
+    with book.write():
+        pass
+    assert cli("export", "--json").json == runs
     with book.write() as db:
         labels.add_run_note(db, runs[0]["id"], "hello", 1.0)
     with book.read() as db:
         assert schema.revision(db, book.path) == schema.CURRENT
         assert labels.run_notes(db) == {runs[0]["id"]: [(1.0, "hello")]}
         assert len(queries.runs(db, book.files)) == len(runs)
-    assert within(runs, cli("export", "--json").json)
     backups = [path.read_bytes() for path in folder.glob("*.backup")]
     assert backups == ([] if found == schema.CURRENT else [before])
