@@ -11,9 +11,8 @@ from labbook.exchange import reshaping, tables
 from labbook.exchange.batch import BACKEND_NAME, Batch, assemble, check_backend
 from labbook.exchange.column_roles import Choices, lay_out, matching
 from labbook.exchange.draft import Draft
+from labbook.exchange.endings import mark_short_runs
 from labbook.exchange.reading import read_sheet
-from labbook.formats import join_words
-from labbook.registry.records import Status
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,8 @@ def read_table(path: Path, request: Request) -> tuple[Batch, int]:
     backend = check_backend(request.backend)
     for draft in drafts:
         draft.project = backend
+    if not request.keep_short:
+        mark_short_runs([draft for draft in drafts if draft.curves], sheet.notes)
     if len(layout.metrics) > 1 and not any(each.params or each.curves for each in drafts):
         sheet.notes.append("To compare these columns with each other, import with --wide NAME.")
     batch = assemble(sheet.file, drafts, layout.unit, sheet.notes)
@@ -69,7 +70,6 @@ def read_table(path: Path, request: Request) -> tuple[Batch, int]:
 
 
 def read_folder(path: Path, request: Request) -> Batch:
-    from labbook.exchange.folders import guesses
     from labbook.exchange.folders.tree import read_tree
 
     choices = request.choices
@@ -80,18 +80,10 @@ def read_folder(path: Path, request: Request) -> Batch:
     _leave_out(drafts, choices)
     source = _public_name(path.resolve() if path.is_dir() else path.resolve().parent)
     _name_backends(drafts, request.backend, source)
-    if short := [] if request.keep_short else guesses.cut_short(drafts):
-        for draft in short:
-            draft.status = Status.INTERRUPTED
-        notes.append(
-            "Marked as interrupted, since they end before their planned epochs or before a run "
-            f"with the same settings: {join_words([str(draft.name) for draft in short], 8)}. "
-            "If they were meant to stop there, add --keep-short."
-        )
+    if not request.keep_short:
+        mark_short_runs(drafts, notes)
     if any(draft.named_by_path and draft.params for draft in drafts):
-        notes.append(
-            "Runs without a settings file take their parameters from their folders' names."
-        )
+        notes.append("Took parameters from folders' names, where no settings tell runs apart.")
     batch = assemble(source, drafts, list(choices.unit), notes)
     batch.backend_is_stated = request.backend is not None
     batch.params_are_stated = bool(choices.ignore or choices.unit)

@@ -91,8 +91,9 @@ def _unstack_chart(sheet: Sheet) -> Sheet:
         if sheet.header.count(heading) > 1:
             raise UsageError(f'Two runs in {sheet.file} are called "{run}". Rename one.')
         lowest = position.get(f"{heading}__min".lower(), index)
+        highest = position.get(f"{heading}__max".lower(), index)
         for line, cells in sheet.rows:
-            if str(cells[lowest]).strip() != str(cells[index]).strip():
+            if str(cells[lowest]).strip() != str(cells[highest]).strip():
                 cause = "this is a mean over runs. Ungroup the chart, and export it again."
                 raise sheet.fault(line, index, cause)
             if str(cells[index]).strip():

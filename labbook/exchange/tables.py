@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,7 @@ class Table:
 def read_runs(sheet: Sheet, layout: Layout, mark: str | None, is_log: bool = False) -> list[Draft]:
     """Check every row, and describe the runs. What was decided goes into the sheet's notes."""
     table = _read_columns(sheet, layout, mark)
+    _check_words_among_results(table)
     found = table.make_metrics([k for k, v in table.undecided().items() if _named_result(k, v)])
     log = _find_log(table, is_log, bool(found))
     if log is None:
@@ -103,6 +105,15 @@ def _read_columns(sheet: Sheet, layout: Layout, mark: str | None) -> Table:
 def _measured(values: list[Any]) -> bool:
     """Numbers with fractions: a `precision` of 16 or 32 was set."""
     return logs.is_numeric(values) and any(isinstance(value, float) for value in values)
+
+
+def _check_words_among_results(table: Table) -> None:
+    """One word, as in a row of units, would turn a whole column of results into a setting."""
+    for name, values in table.undecided().items():
+        words = [row for row, v in enumerate(values) if isinstance(v, str) and v != "None"]
+        if words and names.is_result(name) and any(isinstance(v, float) for v in values):
+            cause = f'"{values[words[0]]}" is not a number. Correct it, or add --params "{name}".'
+            raise table.sheet.fault(table.line(words[0]), table.layout.params[name], cause)
 
 
 def _named_result(name: str, values: list[Any]) -> bool:
@@ -216,6 +227,7 @@ def _logged_runs(table: Table, log: Log, is_log: bool) -> list[Draft]:
             if loosely(log.step) == "epoch":
                 training.epoch = training.last_step()
             drafts.append(training)
+    _check_stray_rows(table, log)
     table.sheet.notes.append(
         f'Read as a log by "{log.step}": {counted(len(drafts), "run")}, each with its last values '
         f"as results. If each row was trained by itself, add --params {log.step}."
@@ -223,6 +235,21 @@ def _logged_runs(table: Table, log: Log, is_log: bool) -> list[Draft]:
     if unread := [name for name in table.params if name not in [*kept, log.step, log.series]]:
         table.sheet.notes.append(f"Left out, as they change within a run: {', '.join(unread)}.")
     return drafts
+
+
+def _check_stray_rows(table: Table, log: Log) -> None:
+    """A sum, or a row whose label has a slip, would pass for a run of one step."""
+    labels = [values for values in table.params.values() if not logs.is_numeric(values)]
+    for values in labels if any(len(rows) == 1 for rows in log.runs) else ():
+        usual = {str(values[rows[0]]) for rows in log.runs if len(rows) > 1}
+        letters = {re.sub(r"\W", "", label) for label in usual}
+        for [row] in (rows for rows in log.runs if len(rows) == 1):
+            label = str(values[row])
+            if label not in usual and (
+                label.lower() in SUMMARIES or re.sub(r"\W", "", label) in letters
+            ):
+                cause = f'"{label}" is on no other row. If it is a sum, delete it; else correct it.'
+                raise table.sheet.fault(table.line(row), None, cause)
 
 
 def _epochs_count_on(draft: Draft) -> bool:

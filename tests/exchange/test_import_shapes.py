@@ -69,6 +69,16 @@ def test_the_epoch_at_which_a_run_stopped_makes_no_log(bring, runs, content):
     assert [run.curves for run in runs()] == [{}] * 6
 
 
+@pytest.mark.parametrize("row", ["Total,2,20,9.5,9", "adam.,0,5,0.5,1", ",,(n),(nats),"])
+def test_a_stray_row_in_a_log_is_named(bring, row):
+    assert "line 18" in bring(table(LOG, epochs()) + row, code=1).stderr
+
+
+def test_a_seed_that_stops_before_the_others_is_interrupted(bring, runs):
+    assert "--keep-short" in bring(table(LOG, list(epochs())[:-2])).stderr
+    assert [run.status for run in runs()] == ["done", "done", "done", "interrupted"]
+
+
 def test_the_user_can_keep_epochs_as_settings_or_coordinates(bring):
     content = table("opt,seed,epoch,dead", [(*row[:3], row[4]) for row in epochs()])
     assert "16 runs" in bring(content, "--params", "epoch", "--dry-run").stdout

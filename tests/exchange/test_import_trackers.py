@@ -42,7 +42,7 @@ def snapshot(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("tool", ["wandb", "tensorboard", "mlflow", "mlflow_db"])
+@pytest.mark.parametrize("tool", ["wandb", "tensorboard", "mlflow", "mlflow_db", "labbook"])
 def test_the_same_runs_give_the_same_test_from_each_tracker(cli, written, compare, tool):
     folder = written(tool)
     if tool == "labbook":

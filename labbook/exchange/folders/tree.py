@@ -12,9 +12,9 @@ from typing import Any
 from labbook.errors import UsageError
 from labbook.exchange.draft import Draft
 from labbook.exchange.folders import (
-    guesses,
     joining,
     mlflow,
+    path_settings,
     settings_files,
     tensorboard,
     text_logs,
@@ -204,7 +204,7 @@ class _Tree:
                 if len(runs) == 1:
                     run.folder = home
                 elif len(alike) < len(runs) and run.kind > Kind.MLFLOW:
-                    run.draft.params |= guesses.settings_in_path(self._parts(folder, home))
+                    run.draft.params |= path_settings.settings_in_path(self._parts(folder, home))
                 joining.identify(run)
             if len(alike) > 1 and alike[0].kind > Kind.MLFLOW:
                 self._note_trainings(folder, [run.draft for run in alike], alike[0].kind, settings)
@@ -236,8 +236,8 @@ class _Tree:
         for run in runs:
             parts = self._parts(run.folder, self.root) or self._parts(run.folder, run.folder.parent)
             run.draft.name = "/".join(parts)
-            in_path[id(run)] = guesses.settings_in_path(parts)
-        guesses.drop_numbering(list(in_path.values()))
+            in_path[id(run)] = path_settings.settings_in_path(parts)
+        path_settings.drop_numbering(list(in_path.values()))
         # If most runs share their settings with one in a folder of another name, as in sst2/ and
         # mrpc/, then what was varied is only in those names.
         unclear = 0
