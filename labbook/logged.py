@@ -11,8 +11,9 @@ import hashlib
 import math
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
+from types import SimpleNamespace
 from typing import Any
 
 _LOSS = re.compile(
@@ -56,7 +57,7 @@ def settings(config: object, prefix: str = "") -> dict[str, Any]:
 def _fields(value: object) -> Mapping[Any, Any] | None:
     if isinstance(value, Mapping):
         return value
-    if isinstance(value, argparse.Namespace):
+    if isinstance(value, argparse.Namespace | SimpleNamespace):
         return vars(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
@@ -74,7 +75,7 @@ def _plain(value: Any) -> Any:
         return without_float32_noise(value)
     if isinstance(value, set | frozenset):
         return sorted((_plain(each) for each in value), key=repr)
-    if isinstance(value, list | tuple):
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes | range):
         return [_plain(each) for each in value]
     if _fields(value) is not None:
         return settings(value)
@@ -103,6 +104,18 @@ def without_float32_noise(value: float) -> float:
     if len(repr(value)) < 16 or not abs(value) < 1e15:  # 2**-10 is meant as it is
         return value
     return short if struct.unpack("f", struct.pack("f", short))[0] == value else value
+
+
+def backend_name(project: str) -> str:
+    """A project's name, such that queries can spell `project.lr`."""
+    name = re.sub(r"[^\w-]+", "-", project).strip("-") or "script"
+    return f"_{name}" if name[0].isdigit() else name
+
+
+def sweep_name(group: str) -> str:
+    """A group's name, such that `--sweep a,b` can list it."""
+    printable = "".join(each if each.isprintable() else " " for each in group.replace(",", " "))
+    return " ".join(printable.split())[:200].strip()
 
 
 def sample(params: Mapping[str, Any], own_id: object) -> object:

@@ -17,7 +17,6 @@ from labbook.exchange import units
 from labbook.exchange.draft import Draft
 from labbook.exchange.parse_values import whole
 from labbook.exchange.sheets import lines
-from labbook.execution.spec import is_name
 from labbook.formats import join_words
 from labbook.grouping import grouped
 from labbook.registry.records import RunRecord, Status, UserNote, canonical, digest, new_id
@@ -99,8 +98,7 @@ def _normalized(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _as_names(texts: Sequence[str]) -> list[str]:
-    names = (" ".join(text.replace(",", " ").split())[:200].strip() for text in texts)
-    return sorted(set(filter(is_name, names)))
+    return sorted(set(filter(None, map(logged.sweep_name, texts))))
 
 
 def check_backend(backend: str | None) -> str:
@@ -133,7 +131,8 @@ def assemble(source: str, drafts: list[Draft], unit: list[str], notes: list[str]
 def _sample(draft: Draft, settings: dict[str, Any], seen: Counter[str]) -> object:
     if draft.keys:
         # Folders' names may leave out what was changed, so a seed in them makes no repeat.
-        return draft.sample if draft.named_by_path else logged.sample(draft.params, draft.sample)
+        own = draft.sample if draft.named_by_path else logged.sample(draft.params, draft.sample)
+        return [draft.group, own]  # the group may be all that tells a baseline from its rival
     if "seed" in draft.params:
         return None
     if draft.former_id is not None:

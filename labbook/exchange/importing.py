@@ -6,9 +6,10 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from labbook import logged
 from labbook.errors import UsageError, unknown
 from labbook.exchange import reshaping, tables
-from labbook.exchange.batch import BACKEND_NAME, Batch, assemble, check_backend
+from labbook.exchange.batch import Batch, assemble, check_backend
 from labbook.exchange.column_roles import Choices, lay_out, matching
 from labbook.exchange.draft import Draft
 from labbook.exchange.endings import mark_short_runs
@@ -41,7 +42,8 @@ def read_table(path: Path, request: Request) -> tuple[Batch, int]:
     choices = request.choices
 
     def is_header(names: list[str]) -> bool:
-        return roundtrip.COLUMN in names or choices.is_header(names)
+        is_from_api = {"config", "summary"} <= {name.lower() for name in names}
+        return roundtrip.COLUMN in names or is_from_api or choices.is_header(names)
 
     sheet = read_sheet(path, is_header, request.encoding, request.sheet)
     count = len(sheet.rows)
@@ -120,9 +122,11 @@ def _leave_out(drafts: list[Draft], choices: Choices) -> None:
 def _name_backends(drafts: list[Draft], backend: str | None, source: str) -> None:
     """The project, or else that of all the others, or else the folder's name."""
     projects = {draft.project for draft in drafts if draft.project}
-    default = projects.pop() if len(projects) == 1 else source
+    default = min(projects) if len(projects) == 1 else source
     for draft in drafts:
-        name = re.sub(r"[^\w-]+", "_", draft.project or default).strip("_-") or "runs"
-        if not BACKEND_NAME.fullmatch(name) or name == "at":
-            name = f"runs_{name}"
-        draft.project = name if backend is None else check_backend(backend)
+        if backend is None:
+            draft.project = logged.backend_name(draft.project or default)
+            continue
+        if len(projects) > 1:  # they must stay apart under the one name
+            draft.group = draft.group or draft.project
+        draft.project = check_backend(backend)

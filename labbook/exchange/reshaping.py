@@ -12,6 +12,7 @@ from typing import Any
 from labbook import logged
 from labbook.errors import UsageError, unknown
 from labbook.exchange.draft import numbers_in
+from labbook.exchange.parse_values import MISSING
 from labbook.exchange.sheets import CellValue, Sheet, check_shape
 from labbook.query.columns import loosely
 
@@ -71,6 +72,8 @@ class _NamedNumbers(ast.NodeTransformer):
 
 def python_value(text: str) -> Any:
     """What `str` was called on, if that was a number, list, dict or the like; else the text."""
+    if re.fullmatch(r"[0-9]+[eE][0-9]{2,}", text):  # a hash such as 3e563
+        return text
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     if re.match(r"[\[({]|(True|False|None)$", text):
@@ -119,7 +122,7 @@ def stack(sheet: Sheet, result: str, methods: Sequence[str], kept: Sequence[str]
     shaped = Sheet(sheet.file, [*(sheet.header[i] for i in shared), "method", result], [])
     for line, cells in sheet.rows:
         for index in stacked:
-            if str(cells[index]).strip():
+            if str(cells[index]).strip().lower() not in MISSING:
                 row = [*(cells[i] for i in shared), sheet.header[index], cells[index]]
                 shaped.rows.append((line, row))
     if not shaped.rows:

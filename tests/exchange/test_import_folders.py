@@ -83,6 +83,8 @@ def test_a_last_line_that_is_cut_off(found):
 
 YAML = """\
 lr: 1e-3
+eps: "1e-8"
+version: "1.10"
 run: !!python/object/apply:os.system ["touch ran"]
 loss: !!python/name:torch.nn.functional.mse_loss ''
 wd: !!python/object/apply:numpy.core.multiarray.scalar
@@ -98,6 +100,7 @@ def test_yaml_tags_are_data_and_people_stay_out(found, book):
     params = found({"a/metrics.csv": log(1), "a/hparams.yaml": YAML})["a"].params
     assert not Path("ran").exists()
     assert [params[name] for name in ("lr", "wd", "args.depth")] == [0.001, 0.5, 2]
+    assert (params["eps"], params["version"]) == (1e-8, "1.10")
     assert params["loss"].endswith("mse_loss") and params["data"].startswith("mnist#")
     assert b"someone" not in book.path.read_bytes()
 
@@ -185,6 +188,7 @@ def test_numbered_folders_are_replicates_but_sizes_are_not(found):
 def test_which_files_in_a_folder_are_one_run(found):
     files = {"a/train.csv": log(2), "a/val.csv": log(3), "a/results.json": '{"test": {"acc": 0.5}}'}
     files |= {"b/adam.csv": log(1), "b/sgd.csv": log(2), "c/history.json": '{"loss": [2, 1]}'}
+    files["results.jsonl"] = '{"seed": 0, "acc": 0.5}\n{"seed": 1, "acc": 0.6}\n'
     runs = found(files | {"d/metrics.jsonl": '{"loss": 2}\n{"loss": 1}\n'})
     assert sorted(runs) == ["a", "b/adam", "b/sgd", "c", "d"]
     assert runs["a"].results == {"train/loss": 2, "val/loss": 3, "test.acc": 0.5}

@@ -140,6 +140,8 @@ def test_a_wandb_table_without_state_counts_a_seed_once(bring, runs, compare):
     bring(table("Name,Created,Runtime,ID,Notes,Tags,wd,seed,dead", rows))
     assert compare("dead", "wd")[0] == [2, 2]
     assert (runs()[0].name, runs()[0].notes) == ("r0", [])
+    content = table("Name,Created,Runtime,ID,Notes,Tags,wd,seed,dead", rows)
+    assert "a sum" in bring(content + "Total,,54,,,,3,4,15", code=1).stderr
 
 
 def test_a_wandb_table_keeps_labels_and_a_setting_called_name(bring, runs):

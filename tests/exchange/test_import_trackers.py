@@ -69,7 +69,7 @@ def test_the_same_runs_give_the_same_test_from_each_tracker(cli, written, compar
 def test_wandb(cli, written, runs, book):
     cli("import", written("wandb_traps"))
     crash, nan, best = runs()
-    assert (crash.backend, crash.name, crash.status) == ("my_traps", "crash", "failed")
+    assert (crash.backend, crash.name, crash.status) == ("my-traps", "crash", "failed")
     assert (crash.tags, crash.notes) == (["a", "b"], ["why"])
     assert (crash.params["acc"], crash.params["late"], len(crash.params["long"])) == (
         "top1",

@@ -15,6 +15,7 @@ import yaml
 
 from labbook import logged
 from labbook.errors import LabbookError
+from labbook.exchange.reshaping import python_value
 from labbook.exchange.sheets import check_size
 
 _SETTINGS = re.compile(
@@ -23,6 +24,8 @@ _SETTINGS = re.compile(
     r"\.(ya?ml|json|toml)",
     re.IGNORECASE,
 )
+_QUOTED_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9]|\.0)?(e-[0-9]+)?")
+"""One that loses nothing as a number, as 007 or a version 1.10 would."""
 MAX_VALUES = 100_000
 """In one YAML file, once its aliases are spelt out."""
 
@@ -36,6 +39,9 @@ def in_folder(folder: Path, files: Collection[str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name in sorted(filter(_SETTINGS.fullmatch, files)):
         found |= logged.settings(load(folder / name))
+    for name, value in found.items():
+        if isinstance(value, str) and _QUOTED_NUMBER.fullmatch(value):
+            found[name] = python_value(value)
     if {"imgsz", "lr0"} <= found.keys():  # Ultralytics lists where the run went among them
         for name in ("name", "project", "exist_ok", "resume"):
             found.pop(name, None)

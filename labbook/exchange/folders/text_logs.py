@@ -68,7 +68,13 @@ def read_log(path: Path, mark: str | None, encoding: str, notes: list[str]) -> l
             raise
         sheet, status = parse_sheet(str(path), whole, is_header), Status.INTERRUPTED
         notes.append(f"The last line of {path} is cut off.")
-    _number_rows(sheet)
+    if not any(loosely(name) in names.STEPS for name in sheet.header):
+        if _lists_runs(sheet):
+            notes.append(f"Left out {path}, a table of results. Import it by its name.")
+            return []
+        sheet.header.append("step")  # a log without steps counts its lines
+        for number, (_, cells) in enumerate(sheet.rows):
+            cells.append(number)
     drafts = tables.read_runs(sheet, lay_out(sheet, Choices()), mark, is_log=True)
     for draft in drafts:
         draft.line, draft.params = 0, logged.settings(draft.params)
@@ -91,12 +97,13 @@ def join(logs: dict[str, Draft]) -> Draft:
     return run
 
 
-def _number_rows(sheet: Sheet) -> None:
-    """A log without steps counts its lines."""
-    if not any(loosely(name) in names.STEPS for name in sheet.header):
-        sheet.header.append("step")
-        for number, (_, cells) in enumerate(sheet.rows):
-            cells.append(number)
+def _lists_runs(sheet: Sheet) -> bool:
+    """Whether a seed or a setting changes from line to line."""
+    for index, name in enumerate(sheet.header):
+        is_set = is_seed(name) or (names.is_setting(name) and not names.is_rate(name))
+        if is_set and len({cell for _, cell in sheet.column(index)} - {""}) > 1:
+            return True
+    return False
 
 
 def read_summaries(folder: Path, files: Collection[str]) -> list[Draft]:

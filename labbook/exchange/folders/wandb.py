@@ -89,7 +89,7 @@ def _read_log(path: Path, draft: Draft, notes: list[str]) -> None:
             case "exit":
                 draft.status = _EXITS.get(record.exit.exit_code, Status.FAILED)
     config.pop("_wandb", None)
-    draft.params = logged.settings(config)
+    draft.params |= logged.settings(config)
 
 
 def _nested(items: Iterable[Any], into: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -119,6 +119,8 @@ def _describe(draft: Draft, run: Any) -> None:
     draft.name = run.display_name or draft.name
     draft.note = run.notes or draft.note
     draft.tags = list(run.tags)
+    if run.job_type:  # or an evaluation would pass for a repeat of its training
+        draft.params["job_type"] = run.job_type
     draft.commit = run.git.commit or draft.commit
     draft.started = draft.started or run.start_time.ToMicroseconds() / 1e6
 
