@@ -100,7 +100,10 @@ class LogView(ProgressListener):
     def tally(self) -> str:
         done = self._counts[Status.DONE]
         words = f"{done} of {self._total} done, {len(self._running)} running"
-        words += f", {self._counts.total() - done} failed"
+        stopped = self._counts[Status.INTERRUPTED]
+        words += f", {self._counts.total() - done - stopped} failed"
+        if stopped:
+            words += f", {stopped} stopped"
         unfinished = self._total - self._counts.total()
         if unfinished and self._share > self._share_at_start:
             pace = (time.monotonic() - self._began) / (self._share - self._share_at_start)

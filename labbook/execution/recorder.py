@@ -8,7 +8,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from labbook.errors import BookError, BookLocked, LabbookError
 from labbook.execution.cost import Meter
 from labbook.execution.forks import fork_proof_lock
 from labbook.execution.provenance import without_paths
-from labbook.registry import live, recording
+from labbook.registry import garbage, live, recording, stages
 from labbook.registry.database import Database
 from labbook.registry.files import write_durably
 from labbook.registry.records import SETTLED, Product, RunRecord, Status, canonical
@@ -220,10 +220,7 @@ class Recorder:
             edits, rows = self._edits.copy(), self._rows.copy()
             for edit in edits:
                 edit(db)
-            outdated = recording.add_products(db, self.run_id, rows)
-            for sha256 in list(self._staged):
-                self.book.files.keep(self._staged[sha256], sha256)
-                del self._staged[sha256]
+            outdated = self._add_rows(db, rows)
             columns = self._columns | (self._last_cost or self._meter.read())
             if self.lost_rows:
                 recording.drop_training_state(db, self.run_id)
@@ -239,3 +236,16 @@ class Recorder:
         if outdated:
             self.book.files.checkpoint(outdated).unlink(missing_ok=True)
         return True
+
+    def _add_rows(self, db: Any, rows: Iterable[tuple[Product, tuple[Any, ...]]]) -> str | None:
+        """With their checkpoints' files. Returns the hash of a resume state that this outdates."""
+        if not self._staged:
+            return recording.add_products(db, self.run_id, rows)
+        hashes = {*self._staged, *stages.checkpoints(db, [self.run_id])[self.run_id].values()}
+        outdated = recording.add_products(db, self.run_id, rows)
+        for sha256 in list(self._staged):
+            self.book.files.keep(self._staged[sha256], sha256)
+            del self._staged[sha256]
+        # A run that saves "best" every epoch leaves the earlier ones to `gc`.
+        garbage.release(self.book.files, db, hashes - {outdated})
+        return outdated

@@ -238,6 +238,16 @@ def test_resuming_by_id(shown):
     assert shown()[0] == stored and len(shown()) == 2
 
 
+def test_gc_frees_a_checkpoint_that_was_saved_over(cli):
+    with labbook.init() as run:
+        for epoch in range(4):
+            run.save({"layer": {"w": np.full(2, epoch)}}, name="best")
+            if epoch == 1:
+                run.weights("best", "np")
+    assert cli("gc", "--json").json["files"] == 3
+    assert list(labbook.open().weights(run.id, "best", "np")["layer.w"]) == [3, 3]
+
+
 def test_resume_auto_takes_up_only_its_own_unfinished_run(shown):
     for seed in (0, 1):
         labbook.init(project="p", config={"seed": seed}).finish(exit_code=1)
