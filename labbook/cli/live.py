@@ -15,7 +15,7 @@ import typer
 from labbook.cli.output import say
 from labbook.execution.progress import ProgressListener
 from labbook.execution.signals import Stopped, stop
-from labbook.formats import duration as duration
+from labbook.formats import duration
 from labbook.registry.records import RunRecord, Status
 from labbook.registry.stages import TRAIN
 

@@ -34,7 +34,7 @@ COMMANDS = {
     "export": ("export:export", "Write results to a file, or a model to a folder."),
     "merge": ("merge:merge", "Bring another lab book into this one."),
     "rm": ("remove:rm", "Remove runs or sweeps."),
-    "gc": ("remove:gc", "Delete files that no run refers to."),
+    "gc": ("remove:gc", "Delete the checkpoints that `rm` has released."),
     "backends": ("backends:backends", "List the installed backends."),
 }
 

@@ -30,7 +30,9 @@ def watch(
     as_json: options.Json = False,
 ) -> None:
     """Show running runs live, with their progress and curves. Ctrl-C leaves them running."""
-    watcher = Watcher(Database.find(db), options.names(sweep), options.names(curves))
+    book = Database.find(db)
+    book.exists()  # refuses a file that is no lab book; one that is absent may yet be made
+    watcher = Watcher(book, options.names(sweep), options.names(curves))
     watcher.update()
     if as_json:
         print_json([each.as_object() for each in watcher.running.values()])

@@ -99,6 +99,9 @@ def as_backend(function: Callable[..., Any]) -> type[backend.Backend]:
     made = create_model(function.__name__, __base__=FunctionBackend, **fields)
     made.__doc__ = inspect.getdoc(function) or f"The function {function.__name__}."
     made.function = function
+    for name in ("version", "added", "removed"):  # as in `train.version = 2`
+        if hasattr(function, name):
+            setattr(made, name, getattr(function, name))
     return made
 
 

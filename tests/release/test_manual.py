@@ -79,7 +79,8 @@ def test_the_tutorial(cli, home_folder, folder, monkeypatch):
         printed = follow(page, cli, home_folder)
     finally:
         plugins.installed.cache_clear()
-    assert "dead by wd" in printed and "train/loss by lr" in printed
+    assert "dead features than wd 0" in printed or "dead by wd" in printed
+    assert "lower train/loss than lr 0.01" in printed
     assert "\\toprule" in (folder / "dead.tex").read_text()
     assert (folder / "dead.pdf").read_bytes().startswith(b"%PDF")
     report = (folder / "report.html").read_text()

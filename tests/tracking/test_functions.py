@@ -78,6 +78,16 @@ def test_a_function_fails_or_diverges_alone(cli, shown):
     assert (diverged["status"], len(diverged["curves"]["train/loss"])) == ("diverged", 3)
 
 
+def test_an_edit_shows_and_a_new_version_trains_anew(cli, write, shown):
+    command = ("run", "train.py:train", "--lr", 1)
+    cli(*command)
+    write(edited := FUNCTION.replace("SCALE * lr", "SCALE * lr * 2"))
+    assert "other train code" in cli(*command).stderr and len(shown()) == 1
+    write(edited + "    train.version = 2")
+    cli(*command)
+    assert [run["results"]["score"] for run in shown()] == [10, 20]
+
+
 def test_run_takes_a_function_too(cli, folder):
     assert "Pretends to train" in cli("run", "train.py:train", "--help").stdout
     run = cli("run", "train.py:train", "--lr", 1, "--device", "cuda:1", "--json").json

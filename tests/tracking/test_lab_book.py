@@ -104,6 +104,12 @@ def test_watch_reads_each_point_once_and_no_finished_run(ids, book, monkeypatch)
     assert watching.screen(watcher, 80, 24)[-1] == f"{run.id} mine: done"
 
 
+def test_watch_refuses_a_foreign_file(cli, book):
+    assert "No run is running" in cli("watch").stdout
+    book.path.write_text("no database, " * 100)
+    assert "not a lab book" in cli("watch", code=1).stderr
+
+
 def test_any_number_of_runs_fits_the_screen(book):
     started = [labbook.init(reinit="create_new", config={"seed": seed}) for seed in range(12)]
     for run in started:

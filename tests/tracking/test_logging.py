@@ -245,7 +245,7 @@ def test_gc_frees_a_checkpoint_that_was_saved_over(cli):
             if epoch == 1:
                 run.weights("best", "np")
     assert cli("gc", "--json").json["files"] == 3
-    assert list(labbook.open().weights(run.id, "best", "np")["layer.w"]) == [3, 3]
+    assert list(labbook.open().stored(run.id).weights("best", "np")["layer.w"]) == [3, 3]
 
 
 def test_resume_auto_takes_up_only_its_own_unfinished_run(shown):
