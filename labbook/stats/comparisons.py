@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from labbook.errors import UsageError
 from labbook.grouping import grouped
 from labbook.query import metric_lookup
-from labbook.query.columns import Column, Names, listed, order
+from labbook.query.columns import Column, Names, listed
 from labbook.query.snapshot import Snapshot
 from labbook.stats import advice, diagnostics, inference, pairing
 from labbook.stats.families import Families, NoTest
 from labbook.stats.findings import Findings, TestResult
 from labbook.stats.population import Options, Population, populations
-from labbook.stats.samples import Design, Key, Sample, Stratum, Sweeps, Unit
+from labbook.stats.samples import Design, Key, Sample, Stratum, Sweeps, Unit, control_first
 from labbook.stats.tests import Layout, Test
 
 MAX_LEVELS = 100
@@ -96,11 +95,6 @@ def samples_by_level(stratum: Stratum) -> dict[Key, list[Sample]]:
     if len(found) > MAX_LEVELS:
         raise NoTest(f"{factor.label} has over {MAX_LEVELS} levels, so use `stats kendall`")
     return {key: found[key] for key in sorted(found, key=lambda key: control_first(key[0]))}
-
-
-def control_first(level: Any) -> tuple[bool, tuple[int, Any]]:
-    """Levels are compared with the lowest, and "none" is lower than any treatment."""
-    return str(level).lower() != "none", order(level)
 
 
 def _test_stratum(test: Test, stratum: Stratum) -> list[TestResult]:

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from typing import Any
 
 from labbook.grouping import grouped
-from labbook.query.columns import Column, Row, listed, split, varies
+from labbook.query.columns import Column, Row, listed, order, split, varies
 from labbook.stats import strata, units
 from labbook.stats.exclusions import Exclusion
 from labbook.stats.population import Population
@@ -157,6 +157,11 @@ def collect(population: Population, design: Design) -> Samples:
 
 def rows_of(samples: Sequence[Sample]) -> list[Row]:
     return [row for sample in samples for row in sample.rows]
+
+
+def control_first(level: Any) -> tuple[bool, tuple[int, Any]]:
+    """Levels are compared with the lowest, and "none" is lower than any treatment."""
+    return str(level).lower() != "none", order(level)
 
 
 def excluded(samples: Sequence[Sample], reason: str) -> list[Exclusion]:

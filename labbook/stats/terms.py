@@ -11,9 +11,8 @@ import numpy as np
 
 from labbook.errors import UsageError
 from labbook.formats import join_words
-from labbook.stats.comparisons import control_first
 from labbook.stats.families import NoTest
-from labbook.stats.samples import Sample, Stratum
+from labbook.stats.samples import Sample, Stratum, control_first
 
 FEW_LEVELS, FEW_REPLICATED_LEVELS = 8, 16
 """A number with more levels than this gets a slope and a bend, in place of a term for each."""
