@@ -24,6 +24,11 @@ class Sae(SaeConfig):
     headline: ClassVar = HEADLINE
     terms: ClassVar = TERMS
     labels = ("most_common_feature",)
+    commands: ClassVar = {
+        "labbook browse {run} --out features.html": (
+            "Browse every feature with its top images. The page holds images of the data."
+        )
+    }
     counts: ClassVar = {
         "dead": "dead features",
         "l0": "active features per vector",
