@@ -1,8 +1,10 @@
 // Histograms, and the map of all features.
 
 const SVG = "http://www.w3.org/2000/svg";
-const svg = (tag, attributes = {}, ...children) => fill(document.createElementNS(SVG, tag), attributes, children);
-const label = (x, y, text, anchor = "middle") => svg("text", { x, y, "text-anchor": anchor }, text);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS(SVG, tag), attributes, children);
+const svgText = (x, y, text, anchor = "middle") =>
+  svg("text", { x, y, "text-anchor": anchor }, text);
 const chart = (drawing, ...caption) => el("figure", {}, drawing, el("figcaption", {}, caption));
 
 // Bars for `counts` from 0 to `top`. `marked` are the parts of them to colour.
@@ -13,21 +15,39 @@ function histogram(counts, top, noun, marked) {
   const length = (count) => (height * Math.sqrt(count)) / Math.sqrt(most);
   const width = (right - left) / counts.length;
   const bars = Array.from(counts, (count, bin) => {
-    const bar = (size, kind) => svg("rect", { class: kind, x: left + bin * width, y: bottom - size, width: width - 1, height: size });
+    const bar = (size, kind) =>
+      svg("rect", {
+        class: kind,
+        x: left + bin * width,
+        y: bottom - size,
+        width: width - 1,
+        height: size,
+      });
     const span = `${rounded((top * bin) / counts.length)} to ${rounded((top * (bin + 1)) / counts.length)}`;
     const part = marked && count > 0 && bar((length(count) * marked[bin]) / count, "marked");
-    return svg("g", { "data-count": count }, svg("title", {}, `${span}: ${whole(count)} ${noun}`), bar(length(count), "bar"), part);
+    return svg(
+      "g",
+      { "data-count": count },
+      svg("title", {}, `${span}: ${whole(count)} ${noun}`),
+      bar(length(count), "bar"),
+      part,
+    );
   });
   const ticks = [...new Set([0, Math.round(most / 4), most])];
   return svg(
     "svg",
-    { viewBox: "0 0 300 122", role: "img", "aria-label": `Histogram of activations over ${noun}`, class: "histogram" },
+    {
+      viewBox: "0 0 300 122",
+      role: "img",
+      "aria-label": `Histogram of activations over ${noun}`,
+      class: "histogram",
+    },
     bars,
     svg("path", { class: "axis", d: `M${left} ${bottom}H${right}` }),
-    ticks.map((count) => label(left - 4, bottom - length(count) + 3, whole(count), "end")),
-    label(left, 118, "0"),
-    label((left + right) / 2, 118, "activation"),
-    label(right, 118, rounded(top), "end"),
+    ticks.map((count) => svgText(left - 4, bottom - length(count) + 3, whole(count), "end")),
+    svgText(left, 118, "0"),
+    svgText((left + right) / 2, 118, "activation"),
+    svgText(right, 118, rounded(top), "end"),
   );
 }
 
@@ -38,7 +58,8 @@ function logAxis(values, from, to) {
   let steps = [1];
   if (high - low < 2.5) steps = high - low < 1 ? [1, 1.5, 2, 3, 5, 7] : [1, 3];
   const ticks = [];
-  for (let power = Math.floor(low); power <= high; power++) ticks.push(...steps.map((step) => step * 10 ** power));
+  for (let power = Math.floor(low); power <= high; power++)
+    ticks.push(...steps.map((step) => step * 10 ** power));
   return {
     at: (value) => from + ((to - from) * (Math.log10(value) - low)) / (high - low),
     ticks: ticks.filter((tick) => Math.log10(tick) >= low && Math.log10(tick) <= high),
@@ -52,16 +73,28 @@ function featureMap(listed) {
   const noun = patch_rate ? "patches" : "images";
   const firing = allFeatures().filter((feature) => rate[feature] > 0);
   if (!firing.length) return null;
-  const x = logAxis(firing.map((feature) => rate[feature]), 40, 350);
-  const y = logAxis(firing.map((feature) => mean[feature]), 122, 4);
+  const x = logAxis(
+    firing.map((feature) => rate[feature]),
+    40,
+    350,
+  );
+  const y = logAxis(
+    firing.map((feature) => mean[feature]),
+    122,
+    4,
+  );
   const chosen = new Set(listed);
   const dot = (feature) => `M${x.at(rate[feature]).toFixed(1)} ${y.at(mean[feature]).toFixed(1)}h0`;
-  const dots = (kind, features) => svg("path", { class: `dots ${kind}`, d: features.map(dot).join("") });
+  const dots = (kind, features) =>
+    svg("path", { class: `dots ${kind}`, d: features.map(dot).join("") });
   const ring = svg("path", { class: "dots pointed" });
   const caption = el("span", {}, "Each dot is a feature. Click one to open it.");
   const nearest = (event) => {
-    const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(drawing.getScreenCTM().inverse());
-    const distance = (feature) => Math.hypot(x.at(rate[feature]) - point.x, y.at(mean[feature]) - point.y);
+    const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(
+      drawing.getScreenCTM().inverse(),
+    );
+    const distance = (feature) =>
+      Math.hypot(x.at(rate[feature]) - point.x, y.at(mean[feature]) - point.y);
     return firing.reduce((best, feature) => (distance(feature) < distance(best) ? feature : best));
   };
   const point = (event) => {
@@ -71,15 +104,28 @@ function featureMap(listed) {
   };
   const drawing = svg(
     "svg",
-    { viewBox: "0 0 360 152", class: "map", role: "img", "aria-label": "Features by firing rate and mean activation", onpointermove: point, onclick: (event) => go({ feature: nearest(event) }) },
+    {
+      viewBox: "0 0 360 152",
+      class: "map",
+      role: "img",
+      "aria-label": "Features by firing rate and mean activation",
+      onpointermove: point,
+      onclick: (event) => go({ feature: nearest(event) }),
+    },
     svg("path", { class: "axis", d: "M38 2V124H352" }),
-    dots("others", firing.filter((feature) => !chosen.has(feature))),
-    dots("listed", firing.filter((feature) => chosen.has(feature))),
+    dots(
+      "others",
+      firing.filter((feature) => !chosen.has(feature)),
+    ),
+    dots(
+      "listed",
+      firing.filter((feature) => chosen.has(feature)),
+    ),
     ring,
-    x.ticks.map((tick) => label(x.at(tick), 136, percent(Number(tick.toPrecision(2))))),
-    y.ticks.map((tick) => label(34, y.at(tick) + 3, rounded(tick), "end")),
-    label(195, 149, `share of ${noun} on which it fires`),
-    svg("g", { transform: "rotate(-90)" }, label(-62, 9, "mean activation")),
+    x.ticks.map((tick) => svgText(x.at(tick), 136, percent(Number(tick.toPrecision(2))))),
+    y.ticks.map((tick) => svgText(34, y.at(tick) + 3, rounded(tick), "end")),
+    svgText(195, 149, `share of ${noun} on which it fires`),
+    svg("g", { transform: "rotate(-90)" }, svgText(-62, 9, "mean activation")),
   );
   return chart(drawing, caption);
 }

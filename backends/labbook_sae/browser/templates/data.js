@@ -23,7 +23,8 @@ const range = (count) => Array.from({ length: count }, (_, i) => i);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const allFeatures = () => range(page.sae.features.images.length);
 const isOwn = (image) => image >= page.images.counted;
-const imagesOf = (label) => range(page.images.counted).filter((i) => page.images.label[i] === label);
+const imagesOf = (label) =>
+  range(page.images.counted).filter((i) => page.images.label[i] === label);
 
 // One row of an array that holds `count` rows end to end.
 function rowOf(array, row, count = page.sae.features.images.length) {
@@ -62,16 +63,19 @@ function heatOf(sae, feature, image) {
   return { activation: activation[low], shares };
 }
 
-const whole = (value) => value.toLocaleString("en");
+const numberFormat = (digits) => new Intl.NumberFormat("en", { maximumSignificantDigits: digits });
+const FORMATS = { whole: numberFormat(), 2: numberFormat(2), 3: numberFormat(3) };
+const whole = FORMATS.whole.format;
 const fixed = (value) => (Number.isNaN(value) ? "–" : value.toFixed(2));
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function rounded(value, digits = 3) {
   if (Number.isNaN(value)) return "–";
-  return value.toLocaleString("en", { maximumSignificantDigits: digits });
+  return FORMATS[digits].format(value);
 }
 
-const activationText = (value) => (value > 0 && value < 100 ? value.toPrecision(3) : rounded(value));
+const activationText = (value) =>
+  value > 0 && value < 100 ? value.toPrecision(3) : rounded(value);
 
 function percent(share) {
   if (!Number.isFinite(share)) return "–";
@@ -81,15 +85,31 @@ function percent(share) {
 
 // The columns of `features()` that can be sorted and filtered by.
 const COLUMNS = {
-  f1: ["F1 for its class", fixed, "How well a threshold on the feature picks out its best class: 1 finds all of the class and nothing else."],
-  monosemanticity: ["Monosemanticity", fixed, "How alike its holdout images look to CLIP, as a mean cosine. It is noisy for a feature with few images."],
-  similarity: ["Similarity to its match", fixed, "How close its best match in the other SAE is; 1 is identical."],
+  f1: [
+    "F1 for its class",
+    fixed,
+    "How well a threshold on the feature picks out its best class: 1 finds all of the class and nothing else.",
+  ],
+  monosemanticity: [
+    "Monosemanticity",
+    fixed,
+    "How alike its holdout images look to CLIP, as a mean cosine. It is noisy for a feature with few images.",
+  ],
+  similarity: [
+    "Best match",
+    fixed,
+    "How close its best match in the other SAE is; 1 is identical.",
+  ],
   max: ["Largest activation", activationText, "Its activation on its top image."],
   mean: ["Mean activation", activationText, "Its mean over the images on which it fires."],
   images: ["Images", whole, "The number of images on which it fires."],
   rate: ["Share of images", percent, "The share of images on which it fires."],
   patch_rate: ["Share of patches", percent, "The share of all patches on which it fires."],
-  entropy: ["Class entropy", fixed, "In bits, of the classes' shares of its activation: 0 is one class, 1 is two equal ones."],
+  entropy: [
+    "Class entropy",
+    fixed,
+    "In bits, of the classes' shares of its activation: 0 is one class, 1 is two equal ones.",
+  ],
   feature: ["Number", whole, "Its index in the SAE."],
 };
 const columnNames = () => Object.keys(COLUMNS).filter((name) => name in page.sae.features);
@@ -112,15 +132,20 @@ function parseFilter(text) {
   const tests = parts.map((part) => {
     const found = /^(\w+)\s*(<=|>=|!=|==|=|<|>)\s*([^\s%]+)\s*(%?)$/.exec(part);
     if (!found || Number.isNaN(Number(found[3]))) {
-      throw new FilterError(`Can't read "${part}". Write comparisons such as images>=10, joined by "and".`);
+      throw new FilterError(
+        `Can't read "${part}". Write comparisons such as images>=10, joined by "and".`,
+      );
     }
     const name = found[1].toLowerCase();
     if (!columnNames().includes(name)) {
-      throw new FilterError(`There is no column "${found[1]}". Choose from: ${columnNames().join(", ")}.`);
+      throw new FilterError(
+        `There is no column "${found[1]}". Choose from: ${columnNames().join(", ")}.`,
+      );
     }
     const values = page.sae.features[name];
     const limit = Math.fround(Number(found[3]) / (found[4] ? 100 : 1)); // as the values are stored
-    return (feature) => !Number.isNaN(values[feature]) && COMPARISONS[found[2]](values[feature], limit);
+    return (feature) =>
+      !Number.isNaN(values[feature]) && COMPARISONS[found[2]](values[feature], limit);
   });
   return (feature) => tests.every((test) => test(feature));
 }
