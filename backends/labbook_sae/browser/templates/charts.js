@@ -81,7 +81,7 @@ function featureMap(listed) {
   const y = logAxis(
     firing.map((feature) => mean[feature]),
     122,
-    4,
+    16,
   );
   const chosen = new Set(listed);
   const dot = (feature) => `M${x.at(rate[feature]).toFixed(1)} ${y.at(mean[feature]).toFixed(1)}h0`;
@@ -112,7 +112,7 @@ function featureMap(listed) {
       onpointermove: point,
       onclick: (event) => go({ feature: nearest(event) }),
     },
-    svg("path", { class: "axis", d: "M38 2V124H352" }),
+    svg("path", { class: "axis", d: "M38 14V124H352" }),
     dots(
       "others",
       firing.filter((feature) => !chosen.has(feature)),
@@ -125,7 +125,7 @@ function featureMap(listed) {
     x.ticks.map((tick) => svgText(x.at(tick), 136, percent(Number(tick.toPrecision(2))))),
     y.ticks.map((tick) => svgText(34, y.at(tick) + 3, rounded(tick), "end")),
     svgText(195, 149, `share of ${noun} on which it fires`),
-    svg("g", { transform: "rotate(-90)" }, svgText(-62, 9, "mean activation")),
+    svgText(0, 8, "mean activation", "start"),
   );
   return chart(drawing, caption);
 }

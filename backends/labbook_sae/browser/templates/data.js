@@ -58,8 +58,10 @@ function heatOf(sae, feature, image) {
     else high = middle;
   }
   if (key[low] !== wanted) return null;
-  const step = Math.min(1, peak[low] / sae.patchMax[feature] || 0) / page.layout.levels;
-  const shares = Array.from(rowOf(levels, low, key.length), (level) => level * step);
+  const step = peak[low] / page.layout.levels / sae.patchMax[feature];
+  const shares = Array.from(rowOf(levels, low, key.length), (level) =>
+    level ? Math.min(1, level * step) : 0,
+  );
   return { activation: activation[low], shares };
 }
 

@@ -7,7 +7,8 @@ function featureView(params) {
   const heading = el("div", { class: "heading" }, el("h1", {}, title), stepLinks(feature));
   if (page.sae.features.images[feature] === 0) {
     const words = `It fires on none of the ${counted(page.images.counted, "image")}.`;
-    return [title, [heading, el("p", {}, words), ownSection(feature), matchSection(feature)]];
+    const sections = [ownSection(feature), matchSection(feature)].filter(Boolean);
+    return [title, [heading, el("p", {}, words), sections.length > 0 && heatControl(), sections]];
   }
   const { top } = page.layout;
   return [
@@ -71,11 +72,11 @@ function activationCharts(feature) {
   const marked = name === undefined ? undefined : rowOf(sae.classHistograms, feature);
   const key =
     marked &&
-    el("div", {}, el("i", { class: "swatch" }), "The share of class ", el("bdi", {}, name), ".");
+    el("div", {}, el("i", { class: "swatch" }), "Share of the class ", el("bdi", {}, name));
   const charts = [
     chart(
       histogram(rowOf(sae.histograms, feature), top, "images", marked),
-      "Images on which it fires, on a square-root scale.",
+      "Images (square-root scale).",
       key,
     ),
   ];
@@ -84,7 +85,7 @@ function activationCharts(feature) {
     charts.push(
       chart(
         histogram(rowOf(sae.patchHistograms, feature), top, "patches"),
-        "Patches on which it fires, on a square-root scale.",
+        "Patches (square-root scale).",
       ),
       el(
         "figure",

@@ -191,7 +191,7 @@ function heatControl() {
     (mode) => (document.body.dataset.heat = mode),
   );
   const runs = [page.sae, page.other].filter((sae) => sae?.tokens === "cls").map((sae) => sae.run);
-  const caution = `Trained on the CLS token alone: ${runs.join(" and ")}. Heat maps apply such an SAE to patches, which it never saw, so they don't show why a feature fires.`;
+  const caution = `SAE ${runs.join(" and SAE ")} trained on the CLS token and never saw a patch. Heat maps apply the features to patches all the same, so they don't show why a feature fires.`;
   return [
     el("div", { class: "heat-control" }, select, heatLegend()),
     runs.length > 0 && el("p", { class: "warning" }, caution),
