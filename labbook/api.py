@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
@@ -15,7 +15,7 @@ from labbook.formats import format_param
 from labbook.query import frame, selection
 from labbook.query.columns import Names, listed
 from labbook.query.snapshot import Snapshot
-from labbook.registry import curves, queries, user_sql
+from labbook.registry import curves, labels, queries, user_sql
 from labbook.registry.database import Database
 from labbook.stats import tests
 from labbook.stats.comparisons import compare
@@ -89,15 +89,15 @@ class LabBook:
         return pd.DataFrame(rows, columns=["id", "name", "step", "value"])
 
     def stored(self, run: str) -> StoredRun:
-        """A run as its backend reads it, given its id or the start of it."""
+        """A run as its backend reads it, given its name, its id or the start of that."""
         from labbook.execution.stored import open_run
 
         with self._book.read() as db:
-            run_id = queries.find_run(db, run)
+            run_id = labels.find_run(db, run)
         return open_run(self._book, run_id)
 
     def load(self, run: str) -> Any:
-        """The trained model of a run, given its id or the start of it."""
+        """The trained model of a run, given its name, its id or the start of that."""
         stored = self.stored(run)
         return stored.config.load(stored)
 
@@ -203,14 +203,17 @@ class LabBook:
         median: bool = False,
         title: str | None = None,
         x_label: str | None = None,
-        y_label: str | None = None,
+        y_label: str | Sequence[str] | None = None,
         log_x: bool = False,
         log_y: bool = False,
         size: tuple[float, float] | None = None,
         **grouping: Unpack[Grouping],
     ) -> Figure:
-        """What `labbook plot` would draw, as a matplotlib figure. `settings` stands for `--set`."""
-        from labbook.plotting.charts import Look
+        """What `labbook plot` would draw, as a matplotlib figure. `settings` stands for `--set`.
+
+        Its `savefig` keeps the command and the runs in the file, for `labbook show FILE`.
+        """
+        from labbook.plotting.drawing import Look
         from labbook.plotting.request import Request, draw
 
         texts = {name: format_param(value) for name, value in (settings or {}).items()}

@@ -19,7 +19,15 @@ from labbook.registry.database import Database
 from labbook.stats.population import Options
 
 MAX_INCHES = 40
-Text = Annotated[str | None, typer.Option(metavar="TEXT", help="In place of the default.")]
+Title = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="In place of the heading; '' leaves none.")
+]
+XLabel = Annotated[str | None, typer.Option(metavar="TEXT", help="In place of the column's name.")]
+YLabel = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TEXT", help="In place of the result's name. Repeat it for each panel."),
+]
+Size = Annotated[str | None, typer.Option(metavar="WxH", help="Inches, such as 5x3.")]
 
 
 def plot(
@@ -57,12 +65,12 @@ def plot(
         Path | None,
         typer.Option(metavar="FILE", help="A .png, .svg or .pdf file. Default: a PNG here."),
     ] = None,
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="Above the figure.")] = None,
-    x_label: Text = None,
-    y_label: Text = None,
+    title: Title = None,
+    x_label: XLabel = None,
+    y_label: YLabel = None,
     log_x: Annotated[bool, typer.Option("--log-x", help="A logarithmic x axis.")] = False,
     log_y: Annotated[bool, typer.Option("--log-y", help="A logarithmic y axis.")] = False,
-    size: Annotated[str | None, typer.Option(metavar="WxH", help="Inches, such as 5x3.")] = None,
+    size: Size = None,
     db: options.Db = None,
     as_json: options.Json = False,
 ) -> None:
@@ -78,18 +86,17 @@ def plot(
     if not (y or curve or figure or settings):
         _list_choices(book, find_target(book, target, sweep)[0], as_json)
         return
-    from labbook.plotting import charts
+    from labbook.plotting import files
+    from labbook.plotting.drawing import Look
     from labbook.plotting.request import Request, draw
 
-    form = charts.form_of(out) if out else "png"
+    form = files.form_of(out) if out else "png"
     chosen = Options(where, sweep, per, over, unit)
     request = Request(target, y, x, by, curve, figure, _pairs(settings), scatter, median, chosen)
-    drawn, facts = draw(
-        book, request, charts.Look(title, x_label, y_label, log_x, log_y, _inches(size))
-    )
+    drawn, facts = draw(book, request, Look(title, x_label, y_label, log_x, log_y, inches(size)))
     words = "-".join(filter(None, [target, figure, curve, y, x, by]))
     out = out or Path((re.sub(r"\W+", "-", words).strip("-")[:60] or "plot") + ".png")
-    write_file(out, charts.encode(drawn, form))
+    write_file(out, files.encode(drawn, form))
     if as_json:
         output.print_json({"file": str(out), **facts})
     else:
@@ -98,7 +105,7 @@ def plot(
             output.say(note)
 
 
-def _inches(size: str | None) -> tuple[float, float] | None:
+def inches(size: str | None) -> tuple[float, float] | None:
     if size is None:
         return None
     found = re.fullmatch(r"(\d+\.?\d*)[x×,](\d+\.?\d*)", size)

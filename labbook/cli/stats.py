@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from labbook.cli import options, output
+from labbook.cli import options, output, plot
 from labbook.cli.grouping import Over, Per, Unit, column_option
 from labbook.display import stats_screen
 from labbook.errors import UsageError, unknown
@@ -18,6 +18,9 @@ from labbook.registry.database import Database
 from labbook.stats.findings import Findings, flattened
 from labbook.stats.population import Options
 from labbook.stats.tests import MANN_WHITNEY, TESTS, Layout, Test
+
+if TYPE_CHECKING:
+    from labbook.plotting.drawing import Look
 
 WIDTH = 100
 """Text wraps here in a pipe too, and in a wider terminal."""
@@ -64,6 +67,10 @@ def _comparison(test: Test) -> Callable[..., None]:
         by: Annotated[str, column_option("--by", "The factor, or several: wd,vit.lr.")],
         margin: Margin = None,
         out: Out = None,
+        title: plot.Title = None,
+        x_label: plot.XLabel = None,
+        y_label: plot.YLabel = None,
+        size: plot.Size = None,
         per: Per = None,
         over: Over = None,
         where: output.Where = None,
@@ -75,8 +82,11 @@ def _comparison(test: Test) -> Callable[..., None]:
         as_json: options.Json = False,
         db: options.Db = None,
     ) -> None:
+        if out is None and (title, x_label, y_label or None, size) != (None, None, None, None):
+            raise UsageError("--title, --x-label, --y-label and --size need a figure: add --out.")
+        book = Database.find(db)
         with collector_paused():
-            snapshot = Snapshot(Database.find(db))
+            snapshot = Snapshot(book)
             from labbook.stats.comparisons import compare
             from labbook.stats.families import for_each
 
@@ -86,9 +96,16 @@ def _comparison(test: Test) -> Callable[..., None]:
             )
             _print(findings, Format.JSON if as_json else form, full)
         if out is not None:
-            _draw(findings, out)
+            from labbook.plotting.drawing import Look
+            from labbook.plotting.request import figure_command
 
-    unused = {Layout.MODEL: [], Layout.ALL_LEVELS: ["margin", "out"]}.get(test.layout, ["out"])
+            look = Look(title, x_label, y_label, size=plot.inches(size))
+            words = ["stats", test.name, "--metric", metric, "--by", by, "--out", out.name]
+            line = figure_command(book, [*words, "--pool"] if pool else words, chosen, look)
+            _draw(findings, out, look, line)
+
+    drawn = ["out", "title", "x_label", "y_label", "size"]
+    unused = {Layout.MODEL: [], Layout.ALL_LEVELS: ["margin", *drawn]}.get(test.layout, drawn)
     return output.without_options(command, unused)
 
 
@@ -185,11 +202,11 @@ def _print_records(records: list[dict[str, Any]], form: Format) -> None:
         output.print_table(output.records_table(flattened(records)), form)
 
 
-def _draw(findings: Findings, out: Path) -> None:
+def _draw(findings: Findings, out: Path, look: "Look", command: str) -> None:
     from labbook.exchange.writing import write_file
-    from labbook.plotting import charts
-    from labbook.plotting.effects import effects_chart
+    from labbook.plotting import files
+    from labbook.plotting.effects import effects_figure
 
-    form = charts.form_of(out)
-    write_file(out, charts.encode(charts.draw(effects_chart(findings), charts.Look()), form))
+    form = files.form_of(out)
+    write_file(out, files.encode(effects_figure(findings, look, command), form))
     output.say(f"Wrote {out}.")

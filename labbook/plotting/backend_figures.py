@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import NoneType
 from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
@@ -11,10 +11,31 @@ from pydantic import TypeAdapter, ValidationError
 
 from labbook.backend import StoredRun
 from labbook.errors import UsageError, unknown
+from labbook.execution.stored import BookRun
 from labbook.formats import format_param
+from labbook.registry.database import Database
+from labbook.registry.records import RunRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+class WatchedRun(BookRun):
+    """Keeps the ids of the runs that a picture asks for, since one of a run may show its peers."""
+
+    def __init__(self, book: Database, record: RunRecord) -> None:
+        super().__init__(book, record)
+        self.used = {record.id: None}
+
+    def peers(self, differing: Collection[str] | None = None) -> list[StoredRun]:
+        return self._noted(super().peers(differing))
+
+    def siblings(self, unfinished: bool = False) -> list[StoredRun]:
+        return self._noted(super().siblings(unfinished))
+
+    def _noted(self, runs: list[StoredRun]) -> list[StoredRun]:
+        self.used |= dict.fromkeys(run.id for run in runs)
+        return runs
 
 
 def caption(run: StoredRun, name: str) -> str:

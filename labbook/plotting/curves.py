@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -50,22 +50,38 @@ class Curves:
         return [name for name, owners in self.owners.items() if not owners.isdisjoint(ids)]
 
     def read(self, name: str, run_id: str, keep_spikes: bool = False) -> Curve:
-        """A long curve is read in stretches. Each gives its last point, and with `keep_spikes`
-        also its lowest and its highest."""
         with self.book.read() as db:
-            stride = math.ceil(registry_curves.length(db, run_id, name) / MAX_POINTS)
-            cursor = registry_curves.points(db, run_id, name)
-            kept = list(islice(cursor, 1 if stride > 1 else None))
-            while stretch := list(islice(cursor, stride)):
-                chosen = {len(stretch) - 1}
-                if keep_spikes:
-                    values = np.array([value for _, value in stretch], dtype=float)
-                    chosen |= {int(values.argmin()), int(values.argmax())}
-                kept += [stretch[index] for index in sorted(chosen)]
-        steps, values = np.array(kept, dtype=float).reshape(-1, 2).T
+            length = registry_curves.length(db, run_id, name)
+            points = registry_curves.points(db, run_id, name)
+            curve = _thinned(points, math.ceil(length / MAX_POINTS), keep_spikes)
         # Runs mostly log the same steps, which are then held once.
-        steps = self._grids.setdefault(steps.tobytes(), steps.copy())
-        return Curve(steps, values.copy(), stride > 1)
+        return curve._replace(steps=self._grids.setdefault(curve.steps.tobytes(), curve.steps))
+
+    def sketches(self, node: Node, most: int) -> dict[str, Curve]:
+        """All of a run's curves, each in about `most` points at most, with its spikes."""
+        found: dict[str, Curve] = {}
+        if names := self.names([node]):
+            with self.book.read() as db:
+                for name in names:
+                    length = registry_curves.length(db, node.run.id, name)
+                    stride = math.ceil(3 * length / most) if length > most else 1
+                    points = registry_curves.points(db, node.run.id, name)
+                    found[name] = _thinned(points, stride, keep_spikes=True)
+        return found
+
+
+def _thinned(points: Iterator[tuple[int, float | None]], stride: int, keep_spikes: bool) -> Curve:
+    """A long curve is read in stretches. Each gives its last point, and with `keep_spikes` also
+    its lowest and its highest."""
+    kept = list(islice(points, 1 if stride > 1 else None))
+    while stretch := list(islice(points, stride)):
+        chosen = {len(stretch) - 1}
+        if keep_spikes:
+            values = np.array([value for _, value in stretch], dtype=float)
+            chosen |= {int(values.argmin()), int(values.argmax())}
+        kept += [stretch[index] for index in sorted(chosen)]
+    steps, values = np.array(kept, dtype=float).reshape(-1, 2).T
+    return Curve(steps.copy(), values.copy(), stride > 1)
 
 
 def run_chart(curves: Curves, node: Node, names: Names) -> Chart:

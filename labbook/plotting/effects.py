@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 from labbook.errors import LabbookError
 from labbook.formats import describe_at, format_param
 from labbook.grouping import grouped
+from labbook.plotting import drawing, origin
 from labbook.plotting.charts import Chart, Panel, Series
 from labbook.query.columns import LAYER
 from labbook.stats.findings import Family, Findings, Shift, TestResult
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def effects_figure(findings: Findings, look: drawing.Look, command: str) -> Figure:
+    chart = effects_chart(findings)
+    return origin.stamp(drawing.draw(chart, look), origin.Origin(command, chart.runs))
 
 
 def effects_chart(findings: Findings) -> Chart:
@@ -31,7 +41,7 @@ def _panel(family: Family) -> Panel:
     def term(test: TestResult) -> str:
         if len({repr(each.levels) for each in levels[test.by]}) == 1:
             return test.by
-        pairs = [test.levels] if test.values else test.levels
+        pairs = [test.levels] if test.values or test.bend else test.levels
         return f"{test.by} = {':'.join(format_param(pair[1]) for pair in pairs)}"
 
     by_layer = len({test.at.get(LAYER) for test in tests}) > 1

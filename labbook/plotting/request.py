@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from labbook.errors import UsageError
-from labbook.plotting import charts, curves, results
+from labbook.plotting import charts, curves, drawing, origin, results
+from labbook.plotting.drawing import Look
 from labbook.query.columns import Names, listed
 from labbook.query.selection import find_target
 from labbook.query.snapshot import Snapshot
@@ -35,8 +36,8 @@ class Request:
     options: Options
 
 
-def draw(book: Database, request: Request, look: charts.Look) -> tuple[Figure, dict[str, Any]]:
-    """The figure, and what is in it: its numbers, notes and runs."""
+def draw(book: Database, request: Request, look: Look) -> tuple[Figure, dict[str, Any]]:
+    """The figure, which saves with its origin, and what is in it: its numbers, notes and runs."""
     kinds = [kind for kind in (request.y or request.x, request.curve, request.figure) if kind]
     if len(kinds) != 1 or (request.settings and not request.figure):
         raise UsageError("Give one of --y, --curve and --figure. --set goes with --figure.")
@@ -45,9 +46,39 @@ def draw(book: Database, request: Request, look: charts.Look) -> tuple[Figure, d
     if run_id and not request.y and (request.by or request.median or options != Options()):
         raise UsageError("Options that choose or group runs don't go with one run's figure.")
     if request.figure:
-        return _picture(book, run_id, request.figure, request.settings, look), {"runs": [run_id]}
-    chart = _chart(book, run_id, request, options)
-    return charts.draw(chart, look), chart.record()
+        figure, facts = _picture(book, run_id, request.figure, request.settings, look)
+    else:
+        chart = _chart(book, run_id, request, options)
+        figure, facts = drawing.draw(chart, look), chart.record()
+    facts["command"] = _command(book, run_id, replace(request, options=options), look)
+    return origin.stamp(figure, origin.Origin(facts["command"], facts["runs"])), facts
+
+
+def _command(book: Database, run_id: str | None, request: Request, look: Look) -> str:
+    """Spelt from the request and not from the shell's words, which Python callers don't have."""
+    words = ["plot", run_id] if run_id else ["plot"]
+    for name in ("y", "curve", "figure", "x", "by"):
+        if names := listed(getattr(request, name)):
+            words += [f"--{name}", ",".join(names)]
+    for name, value in request.settings.items():
+        words += ["--set", f"{name}={origin.without_folders(value)}"]
+    words += [f"--{name}" for name in ("scatter", "median") if getattr(request, name)]
+    return figure_command(book, words, request.options, look)
+
+
+def figure_command(book: Database, words: Sequence[str], options: Options, look: Look) -> str:
+    """The command that draws a figure again, with these runs and this look."""
+    texts = [("--title", look.title), ("--x-label", look.x_label)]
+    texts += [("--y-label", label) for label in look.y_labels]
+    words = list(words)
+    for flag, text in texts:
+        if text is not None:
+            words += [flag, origin.without_folders(text)]
+    words += [flag for flag, on in [("--log-x", look.log_x), ("--log-y", look.log_y)] if on]
+    if look.size:
+        words += ["--size", f"{look.size[0]:g}x{look.size[1]:g}"]
+    where = options.where and origin.without_folders(options.where)
+    return origin.command_line(book, *words, options=replace(options, where=where))
 
 
 def _chart(book: Database, run_id: str | None, request: Request, options: Options) -> charts.Chart:
@@ -71,20 +102,22 @@ def _chart(book: Database, run_id: str | None, request: Request, options: Option
 
 
 def _picture(
-    book: Database, run_id: str | None, name: str, settings: Mapping[str, str], look: charts.Look
-) -> Figure:
-    from labbook.execution.stored import open_run
-    from labbook.plotting.backend_figures import picture
+    book: Database, run_id: str | None, name: str, settings: Mapping[str, str], look: Look
+) -> tuple[Figure, dict[str, Any]]:
+    from labbook.execution.stored import read_run
+    from labbook.plotting.backend_figures import WatchedRun, picture
 
     if run_id is None:
         raise UsageError(f"A picture is of one run: labbook plot RUN --figure {name}")
-    if look.x_label or look.y_label or look.log_x or look.log_y:
+    if look.x_label or look.y_labels or look.log_x or look.log_y:
         raise UsageError(
             "A backend's picture has its own axes. It takes --set, --title and --size."
         )
-    drawn = picture(open_run(book, run_id), name, settings)
-    if look.title:
-        drawn.suptitle(look.title)
+    run = WatchedRun(book, read_run(book, run_id))
+    drawn = picture(run, name, settings)
+    if look.title is not None:
+        heading = drawn.suptitle(look.title)
+        heading.set(visible=bool(look.title), in_layout=bool(look.title))
     if look.size:
         drawn.set_size_inches(look.size)
-    return drawn
+    return drawn, {"runs": list(run.used)}

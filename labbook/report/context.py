@@ -7,9 +7,11 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from labbook.plotting.curves import Curves
+from labbook.plotting.origin import command_line
 from labbook.query.selection import select
 from labbook.query.snapshot import Node, Snapshot
-from labbook.registry.database import FILE_NAME, Database
+from labbook.registry.database import Database
+from labbook.report import terms
 from labbook.stats.population import Options
 
 
@@ -31,19 +33,15 @@ class ReportContext:
         return Curves(self.book, self.snapshot)
 
     def command(self, *words: str, options: Options | None = None, **flags: str | None) -> str:
-        """A command line for the lab book's folder. It names no path, since reports get shared."""
-        if options is not None:
-            flags |= {"where": options.where, "unit": options.unit}
-            flags |= {k: joined(getattr(options, k) or ()) for k in ("sweep", "per", "over")}
-        if self.book.path.name != FILE_NAME:
-            flags["db"] = self.book.path.name
-        given = [word for name, value in flags.items() if value for word in (f"--{name}", value)]
-        return " ".join(map(_quoted, ["labbook", *words, *given]))
+        return command_line(self.book, *words, options=options, **flags)
 
-
-def _quoted(word: str) -> str:
-    """For a shell. SQL's single quotes read better inside double ones, where that is safe."""
-    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
+    def offers(self, backend: str, run_id: str) -> dict[str, str]:
+        """The backend's own commands for a run, each with what it gives."""
+        found = terms.installed(backend)
+        return {
+            self.command(*shlex.split(line.replace("{run}", run_id))[1:]): words
+            for line, words in (found.commands.items() if found else ())
+        }
 
 
 def joined(names: Iterable[str]) -> str:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from labbook.formats import Table
 
@@ -36,6 +36,25 @@ class Paragraph:
     text: str
     tone: Tone = "plain"
     commands: Sequence[str] = ()
+    links: Sequence[Link] = ()
+    """They follow the text, where a page has links."""
+
+
+@dataclass
+class Terms:
+    """Definitions. A section shows each only where it first appears."""
+
+    terms: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Behind:
+    """The runs behind a number. A list of them starts with `columns`: the factors and the result,
+    which is shown at each of the `places`."""
+
+    runs: Sequence[str]
+    columns: Sequence[str] = ()
+    places: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass
@@ -49,7 +68,9 @@ class Numbers:
 
     table: Table
     command: str = ""
-    runs: Sequence[Sequence[str]] = ()
+    behind: Sequence[Behind] = ()
+    wordy: bool = False
+    """Whether its cells are phrases, which a narrow screen sets one below the other."""
 
 
 @dataclass
@@ -59,7 +80,7 @@ class Picture:
     draw: Callable[[], Figure]
     caption: str
     command: str
-    runs: Sequence[str]
+    behind: Behind
     raster: bool = False
 
 
@@ -79,23 +100,76 @@ class Folded:
 
 @dataclass
 class Judgement:
-    """A claim, what its paper found, what the lab book's rows say, and the verdict."""
+    """What a paper found, what the lab book's rows say, and the verdict."""
 
-    claim: str
     verdict: str
     paper: str
     ours: Sequence[str]
     evidence: Sequence[Block] = ()
+    answer: str = ""
+    """What the rows say, as a sentence."""
+    sizes: Sequence[Size] = ()
+    arm: str = ""
+    """What tells it from the other judgements of its claim, such as "raw bias"."""
+
+
+@dataclass
+class JudgedClaim:
+    text: str
+    arms: Sequence[Judgement]
+    anchor: str
+    terms: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def paper(self) -> str:
+        """What the paper found, if that is the same for all arms."""
+        return self.arms[0].paper if len({arm.paper for arm in self.arms}) == 1 else ""
+
+
+@dataclass(frozen=True)
+class Size:
+    """How large something is, in a result's own units."""
+
+    label: str
+    value: str
+    detail: str
+
+
+@dataclass
+class Finding:
+    """One thing that was found, for a reader who knows nothing else of the lab book."""
+
+    title: str
+    about: Sequence[str]
+    sizes: Sequence[Size]
+    evidence: Link
+    picture: Picture | None = None
+    measure: str = ""
+    """What the sizes are of."""
+    caveat: str = ""
+    terms: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class RunList:
-    """Tables to sort and filter, whose first column is the run's id."""
+    """All runs: as tables for print, and as the data that the page's script works from."""
 
-    tables: Sequence[Table]
+    tables: Callable[[], Sequence[Table]]
+    records: Callable[[], Iterable[Mapping[str, Any]]]
 
 
-Block = Heading | Paragraph | Bullets | Numbers | Gallery | Folded | Judgement | RunList
+Block = (
+    Heading
+    | Paragraph
+    | Terms
+    | Bullets
+    | Numbers
+    | Gallery
+    | Folded
+    | JudgedClaim
+    | Finding
+    | RunList
+)
 
 
 @dataclass
@@ -103,7 +177,7 @@ class Section:
     anchor: str
     title: str
     blocks: list[Block] = field(default_factory=list)
-    highlights: list[Link] = field(default_factory=list)
+    highlights: list[Finding | Link] = field(default_factory=list)
     """What the overview says of this section."""
     group: str = ""
     """Sections of a group are listed together in the contents."""

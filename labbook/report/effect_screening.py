@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from labbook.query.columns import LAYER, Column, split, varies
 from labbook.report.experiment import Experiment
 from labbook.stats import ranktests
-from labbook.stats.comparisons import add_comparison
+from labbook.stats.comparisons import MAX_LEVELS, add_comparison
 from labbook.stats.correlation import add_correlation
 from labbook.stats.families import Families
 from labbook.stats.findings import ALPHA, Findings, TestResult
+from labbook.stats.terms import is_slope
 from labbook.stats.tests import EFFECTS, KENDALL, KRUSKAL, MANN_WHITNEY, WILCOXON, Layout, Test
 from labbook.stats.units import count_units, depth_of_parents
 
@@ -33,11 +34,21 @@ class Question:
     command: str
     holding: list[TestResult] = field(default_factory=list)
     """The tests that stay significant when adjusted for all the others of the experiment."""
+    bend: bool = False
+    """Whether it asks only if the result is highest or lowest at the factor's middle values."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.factor.label}^2" if self.bend else self.factor.label
+
+    @property
+    def asked(self) -> list[TestResult]:
+        return [test for test in self.findings.tests if test.bend or not self.bend]
 
     @property
     def tests(self) -> list[TestResult]:
         """Without those that could not have been significant, which can't be false alarms."""
-        return [test for test in self.findings.tests if not test.untestable]
+        return [test for test in self.asked if not test.untestable]
 
     @property
     def leads(self) -> list[TestResult]:
@@ -56,7 +67,7 @@ class Question:
 
     @property
     def constant(self) -> bool:
-        tests = self.findings.tests
+        tests = self.asked
         return bool(tests) and all(test.outcome.constant for test in tests)
 
     @property
@@ -69,6 +80,7 @@ class Question:
         tests = self.holding or self.leads
         ordered = all(
             test.test.layout != Layout.ALL_LEVELS
+            and not test.bend
             and all(isinstance(v, int | float) for v in test.levels)
             for test in tests
         )
@@ -90,11 +102,14 @@ def screen(experiment: Experiment) -> list[Question]:
     factors = {
         factor: test_for(experiment, factor) for factor in experiment.questioned[:MAX_FACTORS]
     }
-    questions = [
-        _ask(experiment, metric, factor, test)
-        for metric in experiment.testable[:MAX_METRICS]
-        for factor, test in factors.items()
-    ]
+    # Kendall's test sees only a trend, and a random search looks for an optimum.
+    drawn = [f for f, test in factors.items() if test is KENDALL and _is_drawn(experiment, f)]
+    questions = []
+    for metric in experiment.testable[:MAX_METRICS]:
+        for factor, test in factors.items():
+            questions.append(_ask(experiment, metric, factor, test))
+            if factor in drawn:
+                questions.append(replace(_ask(experiment, metric, factor, EFFECTS), bend=True))
     pairs = [(question, test) for question in questions for test in question.tests]
     adjusted = ranktests.holm([test.outcome.p for _, test in pairs])
     for (question, test), p in zip(pairs, adjusted, strict=True):
@@ -113,8 +128,14 @@ def test_for(experiment: Experiment, factor: Column) -> Test:
         return KENDALL if numeric and len(levels) > 2 else WILCOXON  # within each parent
     if len(levels) == 2:
         return MANN_WHITNEY
-    replicated = len(levels) <= min(FEW_LEVELS, count_units(experiment.rows, factor.depth) / 3)
+    # Kendall's test would miss an optimum in the middle, as a learning rate has.
+    replicated = len(levels) <= min(MAX_LEVELS, count_units(experiment.rows, factor.depth) / 3)
     return KENDALL if numeric and not replicated else KRUSKAL
+
+
+def _is_drawn(experiment: Experiment, factor: Column) -> bool:
+    """Whether it has so many values that `stats effects` gives it a slope and a bend."""
+    return is_slope([factor.value(row) for row in experiment.rows])
 
 
 def _matched_test(experiment: Experiment, factor: Column) -> Test | None:

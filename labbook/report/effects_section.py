@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from labbook.display import finding_tables
 from labbook.formats import Table, counted, join_words, p_value
 from labbook.grouping import grouped
-from labbook.report.document import Block, Folded, Link, Numbers, Paragraph, Tone
+from labbook.report import behind, terms
+from labbook.report.document import Block, Folded, Link, Numbers, Paragraph, Terms, Tone
 from labbook.report.effect_screening import MAX_FACTORS, MAX_METRICS, Question, could_hold
 from labbook.report.experiment import Experiment
 from labbook.stats.findings import ALPHA
@@ -15,7 +16,6 @@ from labbook.stats.notes import texts
 
 FIRST_ROWS = 8
 ARROWS = {1: "▲", -1: "▼", 0: "◆"}
-VERBS = {1: "rises with", -1: "falls with", 0: "differs by"}
 LEGEND = (
     "▲ ▼ The result rises or falls with the setting. ◆ It differs by level. A cell stands for a "
     "test at each layer, data set and so on, and leads to them; p is their smallest, adjusted "
@@ -28,19 +28,25 @@ def what_mattered(
 ) -> list[Block]:
     if not questions:
         return []
-    anchors = {id(question): f"{anchor}-{index}" for index, question in enumerate(questions)}
+    anchors = anchors_of(questions, anchor)
     blocks: list[Block] = [Paragraph(_verdict(questions))]
     if any(question.tests for question in questions):
         blocks += _grid(experiment, questions, anchors)
     details = [_details(question, anchors[id(question)]) for question in questions]
-    return [*blocks, Folded("The tests, with their runs and commands", details)]
+    tests = Folded("The tests, with their runs and commands", [Terms(terms.STATISTICS), *details])
+    return [*blocks, tests]
+
+
+def anchors_of(questions: Sequence[Question], anchor: str) -> dict[int, str]:
+    """Where each question's tests are, by its `id`."""
+    return {id(question): f"{anchor}-{index}" for index, question in enumerate(questions)}
 
 
 def _grid(
     experiment: Experiment, questions: Sequence[Question], anchors: Mapping[int, str]
 ) -> list[Block]:
     """Results and factors with evidence come first, and rows past a screenful are folded away."""
-    by_factor = grouped(questions, lambda question: question.factor.label)
+    by_factor = grouped(questions, lambda question: question.label)
     factors = sorted(by_factor, key=lambda label: min(q.strength[0] for q in by_factor[label]))
     by_metric = grouped((q for label in factors for q in by_factor[label]), lambda q: q.metric)
     constant = [metric for metric, row in by_metric.items() if all(q.constant for q in row)]
@@ -51,43 +57,23 @@ def _grid(
     ]
     columns = ["result", *factors]
     blocks: list[Block] = [Numbers(Table(columns, rows[:FIRST_ROWS]))]
+
+    def defined(some: Sequence[Sequence[object]]) -> Terms:
+        names = [experiment.name(str(row[0])) for row in some]
+        return Terms(terms.define([experiment.lineage], names))
+
+    blocks.append(defined(rows[:FIRST_ROWS]))
     if rest := rows[FIRST_ROWS:]:
-        blocks.append(Folded(counted(len(rest), "more result"), [Numbers(Table(columns, rest))]))
+        more: list[Block] = [Numbers(Table(columns, rest)), defined(rest)]
+        blocks.append(Folded(counted(len(rest), "more result"), more))
     notes = [LEGEND]
+    if bent := next((question for question in questions if question.bend), None):
+        notes.append(
+            f"{bent.label} asks if a result peaks or dips at middling {bent.factor.label}."
+        )
     if constant:
         notes.append(f"Constant: {join_words(constant, 12)}.")
     return [*blocks, Paragraph(" ".join([*notes, *_not_tested(experiment)]), "faint")]
-
-
-def highlights(experiment: Experiment, questions: Sequence[Question], anchor: str) -> list[Link]:
-    """A line for each factor with effects that hold, or if none could, with leads."""
-    only_leads = not could_hold([test for question in questions for test in question.tests])
-    place = f"{experiment.backend} runs "
-    place += f"of {experiment.sweep}" if experiment.sweep else "outside sweeps"
-    if any(row.node.run.synthetic for row in experiment.rows):
-        place += ", on synthetic data"
-    if only_leads:
-        place += ". Only a lead: too few runs to allow for all the tests"
-    found = [q for q in questions if (q.leads if only_leads else q.holding)]
-    lines = []
-    for factor, each in grouped(found, lambda question: question.factor).items():
-        clauses = [
-            f"{join_words([q.metric for q in alike], 4)} {_verb(way, len(alike))} {factor.label}"
-            for way, alike in grouped(each, lambda question: question.direction).items()
-        ]
-        small = place
-        if any(map(_is_partial, each)):
-            small += ". Not at every layer or setting"
-        lines.append(Link("; ".join(clauses), anchor, small=f"{small}."))
-    return lines
-
-
-def _is_partial(question: Question) -> bool:
-    return len(question.holding or question.leads) < len(question.findings.tests)
-
-
-def _verb(direction: int, subjects: int) -> str:
-    return VERBS[direction] if subjects == 1 else VERBS[direction].replace("s ", " ")
 
 
 def _verdict(questions: Sequence[Question]) -> str:
@@ -120,7 +106,7 @@ def _verdict(questions: Sequence[Question]) -> str:
 
 
 def _cell(question: Question, anchor: str) -> Link:
-    tests = question.findings.tests
+    tests = question.asked
     if not question.tests:
         return Link(
             "constant" if question.constant else "too few runs" if tests else "no test",
@@ -146,10 +132,9 @@ def _details(question: Question, anchor: str) -> Folded:
         if family.untestable:
             blocks.append(Paragraph(finding_tables.line(family)))
         else:
-            runs = [test.runs for test in family.tests]
-            blocks.append(Numbers(finding_tables.table(family), runs=runs))
+            blocks.append(Numbers(finding_tables.table(family), behind=behind.tests(family)))
     blocks.append(Paragraph(" ".join(texts(found.notes)), "faint", [question.command]))
-    return Folded(f"{question.metric} by {question.factor.label}", blocks, anchor)
+    return Folded(f"{question.metric} by {question.label}", blocks, anchor)
 
 
 def _not_tested(experiment: Experiment) -> list[str]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from labbook.errors import LabbookError
 from labbook.execution.stored import BookRun
@@ -12,7 +13,15 @@ from labbook.plotting import backend_figures
 from labbook.query.snapshot import Node
 from labbook.registry.records import Status
 from labbook.report.context import ReportContext
-from labbook.report.document import Block, Gallery, Heading, Paragraph, Picture, Section
+from labbook.report.document import Behind, Block, Gallery, Heading, Paragraph, Picture, Section
+
+
+class Failure(NamedTuple):
+    """A picture that can't be drawn."""
+
+    name: str
+    reason: str
+    command: str
 
 
 def portraits(context: ReportContext, most: int | None) -> list[Section]:
@@ -32,12 +41,13 @@ def _of_run(context: ReportContext, node: Node, most: int | None) -> list[Block]
         return [Paragraph(words, "faint")]
     made = [portrait(context, node, name, {}) for name in names[:most]]
     drawn = [each for each in made if isinstance(each, Picture)]
-    notes = [each for each in made if isinstance(each, Paragraph)]
+    notes = not_drawn([each for each in made if isinstance(each, Failure)])
     if others := names[len(names[:most]) :]:
         words = f"Other pictures: {join_words(others, 12)}."
         notes.append(Paragraph(words, "faint", [context.command("plot", run.id)]))
     title = " on ".join(filter(None, [f"The newest {backend} run", node.data_label]))
-    return [Heading(title), Gallery(drawn), *notes] if names else []
+    gallery = [Gallery(drawn)] if drawn else []
+    return [Heading(title), *gallery, *notes] if names else []
 
 
 def _reason(error: Exception) -> str:
@@ -48,16 +58,34 @@ def _reason(error: Exception) -> str:
 
 def portrait(
     context: ReportContext, node: Node, name: str, options: Mapping[str, str]
-) -> Picture | Paragraph:
+) -> Picture | Failure:
     """One picture of a run, or why there is none."""
-    run = BookRun(context.book, node.run)
+    run = backend_figures.WatchedRun(context.book, node.run)
     settings = [word for pair in options.items() for word in ("--set", "=".join(pair))]
     command = context.command("plot", run.id, *settings, figure=name)
     try:
         figure = backend_figures.picture(run, name, options)
-        return Picture(
-            lambda: figure, backend_figures.caption(run, name), command, [run.id], raster=True
-        )
+        caption = backend_figures.caption(run, name)
     except Exception as error:  # a plugin's fault must not cost the user the report
-        words = f"The picture {name} can't be drawn here. {_reason(error)}"
-        return Paragraph(words, "faint", [command])
+        return Failure(name, _reason(error), command)
+    return Picture(lambda: figure, caption, command, Behind(list(run.used)), raster=True)
+
+
+def not_drawn(failures: Sequence[Failure]) -> list[Block]:
+    """One line for all of them, with the reason and the command of the first."""
+    if not failures:
+        return []
+    first, names = failures[0], join_words(list(dict.fromkeys(each.name for each in failures)))
+    what = f"The picture {names}" if len(failures) == 1 else f"{len(failures)} pictures of {names}"
+    return [Paragraph(f"{what} can't be drawn here. {first.reason}", "faint", [first.command])]
+
+
+def offered(context: ReportContext, node: Node) -> list[Block]:
+    """The commands that the run's backend offers for it."""
+    blocks: list[Block] = []
+    for command, words in context.offers(node.run.backend, node.run.id).items():
+        words = f"For {node.run.backend} run {node.run.id}, or any other: {words}"
+        if not BookRun(context.book, node.run).has_its_files():
+            words += " This run's checkpoint is not here, so train it again first."
+        blocks.append(Paragraph(words, "faint", [command]))
+    return blocks

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import base64
-import math
+import gzip
+import io
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +13,9 @@ import jinja2
 from markupsafe import Markup, escape
 
 from labbook import formats
-from labbook.plotting.charts import encode
-from labbook.report.document import Link, Picture, Report
+from labbook.plotting.files import encode
+from labbook.report.document import Behind, Link, Picture, Report, RunList
+from labbook.report.run_list import spelt
 
 PIXELS_PER_INCH = 96
 RASTER_DPI = 130
@@ -27,24 +30,38 @@ def to_html(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"cells": _cells, "link": _link, "image": _image}
-    environment.filters |= {"kind": lambda block: type(block).__name__, "counted": formats.counted}
-    environment.globals["run_sets"] = RunSets()
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.globals["page_data"] = PageData(report)
     return environment.get_template("report.html").render(report=report)
 
 
-class RunSets:
-    """Numbers each different set of runs, so that the page holds it once however often it is
-    cited."""
+class PageData:
+    """What the page's script works from: the runs, and those behind each number."""
 
-    def __init__(self) -> None:
-        self.numbers: dict[frozenset[str], int] = {}
+    def __init__(self, report: Report) -> None:
+        blocks = (block for section in report.sections for block in section.blocks)
+        self.lists = [block for block in blocks if isinstance(block, RunList)]
+        self.sets: dict[frozenset[str], int] = {}
+        """Each different set of runs is held once, however often it is cited."""
+        self.cited: list[dict[str, Any]] = []
 
-    def link(self, runs: Sequence[str]) -> Markup:
-        number = self.numbers.setdefault(ids := frozenset(runs), len(self.numbers))
-        return _link(Link(formats.counted(len(ids), "run"), f"set-{number}"))
+    def link(self, behind: Behind) -> Markup:
+        number = self.sets.setdefault(ids := frozenset(behind.runs), len(self.sets))
+        places = list(map(spelt, behind.places))
+        self.cited.append({"set": number, "columns": list(behind.columns), "places": places})
+        return _link(Link(formats.counted(len(ids), "run"), f"set-{len(self.cited) - 1}"))
 
-    def data(self) -> list[str]:
-        return [" ".join(sorted(ids)) for ids in self.numbers]
+    def packed(self) -> str:
+        """Lines of JSON, gzipped, in base 64: a tenth of the size, and never taken for markup."""
+        content = io.BytesIO()
+        with gzip.open(content, "wt", compresslevel=6, encoding="utf-8") as lines:
+            print(
+                json.dumps({"sets": list(map(sorted, self.sets)), "cited": self.cited}), file=lines
+            )
+            for block in self.lists:
+                for record in block.records():
+                    print(json.dumps(record, separators=(",", ":")), file=lines)
+        return base64.b64encode(content.getvalue()).decode()
 
 
 def _link(link: Link) -> Markup:
@@ -53,14 +70,14 @@ def _link(link: Link) -> Markup:
     return Markup(f'<a href="#{escape(link.anchor)}"{tone}>{escape(link.text)}{small}</a>')
 
 
-def _cells(row: Sequence[Any], numeric: Sequence[bool], sortable: bool = False) -> Markup:
-    """In Python, since a template's loop is slow over a thousand runs."""
+def _cells(row: Sequence[Any], numeric: Sequence[bool], labels: Sequence[str] | None) -> Markup:
+    """In Python, since a template's loop is slow over thousands of cells."""
     cells = []
-    for value, right in zip(row, numeric, strict=True):
+    for index, (value, right) in enumerate(zip(row, numeric, strict=True)):
         content = _link(value) if isinstance(value, Link) else escape(formats.text(value))
         attributes = ' class="n"' if right else ""
-        if sortable and isinstance(value, float) and not math.isnan(value):
-            attributes += f' title="{formats.exact(value)}"'  # all its digits, also to sort by
+        if labels:
+            attributes += f' data-label="{escape(labels[index])}"'
         cells.append(f"<td{attributes}>{content}</td>")
     return Markup("".join(cells))
 

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from labbook import formats
 from labbook.formats import Table, escape_markdown, escape_terminal
-from labbook.plotting.charts import encode
+from labbook.plotting.files import encode
+from labbook.plotting.origin import Origin, stamp
 from labbook.report.document import (
     Block,
     Bullets,
+    Finding,
     Folded,
     Gallery,
     Heading,
-    Judgement,
+    JudgedClaim,
     Link,
     Numbers,
     Paragraph,
     Picture,
     Report,
     RunList,
+    Terms,
 )
 
 FIGURE_DPI = 150
@@ -47,12 +50,14 @@ class Printer(ABC):
         for block in blocks:
             yield from self._block(block)
 
-    def _block(self, block: Block) -> list[str]:
+    def _block(self, block: Block) -> list[str]:  # noqa: C901  (a case for each kind)
         match block:
             case Heading():
                 return [self.heading(block.text, 2)]
             case Paragraph():
                 return [self.words(block.text), *map(self.command, block.commands)]
+            case Terms():
+                return self._terms(block.terms)
             case Bullets():
                 return [self.bullets([_unlinked(item) for item in block.items])]
             case Numbers():
@@ -62,19 +67,44 @@ class Printer(ABC):
                 return [part for picture in block.pictures for part in self._picture(picture)]
             case Folded():
                 return self.folded(block.summary, list(self._blocks(block.blocks)))
-            case Judgement():
-                ours = [f"Paper: {block.paper}", f"Ours: {' '.join(block.ours)}"]
-                parts = [self.heading(f"{block.claim} ({block.verdict})", 3), self.bullets(ours)]
-                if block.evidence:
-                    parts += self._block(Folded("Evidence", block.evidence))
-                return parts
+            case JudgedClaim():
+                return self._claim(block)
+            case Finding():
+                return self._finding(block)
             case RunList():
-                return self.run_list([_plain(table) for table in block.tables])
+                return self.run_list([_plain(table) for table in block.tables()])
+
+    def _terms(self, terms: Mapping[str, str]) -> list[str]:
+        return [self.bullets([f"{k}: {words}" for k, words in terms.items()])] if terms else []
+
+    def _claim(self, claim: JudgedClaim) -> list[str]:
+        verdicts = "; ".join(formats.prefixed(arm.arm, arm.verdict) for arm in claim.arms)
+        lines = [f"Paper: {claim.paper}"] if claim.paper else []
+        evidence: list[Block] = []
+        for arm in claim.arms:
+            label = f", {arm.arm}" if arm.arm else ""
+            if not claim.paper:
+                lines.append(f"Paper{label}: {arm.paper}")
+            lines.append(f"Ours{label}: {' '.join([arm.answer, *arm.ours]).strip()}")
+            if arm.evidence:
+                evidence.append(Folded(f"Evidence{label}", arm.evidence))
+        parts = [self.heading(f"{claim.text} ({verdicts})", 3), self.bullets(lines)]
+        return [*parts, *self._terms(claim.terms), *self._blocks(evidence)]
+
+    def _finding(self, finding: Finding) -> list[str]:
+        parts = [self.heading(finding.title, 2), *map(self.words, finding.about)]
+        if finding.sizes:
+            sizes = [formats.prefixed(s.label, f"{s.value} ({s.detail})") for s in finding.sizes]
+            parts += [self.words(finding.measure), self.bullets(sizes)]
+        parts += [self.words(finding.caveat), *self._terms(finding.terms)]
+        return parts + self._picture(finding.picture) if finding.picture else parts
 
     def _picture(self, picture: Picture) -> list[str]:
         name = f"{self.folder}/figure-{len(self.files) + 1}.{self.figure_form}"
-        self.files[name] = encode(picture.draw(), self.figure_form, FIGURE_DPI)
-        caption = f"{picture.caption} From {formats.counted(len(set(picture.runs)), 'run')}."
+        runs = list(dict.fromkeys(picture.behind.runs))
+        figure = stamp(picture.draw(), Origin(picture.command, runs))
+        self.files[name] = encode(figure, self.figure_form, FIGURE_DPI)
+        caption = f"{picture.caption} From {formats.counted(len(runs), 'run')}."
         return [self.image(name), self.words(caption), self.command(picture.command)]
 
     @abstractmethod

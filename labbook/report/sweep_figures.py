@@ -10,10 +10,12 @@ from functools import partial
 from labbook.errors import LabbookError
 from labbook.formats import join_words
 from labbook.grouping import grouped
-from labbook.plotting import charts, curves, results
+from labbook.plotting import charts, curves, drawing, results
+from labbook.plotting.drawing import Look
+from labbook.plotting.request import figure_command
 from labbook.query.columns import LAYER, Column
-from labbook.report.context import joined
-from labbook.report.document import Block, Gallery, Paragraph, Picture
+from labbook.report.context import ReportContext, joined
+from labbook.report.document import Behind, Block, Gallery, Paragraph, Picture
 from labbook.report.effect_screening import FEW_LEVELS, Question
 from labbook.report.experiment import Experiment
 from labbook.stats.population import Options
@@ -23,6 +25,8 @@ MAX_RESULTS = 4
 MAX_CURVES = 4
 MAX_PANELS = 4
 MAX_STEPS = 150
+BESIDE_A_FINDING = (4.4, 2.2)
+"""Inches."""
 
 
 def result_figures(experiment: Experiment, questions: Sequence[Question]) -> list[Block]:
@@ -34,18 +38,14 @@ def result_figures(experiment: Experiment, questions: Sequence[Question]) -> lis
         metric: min(each, key=lambda question: question.strength).factor
         for metric, each in grouped(ranked, lambda question: question.metric).items()
     }
-    shaped = [
-        metric
-        for metric in experiment.metrics
-        if len(experiment.coordinates(metric)) == 1 and len(experiment.places[metric]) > 2
-    ]
+    shaped = [metric for metric in experiment.metrics if _has_shape(experiment, metric)]
     metrics = list(strongest)[:MAX_RESULTS]
     metrics += [metric for metric in shaped if metric not in metrics][: MAX_RESULTS // 2]
     pictures = []
     for metric in metrics:
         factor = strongest.get(metric) or main_factor(experiment, questions)
         with suppress(LabbookError):  # no finite value, or more groups than a figure holds
-            pictures.append(_result_figure(experiment, metric, factor, metric in shaped))
+            pictures.append(result_figure(experiment, metric, factor))
     blocks: list[Block] = [Gallery(pictures)] if pictures else []
     if pictures and sum(bool(question.tests) for question in varied) > len(pictures):
         why = "These are picked for the best evidence among many, so they flatter the effects."
@@ -60,10 +60,15 @@ def main_factor(experiment: Experiment, questions: Sequence[Question]) -> Column
     return next((each for each in factors if len(experiment.levels(each)) <= FEW_LEVELS), None)
 
 
-def _result_figure(
-    experiment: Experiment, metric: str, factor: Column | None, shaped: bool
+def _has_shape(experiment: Experiment, metric: str) -> bool:
+    return len(experiment.coordinates(metric)) == 1 and len(experiment.places[metric]) > 2
+
+
+def result_figure(
+    experiment: Experiment, metric: str, factor: Column | None, look: Look | None = None
 ) -> Picture:
     context, y = experiment.context, experiment.name(metric)
+    shaped, look = _has_shape(experiment, metric), look or Look()
     levels = experiment.levels(factor) if factor else {}
     by = [factor.label] if factor and len(levels) <= FEW_LEVELS else []
     layers = [each.label for each in experiment.factors if each.name == LAYER and each != factor]
@@ -79,10 +84,8 @@ def _result_figure(
     if not shaped and len(levels) > max(FEW_LEVELS, len(experiment.rows) / 2):  # random draws
         chart = results.scatter_chart(context.snapshot, x, y, by, experiment.options)
         drawn = [value for panel in chart.panels for each in panel.series for value in each.x]
-        log_x = charts.spans_decades(drawn)
-        words = ["plot", "--scatter", "--log-x"] if log_x else ["plot", "--scatter"]
-        command = context.command(*words, y=y, x=x, options=experiment.options)
-        return chart_picture(chart, f"{metric} against {x}.", command, log_x)
+        look = replace(look, log_x=charts.spans_decades(drawn))
+        return result_picture(context, chart, y, x, by, experiment.options, look)
     options = experiment.options
     summary = summarize(context.snapshot, [y], [*by, x], options)
     chart = results.from_summary(summary, x, options)
@@ -90,8 +93,7 @@ def _result_figure(
         splits = [*summary.splits, *summary.redundant.names]
         options = replace(options, over=[s for s in splits if s not in results.NEVER_COLOURS])
         chart = results.means_chart(context.snapshot, x, [y], by, options)
-    command = context.command("plot", y=y, x=x, by=joined(by), options=options)
-    return chart_picture(chart, f"{metric} against {x}.", command)
+    return result_picture(context, chart, y, x, by, options, look)
 
 
 def curve_figures(experiment: Experiment, factor: Column | None) -> list[Block]:
@@ -107,7 +109,7 @@ def curve_figures(experiment: Experiment, factor: Column | None) -> list[Block]:
         with suppress(LabbookError):
             chart = curves.mean_chart(context.curves, [name], by, options, most_steps=MAX_STEPS)
             command = context.command("plot", curve=name, by=joined(by), options=options)
-            pictures.append(chart_picture(chart, f"{name} during training.", command))
+            pictures.append(_picture(chart, f"{name} during training.", command, by, Look()))
     blocks: list[Block] = [Gallery(pictures)] if pictures else []
     if others := names[MAX_CURVES:]:
         command = context.command("plot", curve=others[0], by=joined(by), options=options)
@@ -129,9 +131,32 @@ def _fits(chart: charts.Chart) -> bool:
     return len(chart.panels) <= MAX_PANELS and len(chart.labels) <= FEW_LEVELS
 
 
-def chart_picture(chart: charts.Chart, subject: str, command: str, log_x: bool = False) -> Picture:
+def result_picture(
+    context: ReportContext,
+    chart: charts.Chart,
+    y: str,
+    x: str,
+    by: Sequence[str],
+    options: Options,
+    look: Look,
+) -> Picture:
+    """A chart of y against x, with the command that draws it."""
+    words = ["plot", "--y", y, "--x", x]
+    if by:
+        words += ["--by", joined(by)]
+    if chart.kind == "scatter":
+        words.append("--scatter")
+    if len(chart.panels) > 2:  # they would not fit a size that was meant for one
+        look = replace(look, size=None)
+    command = figure_command(context.book, words, options, look)
+    return _picture(chart, f"{y} against {x}.", command, [*by, x, y], look)
+
+
+def _picture(
+    chart: charts.Chart, subject: str, command: str, columns: Sequence[str], look: Look
+) -> Picture:
     charts.check_size(chart)
     caption = " ".join([subject, *chart.notes])
     return Picture(
-        partial(charts.draw, chart, charts.Look(log_x=log_x)), caption, command, chart.runs
+        partial(drawing.draw, chart, look), caption, command, Behind(chart.runs, columns)
     )

@@ -14,9 +14,9 @@ from labbook.grouping import grouped
 from labbook.query.columns import order, split
 from labbook.query.frame import by_lineage
 from labbook.query.snapshot import Node
-from labbook.report import effects_section, sweep_figures
+from labbook.report import behind, effects_section, sweep_figures, sweep_findings, terms
 from labbook.report.context import ReportContext, data_labels, joined
-from labbook.report.document import Block, Folded, Heading, Numbers, Paragraph, Section
+from labbook.report.document import Block, Folded, Heading, Numbers, Paragraph, Section, Terms
 from labbook.report.effect_screening import MAX_METRICS, screen
 from labbook.report.experiment import Experiment
 from labbook.stats.summary import summarize
@@ -90,7 +90,9 @@ def _section(context: ReportContext, name: str | None, nodes: Sequence[Node]) ->
         for title, blocks in parts.items():
             heading = f"{experiment.backend}: {title.lower()}" if kinds[1:] else title
             section.blocks += [Heading(heading), *blocks] if blocks else []
-        section.highlights += effects_section.highlights(experiment, questions, section.anchor)
+        section.highlights += sweep_findings.highlights(
+            experiment, questions, anchor, section.anchor
+        )
     return section
 
 
@@ -104,7 +106,8 @@ def describe(nodes: Sequence[Node]) -> str:
     if data := data_labels(nodes):
         words += f", trained on {join_words(data)}"
     if all(node.run.imported for node in nodes):
-        words += ", imported"
+        by_script = all(node.run.heartbeat is not None for node in nodes)
+        words += ", logged by a script" if by_script else ", imported"
     statuses = Counter(node.run.status for node in nodes)
     if set(statuses) == {"done"}:
         return f"{words}."
@@ -123,7 +126,9 @@ def varied(experiment: Experiment) -> list[Block]:
         if len(ordered) > MAX_LEVELS:
             values = f"{len(ordered)} values, from {text(ordered[0])} to {text(ordered[-1])}"
         rows.append([column.label, values, f"{size} {experiment.population.backend(column.depth)}"])
-    return [Numbers(Table(["setting", "values", "runs at each"], rows))] if rows else []
+    meanings = terms.define([experiment.lineage], [row[0] for row in rows if row[0] != "seed"])
+    table = Table(["setting", "values", "runs at each"], rows)
+    return [Numbers(table), Terms(meanings)] if rows else []
 
 
 def _means(experiment: Experiment) -> list[Block]:
@@ -141,7 +146,7 @@ def _means(experiment: Experiment) -> list[Block]:
         table = pivot(summary)
         if len(cells) <= FEW_ROWS // 2 < len(names):
             table, cells = _turned(table), grouped(summary.groups, lambda group: (group.metric,))
-        runs = [[run for group in groups for run in group.runs] for groups in cells.values()]
+        runs = [behind.means(summary, groups) for groups in cells.values()]
         command = context.command("table", metric=joined(names), rows=joined(by), options=options)
         block = Numbers(table, command, runs)
         return [block if len(runs) <= FEW_ROWS else Folded("All means, with intervals", [block])]

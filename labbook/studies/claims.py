@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
+from labbook.display.answers import answer
 from labbook.errors import LabbookError
 from labbook.formats import (
     counted,
@@ -17,14 +20,17 @@ from labbook.formats import (
     prefixed,
     with_interval,
 )
+from labbook.query.where import parse
 from labbook.registry.records import SETTLED, Status
+from labbook.report import sizes
 from labbook.report.context import ReportContext
-from labbook.report.document import Block, Judgement, Paragraph
-from labbook.stats.findings import TestResult
+from labbook.report.document import Block, JudgedClaim, Judgement, Paragraph, Size
+from labbook.stats.findings import Family, Findings, TestResult
 from labbook.stats.summary import Group
+from labbook.stats.units import unit_noun
 from labbook.studies import verdicts
 from labbook.studies.definition import Claim
-from labbook.studies.evidence import Evidence
+from labbook.studies.evidence import Evidence, adjusted_with
 from labbook.studies.instance import StudyInstance
 from labbook.studies.verdicts import Assessment, Verdict
 
@@ -32,18 +38,48 @@ FEW = 3
 """Up to this many tests or means are spelt out. Of more, the two extremes are."""
 
 
+class _Found(NamedTuple):
+    assessments: list[Assessment]
+    blocks: list[Block]
+    answer: str
+    sizes: list[Size]
+
+
 def judge(context: ReportContext, instance: StudyInstance, claim: Claim) -> Judgement:
     try:
         evidence = Evidence(context, instance, claim)
-        assessments, blocks = _assess(evidence, claim)
+        found = _means(evidence, claim) if claim.kind == "mean" else _tests(evidence, claim)
     except LabbookError as error:
-        return Judgement(claim.text, Verdict.NOT_RUN, claim.published, [str(error)])
-    verdict, lines = verdicts.overall(assessments), _lines(assessments)
+        return Judgement(Verdict.NOT_RUN, claim.published, [str(error)], arm=claim.arm)
+    verdict, lines = verdicts.overall(found.assessments), _lines(found.assessments)
     if obstacle := _obstacle(evidence, instance, claim):
         verdict = Verdict.INCONCLUSIVE
         lines.append(obstacle)
     rule = Paragraph(f"Tested: {verdicts.expectation(claim)}. {claim.note}".strip())
-    return Judgement(claim.text, verdict, claim.published, lines, [rule, *blocks])
+    blocks = [rule, *found.blocks]
+    return Judgement(verdict, claim.published, lines, blocks, found.answer, found.sizes, claim.arm)
+
+
+def arms_of(claims: Sequence[Claim]) -> list[list[Claim]]:
+    """The claims, with those together that are arms of one."""
+    found: list[list[Claim]] = []
+    for claim in claims:
+        if found and claim.arm and found[-1][0].arm and found[-1][0].text == claim.text:
+            found[-1].append(claim)
+        else:
+            found.append([claim])
+    return found
+
+
+def judge_arms(
+    context: ReportContext, instance: StudyInstance, arms: Sequence[Claim], anchor: str
+) -> JudgedClaim:
+    judged = JudgedClaim(arms[0].text, [judge(context, instance, arm) for arm in arms], anchor)
+    for arm in arms:
+        with suppress(LabbookError):  # its sweep has not been started
+            named = [each.name for each in parse(arm.where).comparisons()] if arm.where else []
+            judged.terms |= Evidence(context, instance, arm).terms(*named)
+    return judged
 
 
 def tally(found: Sequence[str]) -> str:
@@ -58,19 +94,44 @@ def tally(found: Sequence[str]) -> str:
     return join_words(words)
 
 
-def _assess(evidence: Evidence, claim: Claim) -> tuple[list[Assessment], list[Block]]:
-    if claim.kind == "mean":
-        summary, blocks = evidence.means()
-        apart = [*summary.splits, *summary.by]
-        return [
-            Assessment(verdicts.of_mean(group, claim), True, group.centre, _mean_line(group, apart))
-            for group in summary.groups
-        ], blocks
-    found, blocks = evidence.tests(claim.kind, claim.shift_margin)
-    return [
-        Assessment(verdicts.of_test(t, claim), t.significant, t.outcome.effect, _test_line(t))
-        for t in found.tests
-    ], blocks
+def _means(evidence: Evidence, claim: Claim) -> _Found:
+    summary, blocks = evidence.means()
+    apart, spell = [*summary.splits, *summary.by], _spelling(claim)
+    found = _Found([], blocks, "", [])
+    for group in summary.groups:
+        verdict, place = verdicts.of_mean(group, claim), {n: group.at.get(n) for n in apart}
+        found.assessments.append(Assessment(verdict, True, group.centre, _mean_line(group, apart)))
+        detail = f"one {unit_noun(group.unit)}"
+        if group.n > 1:
+            interval = f"95% interval {spell(group.low)} to {spell(group.high)}"
+            detail = f"mean of {counted(group.n, unit_noun(group.unit))}, {interval}"
+        found.sizes.append(Size(describe_at(place), spell(group.centre), detail))
+    return found
+
+
+def _tests(evidence: Evidence, claim: Claim) -> _Found:
+    tests, blocks = evidence.tests(claim.kind, claim.shift_margin)
+    answers = []
+    for family in tests.families:
+        place = describe_at(family.shown_at) if len(tests.families) > 1 else ""
+        if not family.untestable:
+            answers.append(prefixed(place, answer(family, claim.shift_margin)))
+    found = _Found([], blocks, " ".join(answers) if len(answers) <= FEW else "", [])
+    for family in tests.families:
+        for test in family.tests:
+            verdict, line = verdicts.of_test(test, claim), _test_line(test, tests, family)
+            found.assessments.append(
+                Assessment(verdict, test.significant, test.outcome.effect, line)
+            )
+            if claim.headline and test.values:
+                found.sizes.append(sizes.of_test(test, _spelling(claim)))
+    return found
+
+
+def _spelling(claim: Claim) -> sizes.Spelling:
+    if claim.headline and claim.headline.percent:
+        return "{:.2%}".format if claim.exact else "{:.1%}".format
+    return sizes.briefly
 
 
 def _lines(assessments: Sequence[Assessment]) -> list[str]:
@@ -92,14 +153,16 @@ def _mean_line(group: Group, apart: Sequence[str]) -> str:
     return prefixed(place, f"{group.metric} {value}, {size}.")
 
 
-def _test_line(test: TestResult) -> str:
+def _test_line(test: TestResult, found: Findings, family: Family) -> str:
     places = [describe_at(test.at)]
     if test.levels and test.values:
         places.append(f"{test.by} {' v '.join(map(format_param, test.levels))}")
     place = ", ".join(filter(None, places))
     effect = with_interval(test.outcome.effect, test.outcome.interval, 2)
     size = test.sizes
-    line = f"{test.test.effect_name} {effect}, n = {size}, Holm p = {p_value(test.p_holm)}"
+    line = f"{test.test.effect_name} {effect}, n = {size}, p = {p_value(test.outcome.p)}"
+    if (count := adjusted_with(found, family)) > 1:
+        line += f" (Holm p = {p_value(test.p_holm)} among these {count} tests)"
     if test.confounded:
         line = f"confounded with {join_words(test.confounded)}, n = {size}"
     if test.outcome.constant:

@@ -62,6 +62,33 @@ class Query(Entry):
     note: str = ""
 
 
+class Headline(Entry):
+    """Puts a claim at the top of the report, with its size and a figure."""
+
+    text: str = ""
+    """The finding in plain words. It is shown only if the claim's arms get these `verdicts`."""
+    verdicts: list[Literal["agrees", "disagrees", "inconclusive", "can't be tested"]] = []
+    about: str = ""
+    """What a reader needs to know first. It must hold whichever way the claim falls."""
+    measure: str = ""
+    """The metric in plain words."""
+    percent: bool = False
+    limits: str = ""
+    x: str = ""
+    by: str = ""
+    where: str | None = None
+    """These three draw the figure. `x` and `where` are the claim's `by` and `where` if left out."""
+    x_label: str | None = None
+    y_label: str | None = None
+    log_x: bool = False
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.text and not self.verdicts:
+            raise ValueError("text needs verdicts: those of the claim's arms for which it is true")
+        return self
+
+
 class Claim(Query):
     text: str
     published: str
@@ -75,6 +102,9 @@ class Claim(Query):
     between: tuple[float, float] | None = None
     exact: bool = False
     """Whether it is about a number that only the paper's own design and data can give."""
+    arm: str = ""
+    """Claims with the same text that follow each other are set side by side, under these."""
+    headline: Headline | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -109,6 +139,8 @@ class Exhibit(Query):
         needs |= {test: ["metric", "by"] for test in TESTS}
         if self.kind not in ("cost", "text"):
             _require(self, ["sweep", *needs.get(self.kind, [])])
+        if self.kind == "pictures" and self.columns and (self.by or self.figures[1:]):
+            raise ValueError("pictures side by side in columns take one figure, and no by")
         if len({len(row) for row in self.published_rows()}) > 1:
             raise ValueError("the rows of published differ in length")
         return self
@@ -218,8 +250,8 @@ def _spelt_out(table: dict[str, Any], scale: str) -> Iterator[dict[str, Any]]:
     """An entry with this scale's own keys laid over it, once for each table in its `each`."""
     override = table.get(scale, {})
     merged = {key: value for key, value in (table | override).items() if key not in SCALES}
-    if "grid" in override:
-        merged["grid"] = table.get("grid", {}) | override["grid"]
+    for key in {"grid", "headline"} & override.keys():
+        merged[key] = table.get(key, {}) | override[key]
     if scale in merged.pop("scales", SCALES):
         for values in merged.pop("each", [{}]):
             yield {key: _filled(value, {} | values) for key, value in merged.items()}

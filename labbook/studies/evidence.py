@@ -10,18 +10,24 @@ from labbook.errors import Unavailable
 from labbook.grouping import grouped
 from labbook.query.columns import listed
 from labbook.query.snapshot import Node
+from labbook.report import behind, terms
 from labbook.report.context import ReportContext
 from labbook.report.document import Block, Numbers, Paragraph
 from labbook.stats.comparisons import compare
 from labbook.stats.correlation import correlate
 from labbook.stats.families import for_each
-from labbook.stats.findings import Findings
+from labbook.stats.findings import Family, Findings
 from labbook.stats.notes import texts
 from labbook.stats.population import Options
 from labbook.stats.summary import Summary, summarize
 from labbook.stats.tests import TESTS, Layout
 from labbook.studies.definition import Query
 from labbook.studies.instance import StudyInstance
+
+
+def adjusted_with(found: Findings, family: Family) -> int:
+    """How many tests Holm's method adjusted the family's together with."""
+    return len(found.tests if found.joint else family.tests)
 
 
 class Evidence:
@@ -56,10 +62,16 @@ class Evidence:
         found = for_each(query.metric, ask)
         if not found.tests:
             raise self._nothing(texts(found.notes))
-        blocks: list[Block] = [
-            Numbers(finding_tables.table(family, margin), runs=[each.runs for each in family.tests])
-            for family in found.families
-        ]
+        blocks: list[Block] = []
+        for family in found.families:
+            table = finding_tables.table(family, margin)
+            if (count := adjusted_with(found, family)) > 1:
+                words = (
+                    f"Holm's p allows for {count} tests here. Where a claim or table has more or "
+                    "fewer, the same test has the same p and another Holm p."
+                )
+                table.notes = [*table.notes, words]
+            blocks.append(Numbers(table, behind=behind.tests(family)))
         command = self.context.command("stats", kind, "--full", options=self.options, **flags)
         return found, [*blocks, Paragraph(" ".join(texts(found.notes)), "faint", [command])]
 
@@ -71,11 +83,16 @@ class Evidence:
             raise self._nothing(summary.notes)
         down = [name for name in [*summary.splits, *summary.by] if name not in across]
         rows = grouped(summary.groups, lambda group: tuple(map(group.at.get, down)))
-        runs = [[run for group in groups for run in group.runs] for groups in rows.values()]
+        runs = [behind.means(summary, groups) for groups in rows.values()]
         command = self.context.command(
             "table", metric=query.metric, rows=query.by, columns=columns, options=self.options
         )
         return summary, [Numbers(pivot(summary, across), command, runs)]
+
+    def terms(self, *others: str) -> dict[str, str]:
+        """What the query's results and factors mean."""
+        names = [*listed(self.query.metric), *listed(self.query.by), *others]
+        return terms.define((node.lineage for node in self.nodes), names)
 
     def _nothing(self, notes: list[str]) -> Unavailable:
         return Unavailable(" ".join(notes[:2]) or f"No run that matches has {self.query.metric}.")

@@ -6,18 +6,19 @@ from collections import Counter
 from collections.abc import Sequence
 
 from labbook.formats import Table, counted, join_words
+from labbook.report import terms
 from labbook.report.context import ReportContext, data_labels
 from labbook.report.document import (
     Block,
     Folded,
     Heading,
-    Judgement,
     Link,
     Numbers,
     Paragraph,
     Section,
+    Terms,
 )
-from labbook.studies import claims, verdicts
+from labbook.studies import claims, headlines, verdicts
 from labbook.studies.definition import built_in
 from labbook.studies.instance import StudyInstance
 from labbook.studies.tables_and_figures import exhibit_blocks
@@ -26,8 +27,8 @@ from labbook.studies.tables_and_figures import exhibit_blocks
 def study_sections(
     context: ReportContext, instances: Sequence[StudyInstance], pictures: bool
 ) -> list[Section]:
-    judged = [[claims.judge(context, t, claim) for claim in t.study.claim] for t in instances]
-    sections = [_claims(context, instances, judged)] if any(judged) else []
+    has_claims = any(instance.study.claim for instance in instances)
+    sections = [_claims(context, instances)] if has_claims else []
     for number, instance in enumerate(instances, 1):
         blocks: list[Block] = [
             Paragraph(instance.study.title),
@@ -40,31 +41,37 @@ def study_sections(
     return sections
 
 
-def _claims(
-    context: ReportContext,
-    instances: Sequence[StudyInstance],
-    judged: Sequence[Sequence[Judgement]],
-) -> Section:
+def _claims(context: ReportContext, instances: Sequence[StudyInstance]) -> Section:
     section = Section("claims", "Claims")
     rows: list[list[object]] = []
     details: list[Block] = []
-    for number, (instance, judgements) in enumerate(zip(instances, judged, strict=True), 1):
-        if not judgements:
+    told: set[str] = set()
+    for number, instance in enumerate(instances, 1):
+        anchor, judged = f"claims-{number}", []
+        for place, arms in enumerate(claims.arms_of(instance.study.claim), 1):
+            judged.append(claims.judge_arms(context, instance, arms, f"{anchor}-{place}"))
+            # A study's largest scale comes first, and speaks for it.
+            if instance.name not in told:
+                section.highlights += headlines.finding(context, instance, arms, judged[-1])
+        if not judged:
             continue
-        anchor, found = f"claims-{number}", [each.verdict for each in judgements]
+        told.add(instance.name)
+        found = [arm.verdict for claim in judged for arm in claim.arms]
         rows.append([Link(instance.prefix, anchor), *map(found.count, verdicts.Verdict)])
-        words = f"{instance.prefix}, {counted(len(found), 'claim')}: {claims.tally(found)}"
-        section.highlights.append(Link(words, anchor, small=instance.study.title))
+        words = f"{instance.prefix}, {counted(len(found), 'claim')}: {claims.tally(found)}."
+        section.highlights.append(Link(instance.study.title, anchor, small=words))
         details += [
             Heading(f"{instance.prefix}: {instance.study.title}", anchor),
             Paragraph(f"{instance.study.source} {_runs(context, instance)}".strip()),
             _scale(instance),
-            *judgements,
+            *judged,
         ]
     rule = [Paragraph(line) for line in verdicts.RULE]
     section.blocks = [
+        Paragraph("Each verdict says whether these runs agree with a claim."),
         Numbers(Table(["study", *(each.value for each in verdicts.Verdict)], rows)),
         *_not_started(context, instances),
+        Terms(terms.STATISTICS),
         Folded("How a verdict is reached", rule),
         *details,
     ]

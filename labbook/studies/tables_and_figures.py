@@ -5,22 +5,21 @@ from __future__ import annotations
 import re
 
 from labbook.errors import LabbookError, Unavailable
-from labbook.formats import NumericText, Table, counted, describe_at, number
+from labbook.formats import NumericText, Table
 from labbook.plotting import results
-from labbook.query import frame, selection
-from labbook.query.columns import listed, order_all
-from labbook.query.snapshot import Node
-from labbook.registry.records import Status
-from labbook.report import figures_section, sections, sweep_figures, sweeps
+from labbook.plotting.drawing import Look
+from labbook.query import frame
+from labbook.query.columns import listed
+from labbook.report import cost, sweep_figures, sweeps
 from labbook.report.context import ReportContext
-from labbook.report.document import Block, Folded, Gallery, Heading, Numbers, Paragraph, Picture
+from labbook.report.document import Block, Folded, Gallery, Heading, Numbers, Paragraph, Terms
 from labbook.report.experiment import Experiment
 from labbook.stats.tests import TESTS
 from labbook.studies.definition import Exhibit
 from labbook.studies.evidence import Evidence
 from labbook.studies.instance import StudyInstance
+from labbook.studies.pictures import exhibit_pictures
 
-MAX_PICTURED = 24
 SHORT_TABLE = 13
 _NUMBER = re.compile(r"[-+]?[\d.]+(e-?\d+)?%?")
 
@@ -46,14 +45,15 @@ def _ours(
     if exhibit.kind == "text":
         return []
     if exhibit.kind == "cost":
-        return sections.cost_by_sweep(context, instance.sweeps)
+        return cost.cost_by_sweep(context, instance.sweeps)
     evidence = Evidence(context, instance, exhibit)
+    meanings = Terms(evidence.terms(exhibit.x, *listed(exhibit.columns)))
     if exhibit.kind in TESTS:
-        return evidence.tests(exhibit.kind)[1]
+        return [*evidence.tests(exhibit.kind)[1], meanings]
     if exhibit.kind == "table":
-        return evidence.means(exhibit.columns)[1]
+        return [*evidence.means(exhibit.columns)[1], meanings]
     if exhibit.kind == "plot":
-        return [Gallery([_plot(evidence, exhibit, name) for name in listed(exhibit.metric)])]
+        return [*_plots(evidence, exhibit), meanings]
     if exhibit.kind == "design":
         kinds = frame.by_lineage(evidence.nodes).values()
         return [
@@ -61,7 +61,7 @@ def _ours(
         ]
     if not pictures:
         raise Unavailable("This report was written with --pictures none.")
-    return _pictures(evidence, exhibit)
+    return exhibit_pictures(evidence, exhibit)
 
 
 def _published(exhibit: Exhibit) -> list[Block]:
@@ -73,63 +73,16 @@ def _published(exhibit: Exhibit) -> list[Block]:
     return [Numbers(Table(rows[0], cells, "In the paper"))]
 
 
-def _plot(evidence: Evidence, exhibit: Exhibit, metric: str) -> Picture:
-    context, options = evidence.context, evidence.options
-    chart = results.means_chart(context.snapshot, exhibit.x, [metric], exhibit.by, options)
-    command = context.command("plot", y=metric, x=exhibit.x, by=exhibit.by, options=options)
-    return sweep_figures.chart_picture(chart, f"{metric} against {exhibit.x}.", command)
-
-
-def _pictures(evidence: Evidence, exhibit: Exhibit) -> list[Block]:
-    """A backend's pictures of the first finished run at each level of `by`."""
-    context, by = evidence.context, listed(exhibit.by)
-    nodes = selection.select(context.snapshot, exhibit.where, [evidence.sweep])
-    nodes = [node for node in nodes if node.run.status == Status.DONE]
-    if not nodes:
-        raise Unavailable("No finished run matches.")
-    columns = [selection.values_of(nodes, name, "by") for name in by]
-    first: dict[tuple[object, ...], Node] = {}
-    for node, *levels in zip(nodes, *columns, strict=True):
-        first.setdefault(tuple(levels), node)
-    drawn: list[Picture] = []
-    blocks: list[Block] = []
-    for key in sorted(first, key=order_all)[:MAX_PICTURED]:
-        node, place = first[key], describe_at(dict(zip(by, key, strict=True)))
-        label = ", ".join(filter(None, [place, *_results(node, exhibit.metric)]))
-        pictures, notes = _of_run(context, node, exhibit, "" if exhibit.folded else label)
-        if exhibit.folded:
-            blocks.append(Folded(label or node.run.id, [Gallery(pictures), *notes]))
-        else:
-            drawn += pictures
-            blocks += notes
-    if len(first) > MAX_PICTURED:
-        blocks.append(Paragraph(f"And {counted(len(first) - MAX_PICTURED, 'more run')}.", "faint"))
-    return [Gallery(drawn), *blocks] if drawn else blocks
-
-
-def _results(node: Node, names: str) -> list[str]:
-    found = (node.record(name, {}) for name in listed(names))
-    return [f"{each.name} {number(each.value)}" for each in found if each]
-
-
-def _of_run(
-    context: ReportContext, node: Node, exhibit: Exhibit, label: str
-) -> tuple[list[Picture], list[Block]]:
-    """Options may need a checkpoint where the plain picture needs only the database."""
-    options = {name: str(value) for name, value in exhibit.options.items()}
-    pictures: list[Picture] = []
-    notes: list[Block] = []
-    for name in exhibit.figures:
-        made = figures_section.portrait(context, node, name, options)
-        if isinstance(made, Paragraph) and options:
-            made = figures_section.portrait(context, node, name, {})
-            if isinstance(made, Picture):
-                asked = " ".join(map("=".join, options.items()))
-                made.caption += f" With the defaults, since {asked} can't be drawn here."
-        if isinstance(made, Picture):
-            if label:
-                made.caption = f"{label}. {made.caption}"
-            pictures.append(made)
-        else:
-            notes.append(made)
-    return pictures, notes
+def _plots(evidence: Evidence, exhibit: Exhibit) -> list[Block]:
+    """One that can't be drawn takes a line, and leaves the others."""
+    context, options, x, by = evidence.context, evidence.options, exhibit.x, listed(exhibit.by)
+    drawn, faults = [], []
+    for y in listed(exhibit.metric):
+        try:
+            chart = results.means_chart(context.snapshot, x, [y], by, options)
+            drawn.append(sweep_figures.result_picture(context, chart, y, x, by, options, Look()))
+        except LabbookError as error:
+            faults.append(error)
+    if not drawn:
+        raise faults[0]
+    return [Gallery(drawn), *(Paragraph(f"Not shown. {each}", "faint") for each in faults[:1])]

@@ -10,7 +10,7 @@ from scipy import stats
 
 from labbook import style
 from labbook.execution.stored import open_run
-from labbook.plotting import backend_figures, charts, results
+from labbook.plotting import backend_figures, drawing, files, results
 from labbook.query.snapshot import Snapshot
 from labbook.stats.population import Options
 from notebooks import AWKWARD, Pages, decay_study, install_painter
@@ -121,7 +121,7 @@ def test_many_levels_of_a_number_get_lighter_in_order(book):
         pages.add("net", {"wd": wd}, [("rank", {"layer": layer}, 1.0) for layer in range(12)])
     pages.write()
     chart = results.means_chart(Snapshot(book), "layer", "rank", "wd", Options())
-    handles = charts.draw(chart, charts.Look()).legends[0].legend_handles
+    handles = drawing.draw(chart, drawing.Look()).legends[0].legend_handles
     greens = [matplotlib.colors.to_rgb(each.get_color())[1] for each in handles]
     assert chart.labels == ["0", "0.01", "0.5", "2", "10"]
     assert (np.diff(greens) > 0).all()
@@ -157,7 +157,7 @@ def test_dollar_signs_are_text_but_powers_of_ten_are_typeset():
     figure, axes = style.new_figure()
     axes[0, 0].bar(["$a$"], [100], log=True)
     axes[0, 0].set_title("$5 or $6")
-    page = charts.encode(figure, "svg", live_text=True).decode()
+    page = files.encode(figure, "svg", live_text=True).decode()
     assert ">$a$<" in page
     assert ">$5 or $6<" in page
     assert ">$\\mathdefault" not in page

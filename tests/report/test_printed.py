@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from labbook.plotting import origin
 from notebooks import AWKWARD, Pages
 
 
@@ -24,7 +25,7 @@ def awkward_runs(book):
 def test_markdown_has_its_figures_and_keeps_text_as_text(cli):
     cli("report", "--out", "out/my report.md", "--title", AWKWARD[0])
     page = MarkdownIt("commonmark").enable("table").render(Path("out/my report.md").read_text())
-    [figure] = re.findall('<img src="(.*?)"', page)
+    figure, _ = re.findall('<img src="(.*?)"', page)
     assert Path("out", figure).read_bytes().startswith(b"\x89PNG")
     assert "<h1>&lt;script&gt;alert(1)&lt;/script&gt;</h1>" in page
     assert r"\input{secret} | [a](b)</td>" in page
@@ -34,8 +35,9 @@ def test_markdown_has_its_figures_and_keeps_text_as_text(cli):
 def test_latex_has_its_figures_and_keeps_text_as_text(cli):
     cli("report", "--out", "report.tex")
     text = Path("report.tex").read_text()
-    [figure] = re.findall(r"includegraphics\[.*?\]\{(.*?)\}", text)
+    figure, _ = re.findall(r"includegraphics\[.*?\]\{(.*?)\}", text)
     assert Path(figure).read_bytes().startswith(b"%PDF")
+    assert origin.read(Path(figure)).command.startswith("labbook plot --y score_%")
     assert r"\section{a\_b \textless{}i\textgreater{} \& \#1}" in text
     assert r"\input" not in text
 

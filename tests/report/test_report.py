@@ -1,6 +1,9 @@
 """What the report says, read from its HTML and from the sections behind it."""
 
+import base64
+import gzip
 import html
+import itertools
 import math
 import random
 import re
@@ -10,16 +13,18 @@ import sys
 from pathlib import Path
 
 import pytest
+from scipy import stats
 
 from labbook import formats
 from labbook.query.frame import by_lineage
+from labbook.registry import labels
 from labbook.report import sweeps
 from labbook.report.build import build
 from labbook.report.context import ReportContext
-from labbook.report.document import Folded, Gallery, Link, Numbers, Paragraph, Section
+from labbook.report.document import Finding, Folded, Gallery, Link, Numbers, Paragraph, Section
 from labbook.report.effect_screening import screen
 from labbook.report.experiment import Experiment
-from notebooks import AWKWARD, Pages, decay_study, install_painter
+from notebooks import AWKWARD, Pages, Painter, decay_study, install_painter
 
 
 @pytest.fixture
@@ -29,6 +34,11 @@ def page(cli):
         return Path("report.html").read_text()
 
     return write
+
+
+def runs_data(page):
+    packed = re.search('<script id="data"[^>]*>(.*?)<', page)[1]
+    return gzip.decompress(base64.b64decode(packed)).decode()
 
 
 def words(page):
@@ -45,23 +55,30 @@ def every_block(blocks):
 def questions(book, sweep):
     source = ReportContext(book)
     [nodes] = by_lineage([node for node in source.nodes if sweep in node.run.sweeps]).values()
-    return {(q.metric, q.factor.label): q for q in screen(Experiment(source, sweep, nodes))}
+    return {(q.metric, q.label): q for q in screen(Experiment(source, sweep, nodes))}
 
 
-def test_it_opens_with_the_newest_run_and_the_planted_effect(page, book, folder):
+def test_it_opens_with_the_planted_effect_and_then_the_newest_run(page, book, folder):
     pages = decay_study(book).write()
+    with book.write() as db:
+        labels.add_sweep_note(db, "decay-coders", "Does decay help?")
     content = page()
-    overview = words(content.split("</section>")[0])
-    assert pages.runs[-1].id in overview
+    found, newest = content.split("</section>")[:2]
+    overview = words(found)
+    assert pages.runs[-1].id in newest
     assert "dead falls with wd" in overview
+    before, after = map(float, re.search(r"([\d.]+) → ([\d.]+)", overview).groups())
+    assert (before, after) == pytest.approx((0.6, 0.3), abs=0.04)
+    assert "Note: Does decay help?" in overview
+    assert found.count("<img") == 1
     assert "l0 falls" not in overview
     assert "Every run learnt from synthetic data" in overview
-    assert all(f'id="run-{run.id}"' in content for run in pages.runs)
+    assert all(run.id in runs_data(content) for run in pages.runs)
     assert "that backend is not installed" in content
-    assert str(folder) not in content
+    assert str(folder) not in content + runs_data(content)
     anchors = set(re.findall(r'id="([^"]+)"', content))
     for address in re.findall(r'(?:href|src)="([^"]*)"', content):
-        assert address.startswith(("data:", "#set-")) or address[1:] in anchors
+        assert address.startswith(("data:", "#set-", "#run-")) or address[1:] in anchors
 
 
 def test_every_command_recomputes_what_stands_above_it(cli, book):
@@ -75,20 +92,22 @@ def test_every_command_recomputes_what_stands_above_it(cli, book):
         checked.add(command.split()[1])
         return cli(*shlex.split(command)[1:], *flags)
 
-    for section in build(ReportContext(book), "").sections[1:]:
+    for section in build(ReportContext(book), "").sections:
         for block in every_block(section.blocks):
-            if isinstance(block, Gallery):
-                for picture in block.pictures:
+            if isinstance(block, Gallery | Finding):
+                for picture in [block.picture] if isinstance(block, Finding) else block.pictures:
                     drawn = again(picture.command, "--json", "--out", "a.svg").json
-                    assert drawn["runs"] == picture.runs
+                    assert drawn["runs"] == picture.behind.runs
                     assert drawn["panels"] == formats.plain(picture.draw.args[0].record())["panels"]
-            elif isinstance(block, Numbers) and block.command:
+            elif isinstance(block, Numbers) and block.command and section.anchor != "newest":
                 printed = again(block.command).stdout
                 assert all(formats.text(v) in printed for row in block.table.rows for v in row)
             elif isinstance(block, Folded) and block.anchor:
                 *tables, ending = block.blocks
                 tests = again(ending.commands[0], "--json").json
-                assert [test["runs"] for test in tests] == [r for t in tables for r in t.runs]
+                assert [test["runs"] for test in tests] == [
+                    b.runs for t in tables for b in t.behind
+                ]
                 shown = [row["p"] for each in tables for row in each.table.records()]
                 assert shown == [formats.p_value(test["p"]) for test in tests]
     assert checked == {"plot", "stats", "table", "sql"}
@@ -127,6 +146,77 @@ def test_the_design_chooses_the_test(book):
     }
 
 
+def factorial(book, small, sweeps, seeds):
+    """`big` moves the score by ten standard deviations a level, and `small` by so many."""
+    pages, draw = Pages(book), random.Random(0)
+    for sweep, big, level, seed in itertools.product(range(sweeps), range(4), (0, 1), range(seeds)):
+        params = {"big": big, "small": level, "seed": seed, "copy": sweep}
+        score = draw.gauss(10 * big + small * level, 1)
+        pages.add("net", params, {"score": score}, sweep=f"s{sweep}")
+    pages.write()
+    return ReportContext(book)
+
+
+def screened(context):
+    for sweep, ids in context.snapshot.sweeps.items():
+        nodes = [context.snapshot.nodes[each] for each in ids]
+        yield nodes, {q.factor.label: q for q in screen(Experiment(context, sweep, nodes))}
+
+
+@pytest.mark.parametrize(("seeds", "test"), [(3, "effects"), (5, "wilcoxon"), (8, "effects")])
+def test_a_small_effect_is_found_beside_a_large_one(book, seeds, test):
+    held = 0
+    for nodes, found in screened(factorial(book, 2, sweeps=10, seeds=seeds)):
+        scores = [[n.results[0].value for n in nodes if n.run.params["small"] == k] for k in (0, 1)]
+        assert stats.mannwhitneyu(*scores).pvalue > 0.05  # pooled, it is hidden
+        assert found["small"].tests[0].test.name == test
+        assert found["big"].holding
+        held += bool(found["small"].holding) and found["small"].direction == 1
+    assert held >= 9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seeds", [3, 5])
+def test_without_a_small_effect_at_most_one_sweep_in_twenty_shows_one(book, seeds):
+    context = factorial(book, 0, sweeps=300, seeds=seeds)
+    false = sum(bool(found["small"].holding) for _, found in screened(context))
+    print(f"{false} of 300")
+    assert false <= 15
+
+
+def test_an_optimum_among_many_replicated_levels_is_found(book):
+    pages, draw = Pages(book), random.Random(0)
+    for level, seed in itertools.product(range(9), range(3)):
+        score = draw.gauss(-abs(level - 4), 0.3)
+        pages.add("net", {"lr": 2.0**-level, "seed": seed}, {"score": score}, sweep="s")
+    pages.write()
+    assert questions(book, "s")["score", "lr"].holding
+
+
+def test_an_optimum_in_a_random_search_is_found(book, page):
+    pages, draw = Pages(book), random.Random(0)
+    for seed in range(40):
+        power = -5 + (seed + draw.random()) / 10
+        results = {"score": draw.gauss(-((power + 3) ** 2), 0.5)}
+        pages.add("net", {"lr": 10**power, "seed": seed}, results, sweep="s")
+    pages.write()
+    assert [key for key, q in questions(book, "s").items() if q.holding] == [("score", "lr^2")]
+    assert "<h3>score is highest at a middling lr</h3>" in page()
+
+
+def test_a_backend_defines_its_words_and_offers_its_commands(page, book, monkeypatch):
+    install_painter(monkeypatch)
+    monkeypatch.setattr(Painter, "terms", {"gloss": "How it <shines>."})
+    monkeypatch.setattr(Painter, "commands", {"labbook varnish {run}": "Varnish it."})
+    pages = Pages(book)
+    for faulty, seed in itertools.product((False, True), range(5)):
+        pages.add("painter", {"faulty": faulty, "seed": seed}, {"gloss": faulty + seed / 9})
+    pages.write()
+    found, newest = page("--pictures", "none").split("</section>")[:2]
+    assert found.count("How it &lt;shines&gt;.") == 1
+    assert f"labbook varnish {pages.runs[-1].id}" in newest
+
+
 def test_queued_runs_do_not_hide_the_one_just_trained(page, book):
     pages = Pages(book)
     trained = pages.add("net", {"seed": 0}, {"a": 1.0})
@@ -150,12 +240,15 @@ def test_too_few_runs_are_called_so(page, book):
 
 def test_one_sweep_leaves_the_others_out(page, book):
     pages = decay_study(book, seeds=1)
-    secret = pages.add("net", {"wd": 5.0}, {"accuracy": 0.5}, sweep="unpublished")
+    secret = pages.add(
+        "net", {"wd": 5.0, "unpublished_trick": 1}, {"accuracy": 0.5}, sweep="unpublished"
+    )
     pages.write()
     content = page("--sweep", "decay-coders")
+    content += runs_data(content)
     assert secret.id not in content
     assert "unpublished" not in content
-    assert f'id="run-{pages.runs[0].id}"' in content
+    assert pages.runs[0].id in content
 
 
 def test_older_sweeps_are_named(page, book, monkeypatch):

@@ -53,8 +53,9 @@ def test_labels_show_and_change_no_test(cli, book, ids, folder):
     assert "Does decay help?" in cli("ls", "--sweeps").stdout
     page = labbook.open().report(folder / "report.html").read_text()
     assert "Does decay help?" in page
-    assert "first &lt;try&gt;" in page
-    for shown in (cli("ls").stdout, page):
+    printed = labbook.open().report(folder / "report.md").read_text()
+    assert r"first \<try\>" in printed
+    for shown in (cli("ls").stdout, printed):
         assert "baseline,odd" in shown
         assert "Warmup was too short" in shown
 

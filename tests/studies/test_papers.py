@@ -126,10 +126,14 @@ def test_every_study_runs_at_toy_size_and_fills_the_report(study, images, cli):
     data = images("tiny", [40] * 5)
     for name in built_in():
         study(name, "toy", data)
-    assert "worked on" not in study("collapse", "toy", data).stdout
+    again = re.findall(r"\((\w+) trained now\)", study("collapse", "toy", data).stdout)
+    assert again == ["none"] * len(read(built_in()["collapse"])["toy"].sweep)
     cli("report")
     page = html.unescape(Path("report.html").read_text())
-    claims = re.findall(r'class="verdict [^>]*>(.*?)<.*?class="title">(.*?)<', page, re.DOTALL)
+    claims = []
+    for part in page.split('<div class="claim"')[1:]:
+        text = re.search('class="title">(.*?)<', part)[1]
+        claims += [(verdict, text) for verdict in re.findall('data-verdict="(.*?)"', part)]
     assert len(claims) == sum(len(read(path)["toy"].claim) for path in built_in().values())
     for verdict, claim in claims:  # the toy scale goes without CLIP
         assert verdict == ("not run" if "monosemantic" in claim else "inconclusive"), claim

@@ -177,4 +177,4 @@ def test_the_evidence_s_command_gives_the_same_test(book, verdict, cli):
     [test] = cli(*shlex.split(found.evidence[-1].commands[0])[1:], "--json").json
     scores = [[pages.results[r.id][0].value for r in pages.runs[wd::2]] for wd in (0, 1)]
     assert test["p"] == pytest.approx(stats.mannwhitneyu(*scores, method="exact").pvalue)
-    assert f"n = 9 v 9, Holm p = {test['p']:.3g}" in found.ours[0]
+    assert f"n = 9 v 9, p = {test['p']:.3g}" in found.ours[0]

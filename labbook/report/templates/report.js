@@ -1,100 +1,115 @@
-"use strict";
-// The page is whole without this script. It adds sorting and filtering to the run list, and makes
-// a link to some runs show just those.
+// Where the reader is. A run, a comparison, or the runs behind a number take the page's place, and
+// each entry of the browser's history keeps its place, filter, order and open folds.
 
-const FIRST_ROWS = 25;
-const sets = JSON.parse(document.getElementById("sets").textContent);
-const filter = document.getElementById("filter");
-const byText = new Intl.Collator("en", { numeric: true }).compare;
-let chosen = null; // the ids behind the number that was clicked
+const PAPER_WIDTH = 680; // pixels, on A4 or Letter with the usual margins
+const [page, view, contents] = ["page", "view", "contents"].map((id) => document.getElementById(id));
+const pageTitle = document.title;
+let allRuns = null;
+let viewList = null;
+let waiting = null;
 
-const lists = [...document.querySelectorAll(".runs")].map((box) => ({
-  box,
-  body: box.querySelector("tbody"),
-  more: box.querySelector(".more"),
-  headings: [...box.querySelectorAll("th")],
-  whole: false,
-  runs: [...box.querySelectorAll("tbody tr")].map((row) => ({
-    row,
-    id: row.cells[0].textContent,
-    texts: [...row.cells].map((cell) => cell.textContent.toLowerCase()),
-    values: [...row.cells].map((cell) => cell.title || cell.textContent),
-  })),
-}));
+const shownList = () => (page.hidden ? viewList : allRuns);
+const folds = () => [...(page.hidden ? view : page).querySelectorAll("details")];
 
-// `wd=0.1` compares one column, also `vit.wd`. Any other word may be anywhere in the row.
-function testFor(word, list) {
-  const [, name, value] = word.match(/^([^=]+)=(.+)$/) ?? [];
-  const columns = list.headings.flatMap((heading, index) => {
-    const text = heading.textContent.toLowerCase();
-    return text === name || text.endsWith(`.${name}`) ? [index] : [];
-  });
-  if (!columns.length) return (run) => run.texts.some((text) => text.includes(word));
-  const equal = (text) => text === value || (text !== "" && Number(text) === Number(value));
-  return (run) => columns.some((index) => run.texts[index].split(/,| \(/).some(equal));
+function remember() {
+  clearTimeout(waiting);
+  const open = folds().flatMap((each, index) => (each.open ? [index] : []));
+  history.replaceState({ y: scrollY, open, list: shownList()?.state }, "");
 }
 
-function refresh() {
-  const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
-  let matching = 0;
-  let total = 0;
-  for (const list of lists) {
-    const tests = words.map((word) => testFor(word, list));
-    const kept = list.runs.filter(
-      (run) => (!chosen || chosen.has(run.id)) && tests.every((test) => test(run)),
-    );
-    const rows = document.createDocumentFragment();
-    for (const run of list.whole ? kept : kept.slice(0, FIRST_ROWS)) rows.append(run.row);
-    list.body.replaceChildren(rows);
-    list.box.hidden = !kept.length;
-    list.more.hidden = list.whole || kept.length <= FIRST_ROWS;
-    list.more.textContent = `Show all ${kept.length}`;
-    matching += kept.length;
-    total += list.runs.length;
-  }
-  document.getElementById("shown").textContent = `Matching: ${matching} of ${total}`;
-  document.getElementById("chosen").hidden = !chosen;
+// Browsers allow only so many changes to the history in a second.
+function rememberSoon() {
+  clearTimeout(waiting);
+  waiting = setTimeout(remember, 150);
 }
 
-// NaN and missing values come last in both directions.
-function sort(list, column) {
-  const heading = list.headings[column];
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const each of list.headings) each.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const lateness = (value) => (value === "" ? 2 : value === "NaN" ? 1 : 0);
-  const compare = (a, b) => (isNaN(a) || isNaN(b) ? byText(a, b) : a - b);
-  list.runs.sort(({ values: { [column]: a } }, { values: { [column]: b } }) => {
-    return lateness(a) - lateness(b) || sign * compare(a, b) || 0;
-  });
-  refresh();
+function viewFor(anchor) {
+  const [, kind, name] = anchor.match(/^(set|run|compare)-(.+)$/) ?? [];
+  if (!kind) return null;
+  const runs = kind === "set" ? [] : name.split("-").map((id) => book.byId.get(id));
+  if (kind === "run" && runs[0]) return runView(runs[0]);
+  if (kind === "compare" && runs[0] && runs[1]) return compareView(...runs);
+  const cited = kind === "set" && book.cited[Number(name)];
+  if (!cited) return { title: "Not in this report", content: note(`It has no ${kind === "set" ? "such list" : `run ${name}`}.`) };
+  const ids = new Set(book.sets[cited.set]);
+  const behind = book.runs.filter((run) => ids.has(run.id));
+  return { title: `The ${counted(behind.length, "run")} behind the number`, list: { runs: behind, cited } };
+}
+
+function showView({ title, content, list }, state) {
+  viewList = list ? new RunList(list.runs, list.cited, rememberSoon) : null;
+  const back = make("button", { class: "action", onclick: () => history.back() }, "← Back");
+  const parts = [history.length > 1 && back, make("h2", {}, title), content, list?.title && make("h3", {}, list.title), viewList?.element];
+  view.replaceChildren(make("div", {}, parts));
+  viewList?.restore(state?.list);
+  watchWidths(view);
+  view.focus({ preventScroll: true });
 }
 
 function follow() {
-  const anchor = location.hash.slice(1);
-  const [, kind, name] = anchor.match(/^(set|run)-(.+)$/) ?? [];
-  if (filter) {
-    chosen = kind ? new Set(kind === "run" ? [name] : sets[name]?.split(" ")) : null;
-    if (chosen) filter.value = "";
-    refresh();
-  }
-  const target = document.getElementById(kind ? "runs" : anchor);
+  clearTimeout(waiting);
+  const [anchor, state] = [location.hash.slice(1), history.state];
+  const shown = viewFor(anchor);
+  [page.hidden, view.hidden] = [Boolean(shown), !shown];
+  document.title = shown ? `${shown.title} · ${pageTitle}` : pageTitle;
+  if (shown) showView(shown, state);
+  else allRuns?.restore(state?.list ?? allRuns.state);
+  if (anchor.startsWith("compare-")) pick([]);
+  const target = shown ? null : document.getElementById(anchor);
+  if (state) folds().forEach((each, index) => (each.open = state.open.includes(index)));
+  else if (target) unfold(target);
+  if (state || !target) scrollTo(0, state?.y ?? 0);
+  else target.scrollIntoView();
+  remember();
+}
+
+function unfold(target) {
   for (let each = target; each; each = each.parentElement) {
     if (each instanceof HTMLDetailsElement) each.open = true;
   }
-  if (kind || target instanceof HTMLDetailsElement) target?.scrollIntoView();
+  if (target.matches(".claim")) for (const each of target.querySelectorAll("details")) each.open = true;
 }
 
-for (const list of lists) {
-  list.headings.forEach((heading, column) => (heading.onclick = () => sort(list, column)));
-  list.more.onclick = () => {
-    list.whole = true;
-    refresh();
-  };
+// Every row goes on the paper, and a wide table shrinks to it.
+function beforePrinting() {
+  shownList()?.draw(true);
+  for (const table of document.querySelectorAll(".scroll table")) {
+    table.style.width = "min-content";
+    const width = table.offsetWidth;
+    table.style.width = "";
+    if (width) table.style.setProperty("--fit", Math.min(1, PAPER_WIDTH / width));
+  }
 }
-if (filter) {
-  filter.oninput = refresh;
-  document.getElementById("controls").hidden = false;
+
+async function start() {
+  contents.hidden = false;
+  const showContents = (open) => contents.setAttribute("aria-expanded", open);
+  contents.onclick = () => showContents(contents.getAttribute("aria-expanded") === "false");
+  await readBook();
+  const place = document.getElementById("all-runs");
+  if (place) {
+    allRuns = new RunList(book.runs, null, rememberSoon);
+    allRuns.restore();
+    place.append(allRuns.element);
+  }
+  watchWidths(page);
+  history.scrollRestoration = "manual";
+  addEventListener("click", (event) => {
+    const link = event.target.closest?.("a[href^='#']");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    showContents(false);
+    remember();
+    history.pushState(null, "", link.getAttribute("href"));
+    follow();
+  });
+  addEventListener("scroll", rememberSoon);
+  addEventListener("toggle", rememberSoon, true);
+  addEventListener("popstate", follow);
+  addEventListener("beforeprint", beforePrinting);
+  addEventListener("afterprint", () => shownList()?.draw());
+  if (location.hash || history.state) follow();
+  document.body.dataset.ready = "true";
 }
-addEventListener("hashchange", follow);
-follow();
+
+start();
