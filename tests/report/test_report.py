@@ -142,6 +142,7 @@ def test_the_design_chooses_the_test(book):
         "two": "mannwhitney",
         "three": "kruskal",
         "drawn": "kendall",
+        "drawn^2": "effects",
         "norm": "wilcoxon",
     }
 
