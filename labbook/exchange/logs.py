@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
@@ -59,7 +60,7 @@ def find(columns: Columns, metrics: Columns, fixed: Columns, is_log: bool) -> Lo
     finer = _split_until_no_clash(runs, others, steps, places, metrics)
     if not (is_log and _clash(finer, places, metrics)):  # there, a resume explains a clash
         runs = finer
-    if not is_log and not (_regular(runs, steps) and _keep_settings(runs, others)):
+    if not is_log and not (_regular(runs, steps) and _keep_settings(runs, steps, others)):
         return None
     settings, curves = [], [name for name in counters if name != step]
     for name, values in others.items():
@@ -89,12 +90,15 @@ def _split_until_no_clash(
     return runs
 
 
-def _keep_settings(runs: list[Rows], columns: Columns) -> bool:
-    """Two or three rows that differ in a setting or a name are runs, whatever their epochs."""
-    if max(map(len, runs)) > 3:
+def _keep_settings(runs: list[Rows], steps: list[int | None], columns: Columns) -> bool:
+    """Rows that differ in a setting are runs, unless their even steps show it to be a schedule."""
+    longest = _known_steps(max(runs, key=len), steps)
+    gaps = Counter(later - earlier for earlier, later in pairwise(longest))
+    if max(gaps.values(), default=0) >= max(3, len(longest) / 2):
         return True
     for name, values in columns.items():
         is_set = names.is_setting(name) or not (is_numeric(values) or _CLOCK.search(name))
+        is_set &= len(longest) < 4 or not names.is_rate(name)
         if is_set and len(_split(runs, values)) > len(runs):
             return False
     return True

@@ -35,4 +35,6 @@ def is_rate(name: str) -> bool:
 
 
 def is_result(name: str) -> bool:
-    return not is_setting(name) and (logged.is_loss(name) or bool(_RESULT.search(loosely(name))))
+    if is_setting(name) or re.match("(lambda|weight|w|alpha|beta|coeff?|target)_", loosely(name)):
+        return False
+    return logged.is_loss(name) or bool(_RESULT.search(loosely(name)))

@@ -30,8 +30,8 @@ _WRAPPED = re.compile(
     r"(?:tensor|array|tf\.Tensor|(?:np|numpy)\.\w+)\(\[?([-+.\w]+)\]?(?:, ?[a-z_]+=.*)?\)", re.I
 )
 """A number that was printed without `.item()`."""
-_PLAIN = re.compile(r"-?(0\.[0-9]{1,30}|[1-9][0-9]{0,30}\.[0-9]{4,30})")
-"""Most cells are so, and can be read in only one way."""
+_PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,30})?(e-[0-9]{1,2})?|")
+"""A number as programs write it, or an empty cell."""
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?=\{mark}?[0-9])(?:[1-9][0-9]{{0,2}}(?:[{other} '’][0-9]{{3}})+|[0-9]{{0,400}})"
@@ -49,8 +49,6 @@ def _tidy(cell: str) -> str:
 
 def _readings(cell: str) -> dict[str, float]:
     """The number that a cell spells under each decimal mark: "1,234" has two, "0,5" one."""
-    if _PLAIN.fullmatch(cell):
-        return {".": float(cell)}
     text = _tidy(cell)
     if _NOT_FINITE.fullmatch(spelt := text.replace("∞", "inf")):
         return dict.fromkeys(_NUMBER, float(spelt))
@@ -78,12 +76,24 @@ class Reader:
     def find_mark(self, columns: Iterable[int]) -> None:
         for index in columns:
             for line, cell in self.sheet.column(index):
-                if isinstance(cell, str) and len(found := _readings(cell)) == 1:
+                is_telling = isinstance(cell, str) and cell and not cell.isdigit()
+                if is_telling and len(found := _readings(str(cell))) == 1:
                     self.evidence = next(iter(found)), line
                     return
 
+    def _plain(self, index: int) -> list[float | None] | None:
+        """A column that holds only plain numbers, as long logs do. It needs none of the checks."""
+        if (self.mark or (self.evidence[0] if self.evidence else ".")) != ".":
+            return None
+        column = [cells[index] for _, cells in self.sheet.rows]
+        if all(type(cell) is float or _PLAIN.fullmatch(str(cell)) for cell in column):
+            return [None if cell == "" else float(cell) for cell in column]
+        return None
+
     def results(self, index: int) -> list[float | None]:
         """A metric's values: numbers, NaN and the infinities, or None where it is missing."""
+        if (plain := self._plain(index)) is not None:
+            return plain
         cells = self._distinct(index)
         self._check_percent(index, cells)
         values = {key: self.result(line, index, key[1]) for key, line in cells.items()}
@@ -110,6 +120,9 @@ class Reader:
 
     def settings(self, index: int) -> list[Any]:
         """A parameter's values, typed by the whole column, or None where a cell is empty."""
+        if (plain := self._plain(index)) is not None:
+            typed = _one_type({value: value for value in plain if value is not None})
+            return [typed.get(value) for value in plain]
         cells = {key: line for key, line in self._distinct(index).items() if _label(key[1])}
         if any(_LABEL.fullmatch(_label(cell)) for _, cell in cells):
             return self.labels(index)
@@ -241,7 +254,7 @@ def _one_type(numbers: dict[Any, Any]) -> dict[Any, Any]:
     """Whole numbers as integers, unless their column holds fractions too."""
     values = [whole(value) for value in numbers.values()]
     levels = set(values)
-    for index, value in enumerate(values):
+    for index, value in enumerate(values if len(levels) < 1000 else ()):
         # 0.001 and 0.0010000000474974513 are one level, of which some runs logged a float32.
         if isinstance(value, float) and (short := logged.without_float32_noise(value)) in levels:
             values[index] = short

@@ -46,7 +46,7 @@ def read_sheet(path: Path, is_header: IsHeader, encoding: str, sheet_name: str |
 
 def parse_sheet(file: str, text: str, is_header: IsHeader) -> Sheet:
     """The table in the text of a CSV or JSON file."""
-    if file.lower().endswith(JSON):
+    if file.lower().endswith(JSON) or text.startswith('{"'):
         sheet = reshaping.from_records(file, json_records(file, text))
         if not sheet.rows:
             raise LabbookError(f"{file} is empty.")

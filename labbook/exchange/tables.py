@@ -63,7 +63,9 @@ def _check_words_among_results(table: Table) -> None:
 
 
 def _named_result(name: str, values: list[Any]) -> bool:
-    return names.is_result(name) and _measured(values)
+    """Unless its few values recur, as the levels of a setting `kl_loss` do."""
+    filled = [value for value in values if value is not None]
+    return names.is_result(name) and _measured(values) and 2 * len(set(filled)) > len(filled)
 
 
 def _varying_by_seed(table: Table) -> list[str]:
@@ -148,9 +150,8 @@ def _check_rows(table: Table, drafts: list[Draft]) -> None:
         is_sum = (only_summary_words or closing_total) and not draft.placed
         is_sum |= (draft.name or "").lower() in SUMMARIES and draft.started is None
         is_note = usual > 1 and len(words) <= 1 and not draft.results()
-        if (
-            is_sum or is_note
-        ) and table.layout.params.keys() & table.layout.unit <= draft.params.keys():
+        lacks_unit = (table.params.keys() & table.layout.unit) - draft.params.keys()
+        if (is_sum or is_note) and not lacks_unit:  # which has a message of its own
             cause = "this looks like a sum or a note rather than a run. Delete it or fill it in."
             raise sheet.fault(draft.line, None, cause)
     for name in table.params:

@@ -110,6 +110,7 @@ def test_bad_files_are_named_and_nothing_is_imported(cli, book):
     for name, text, said in [
         ("config.yaml", "a: [", "config.yaml"),
         ("config.yaml", laughs, "the limit"),
+        ("x/trainer_state.json", "[]", "not as the Trainer writes them"),
         ("log.csv", "step,loss\n0,1,2\n1,1\n", "log.csv, line 2"),
     ]:
         write({"a/log.csv": log(1), f"a/{name}": text})
@@ -193,6 +194,11 @@ def test_which_files_in_a_folder_are_one_run(found):
     assert sorted(runs) == ["a", "b/adam", "b/sgd", "c", "d"]
     assert runs["a"].results == {"train/loss": 2, "val/loss": 3, "test.acc": 0.5}
     assert runs["c"].curves == runs["d"].curves == {"loss": [(0, 2), (1, 1)]}
+
+
+def test_printed_output_is_no_log_but_json_lines_in_a_text_file_are(found):
+    files = {"a/out.log": "INFO, step, 3\nmore text\n", "a/log.txt": '{"epoch": 0, "loss": 2}\n'}
+    assert [run.results for run in found(files).values()] == [{"loss": 2}]
 
 
 def test_a_resumed_log_drops_the_points_that_it_went_back_over(found):

@@ -60,6 +60,7 @@ def test_a_log_that_has_grown_updates_its_runs(bring, runs):
 @pytest.mark.parametrize(
     "content",
     [
+        "wd,epoch,dead\n0,17,.1\n0,23,.2\n0,29,.3\n.1,31,.4\n.1,40,.5\n.1,57,.6\n",
         "wd,epoch,dead\n0,17,.1\n0,23,.2\n0,19,.3\n1,31,.4\n1,12,.5\n1,27,.6\n",
         "wd,seed,epoch,dead\n0,0,10,.1\n0,1,10,.2\n0,2,10,.3\n.1,0,20,.4\n.1,1,20,.5\n.1,2,20,.6\n",
     ],
@@ -127,6 +128,11 @@ def test_the_settings_of_a_random_search_stay_settings(bring):
     rows = [(seed, draw.random(), draw.random(), 16, draw.random()) for seed in range(8)]
     found = bring(table("seed,lr,knob,precision,dead", rows), "--json").json
     assert found["params"] == ["seed", "lr", "knob", "precision"]
+
+
+def test_a_setting_that_is_named_like_a_loss_stays_one(bring):
+    rows = [(kl, seed, 0.5, kl + seed) for kl in (0.1, 0.5) for seed in range(2)]
+    assert bring(table("kl_loss,seed,max_time,dead", rows), "--json").json["metrics"] == ["dead"]
 
 
 def test_metrics_can_be_patterns(bring):

@@ -28,6 +28,7 @@ _COUNTER = re.compile(
     rf"(^|[,;\t|{{])\s*\"?({'|'.join(names.STEPS)})\"?\s*([,;\t|]|$)", re.I | re.M
 )
 _JSON_COUNTER = re.compile(rf"\"({'|'.join(names.STEPS)})\"\s*:", re.I)
+_NUMBERS = re.compile(r"([-+.,;|\d\se]|nan?|inf)+", re.IGNORECASE)
 _RAY = {"done", "pid", "timestamp", "training_iteration", "config", "should_checkpoint"}
 _RAY |= {"time_this_iter_s", "time_total_s", "time_since_restore", "iterations_since_restore"}
 _RAY |= {"timesteps_since_restore", "warmup_time"}
@@ -45,14 +46,19 @@ def _is_log(path: Path) -> bool:
     """By its first lines, so that data sets and printed output are not read."""
     with path.open("rb") as file:
         head = file.read(_HEAD).replace(b"\0", b"").decode("utf-8-sig", errors="ignore").lstrip()
-    if path.suffix.lower() in JSON:
-        first = head.partition("\n")[0].rstrip()
-        is_table = head.startswith("[") or (first.endswith("}") and "\n{" in head)
-        is_table |= path.suffix.lower() != ".json"
-        is_named = path.suffix.lower() != ".json" and GENERIC.fullmatch(path.stem)
-        return is_table and bool(_JSON_COUNTER.search(head) or (head and is_named))
-    top = head.splitlines()[: sheets.HEADER_DEPTH if path.suffix.lower() in SUFFIXES[:2] else 1]
-    return bool(_COUNTER.search("\n".join(top))) and "\n" in head.rstrip().replace("\r", "\n")
+    suffix, lines = path.suffix.lower(), head.splitlines()
+    if suffix == ".json":  # else it holds one object
+        is_table = head.startswith("[") or ("\n{" in head and lines[0].rstrip().endswith("}"))
+        return is_table and bool(_JSON_COUNTER.search(head))
+    if suffix in JSON or head.startswith('{"'):
+        return bool(
+            _JSON_COUNTER.search(head) or (head and suffix in JSON and GENERIC.fullmatch(path.stem))
+        )
+    if len(lines) < 2:
+        return False
+    if suffix in (".log", ".txt"):  # most are printed output, in which no row is all numbers
+        return bool(_COUNTER.search(lines[0]) and _NUMBERS.fullmatch(lines[1]))
+    return bool(_COUNTER.search("\n".join(lines[: sheets.HEADER_DEPTH])))
 
 
 def read_log(path: Path, mark: str | None, encoding: str, notes: list[str]) -> list[Draft]:

@@ -6,10 +6,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from labbook.errors import UsageError
+from labbook.errors import LabbookError, UsageError
 from labbook.exchange.draft import Draft
 from labbook.exchange.folders import (
     joining,
@@ -35,9 +36,21 @@ def read_tree(root: Path, mark: str | None, encoding: str, notes: list[str]) -> 
         raise UsageError(
             f"There are no runs in {root}. labbook looks for wandb and MLflow runs, TensorBoard "
             "event files, and CSV or JSON logs with a step or epoch. To import a table of results, "
-            "name the file."
+            "name the file. " + " ".join(notes[:3])
         )
     return sorted(drafts, key=lambda draft: draft.started or 0)
+
+
+@contextmanager
+def _written_by(tool: str, folder: Path) -> Iterator[None]:
+    """A tool's reader relies on the shape of that tool's JSON."""
+    try:
+        yield
+    except (AttributeError, TypeError, ValueError, OverflowError) as error:
+        raise LabbookError(
+            f"The files in {folder} are not as {tool} writes them ({error}). "
+            "Move that folder away to import the rest."
+        ) from None
 
 
 class _Tree:
@@ -97,7 +110,8 @@ class _Tree:
     def _visit(self, folder: Path, below: list[str], files: list[str]) -> None:
         """Read a folder's own logs. Emptying `below` keeps the walk out of its subfolders."""
         if wandb.FOLDER.fullmatch(folder.name) or any(name.endswith(".wandb") for name in files):
-            draft = wandb.read_folder(folder, self.notes)
+            with _written_by("wandb", folder):
+                draft = wandb.read_folder(folder, self.notes)
             self._add(Kind.WANDB, folder, [draft] if draft else [])
             below.clear()
             return
@@ -109,13 +123,15 @@ class _Tree:
             below[:] = [name for name in below if (folder / name / "meta.yaml").is_file()]
         self.files[folder] = files
         if {"result.json", "params.json"} <= set(files) and text_logs.is_ray_trial(folder):
-            self._add(Kind.RAY, folder, [text_logs.read_ray_trial(folder)])
+            with _written_by("Ray Tune", folder):
+                self._add(Kind.RAY, folder, [text_logs.read_ray_trial(folder)])
             below.clear()
             return
         saved = [name for name in below if (folder / name / "trainer_state.json").is_file()]
         saved = [name for name in saved if name.startswith("checkpoint-")]
         if saved or "trainer_state.json" in files:
-            draft = text_logs.read_trainer([folder, *(folder / name for name in saved)])
+            with _written_by("the Trainer", folder):
+                draft = text_logs.read_trainer([folder, *(folder / name for name in saved)])
             self._add(Kind.TRAINER, folder, [draft])
             self.jobs.add(folder)
             below[:] = [name for name in below if name not in saved]
