@@ -41,7 +41,12 @@ def logged_runs(table: Table, log: Log, is_log: bool) -> list[Draft]:
 
 
 def _check_stray_rows(table: Table, log: Log) -> None:
-    """A sum, or a row whose label has a slip, would pass for a run of one step."""
+    """A sum, or a row whose label has a slip or is empty, would pass for a run of one step."""
+    for name in log.settings:
+        gaps = [row for row, value in enumerate(table.params[name]) if value is None]
+        if len(gaps) == 1 and gaps in log.runs and len(log.runs) > 1:
+            cause = "the cell is empty, so the row belongs to no run. Fill it in or delete the row."
+            raise table.sheet.fault(table.line(gaps[0]), table.layout.params[name], cause)
     labels = [values for values in table.params.values() if not logs.is_numeric(values)]
     for values in labels if any(len(rows) == 1 for rows in log.runs) else ():
         usual = {str(values[rows[0]]) for rows in log.runs if len(rows) > 1}

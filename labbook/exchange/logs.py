@@ -150,15 +150,16 @@ def _distinct(values: list[Any]) -> int:
 
 
 def _tells_runs_apart(name: str, values: list[Any], is_log: bool) -> bool:
-    if None in values:
+    filled = [value for value in values if value is not None]
+    if len(filled) < (1 if is_log else 0.8) * len(values):
         return False
     if is_seed(name):
         return True
     if is_log or _distinct(values) > len(values) / 2:
         return False
-    if isinstance(values[0], str):
+    if isinstance(filled[0], str):
         return not _CLOCK.search(name)
-    return names.is_setting(name) and not names.is_rate(name) and type(values[0]) is int
+    return names.is_setting(name) and not names.is_rate(name) and type(filled[0]) is int
 
 
 def _split(runs: list[Rows], values: list[Any]) -> list[Rows]:

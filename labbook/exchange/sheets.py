@@ -76,7 +76,7 @@ def _is_comment(cells: Sequence[CellValue]) -> bool:
 def _header_score(row: SheetRow, is_header: IsHeader) -> HeaderScore:
     """Sorts the likeliest header last. Its words tell it from a title, and from a row of data."""
     names = names_in(row[1])
-    words = sum(not re.fullmatch(r"[-+.,%\deE ]*", name) for name in names)
+    words = sum(not re.fullmatch(r"[-+.,;|%\deE ]*", name) for name in names)
     return is_header(names), not _is_comment(names), words
 
 

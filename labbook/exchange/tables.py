@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from labbook import logged
 from labbook.errors import UsageError
 from labbook.exchange import logs, names
 from labbook.exchange.column_roles import Layout
@@ -65,7 +66,8 @@ def _check_words_among_results(table: Table) -> None:
 def _named_result(name: str, values: list[Any]) -> bool:
     """Unless its few values recur, as the levels of a setting `kl_loss` do."""
     filled = [value for value in values if value is not None]
-    return names.is_result(name) and _measured(values) and 2 * len(set(filled)) > len(filled)
+    most_levels = len(filled) / 2 if logged.is_loss(name) else min(len(filled) / 2, 3)
+    return names.is_result(name) and _measured(values) and len(set(filled)) > most_levels
 
 
 def _varying_by_seed(table: Table) -> list[str]:

@@ -70,7 +70,9 @@ def test_the_epoch_at_which_a_run_stopped_makes_no_log(bring, runs, content):
     assert [run.curves for run in runs()] == [{}] * 6
 
 
-@pytest.mark.parametrize("row", ["Total,2,20,9.5,9", "adam.,0,5,0.5,1", ",,(n),(nats),"])
+@pytest.mark.parametrize(
+    "row", ["Total,2,20,9.5,9", "adam.,0,5,0.5,1", ",,(n),(nats),", ",-,-,-,-", "sgd,,5,1,1"]
+)
 def test_a_stray_row_in_a_log_is_named(bring, row):
     assert "line 18" in bring(table(LOG, epochs()) + row, code=1).stderr
 
