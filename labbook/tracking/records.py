@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -26,18 +25,6 @@ def new_record(run_id: str, project: str, group: str | None) -> RunRecord:
     )
     record.sweeps = [group] if group else []
     return record
-
-
-def backend_name(project: str) -> str:
-    """A project's name, such that queries can spell `project.lr`."""
-    name = re.sub(r"[^\w-]+", "-", project).strip("-") or "script"
-    return f"_{name}" if name[0].isdigit() else name
-
-
-def sweep_name(group: str) -> str:
-    """A group's name, such that `--sweep a,b` can list it."""
-    printable = "".join(each if each.isprintable() else " " for each in group.replace(",", " "))
-    return " ".join(printable.split())[:200].strip()
 
 
 def settings_columns(

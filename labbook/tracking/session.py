@@ -75,8 +75,8 @@ def init(
     else:
         if reinit != "create_new" and (previous := current()):
             previous.finish()
-        project = records.backend_name(project or os.environ.get("WANDB_PROJECT") or _script_name())
-        group = records.sweep_name(str(group or os.environ.get("WANDB_RUN_GROUP", ""))) or None
+        project = logged.backend_name(project or os.environ.get("WANDB_PROJECT") or _script_name())
+        group = logged.sweep_name(str(group or os.environ.get("WANDB_RUN_GROUP", ""))) or None
         id = id or os.environ.get("WANDB_RUN_ID")
         if mode == "disabled" or rank() > 0:
             run = Run(id or new_id(), project, values)
