@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, MutableSequence
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from labbook.errors import UsageError
@@ -72,6 +76,27 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     return content
 
 
+def _copied(value: Any) -> Any:
+    """With its own containers, since a loop may change one config in place for its next run."""
+    if type(value) is dict:
+        return {key: _copied(each) for key, each in value.items()}
+    if type(value) is list:
+        return [_copied(each) for each in value]
+    if isinstance(value, Namespace | SimpleNamespace) or _is_dataclass_instance(value):
+        duplicate = copy.copy(value)
+        for name, each in getattr(value, "__dict__", {}).items():
+            vars(duplicate)[name] = _copied(each)
+        return duplicate
+    if isinstance(value, Mapping | MutableSequence):  # such as Hydra's
+        with suppress(TypeError):  # it holds what can't be copied
+            return copy.deepcopy(value)
+    return value
+
+
+def _is_dataclass_instance(value: object) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
 class Watched(MutableMapping[str, Any]):
     """A dict whose items are also attributes, and which reports each change."""
 
@@ -79,7 +104,7 @@ class Watched(MutableMapping[str, Any]):
     _changed: OnChange
 
     def __init__(self, items: Mapping[str, Any], changed: OnChange) -> None:
-        vars(self).update(_items=dict(items), _changed=changed)
+        vars(self).update(_items=_copied(dict(items)), _changed=changed)
 
     def __getitem__(self, name: str) -> Any:
         return self._items[name]
@@ -113,7 +138,7 @@ class Watched(MutableMapping[str, Any]):
         return Config, (dict(self), unwatched)
 
     def update(self, values: Any = None, /, allow_val_change: Any = None, **more: Any) -> None:
-        items = as_dict(values) | more
+        items = _copied(as_dict(values) | more)
         self._items.update(items)
         self._changed(items)
 

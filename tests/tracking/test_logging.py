@@ -129,6 +129,16 @@ def test_a_config_may_change_until_the_end(shown):
     assert shown()[0]["params"] == {"early": 1, "opt.wd": 5, "lr": 0.1, "assigned": 2, "depth": 3}
 
 
+@pytest.mark.parametrize("kind", [dict, argparse.Namespace])
+def test_a_loop_may_reuse_one_config(shown, kind):
+    inner = kind()
+    for lr in (1, 2):
+        (inner if kind is dict else vars(inner))["lr"] = lr
+        labbook.init(config={"opt": inner})
+    labbook.finish()
+    assert [run["params"] for run in shown()] == [{"opt.lr": 1}, {"opt.lr": 2}]
+
+
 def test_names_tags_and_notes(shown):
     run = labbook.init(name="first", tags=["a", "b"], notes="why")
     run.name = "second"
