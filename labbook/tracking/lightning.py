@@ -5,11 +5,11 @@ from __future__ import annotations
 import multiprocessing
 import sys
 from collections.abc import Mapping
-from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from labbook.registry.records import new_id
 from labbook.tracking.run import Run
 from labbook.tracking.session import init_for_framework
 
@@ -29,10 +29,18 @@ class LabbookLogger(Logger):  # type: ignore[misc]
     def __init__(self, project: str | None = None, **options: Any) -> None:
         super().__init__()
         self._options = {"project": project, **options}
+        self._id = options.get("id") or new_id()
+        self._run: Run | None = None
 
-    @cached_property
+    @property
     def experiment(self) -> Run:
-        return init_for_framework(self._options)
+        if not multiprocessing.parent_process():
+            self._run = self._run or init_for_framework(self._options)
+        elif self._run is None or self._run.finished or self._run.forked:
+            # Under ddp_spawn, `fit` and `test` each have a new process, and must find one run.
+            again = {**self._options, "id": self._id, "resume": "allow"}
+            self._run = init_for_framework(again)
+        return self._run
 
     @property
     def name(self) -> str:

@@ -11,6 +11,7 @@ NOT_KEPT = frozenset(
     Image Video Audio Html Table Histogram Plotly Object3D Molecule Graph Artifact AlertLevel
     plot plot_table sklearn tensorboard watch unwatch alert mark_preempting display
     log_artifact log_model link_artifact link_model log_code
+    sdk data_types wandb_run termlog termwarn
     """.split()  # noqa: SIM905
 )
 _said: set[str] = set()

@@ -36,6 +36,8 @@ class Run:
         self.project = project
         self.group: str | None = None
         self.job_type: str | None = None
+        self.path = f"{project}/{run_id}"
+        self.start_time = time.time()
         self.resumed = False
         self.disabled = recorder is None
         self.finished = False

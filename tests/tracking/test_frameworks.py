@@ -114,6 +114,41 @@ def test_the_lightning_logger(script, shown):
     assert "went back" not in stderr
 
 
+@needs("lightning")
+def test_lightning_under_ddp_spawn_has_one_run(script, shown):
+    source = """
+        import lightning, torch
+        from labbook.tracking.lightning import LabbookLogger
+
+        class Model(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.weight = torch.nn.Parameter(torch.ones(()))
+
+            def training_step(self, batch):
+                self.log("rank", float(self.global_rank))
+                return self.weight**2
+
+            def test_step(self, batch):
+                self.log("tested", 1.0)
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0.1)
+
+        if __name__ == "__main__":
+            trainer = lightning.Trainer(
+                logger=LabbookLogger(project="lit"), max_epochs=1, log_every_n_steps=1,
+                accelerator="cpu", devices=2, strategy="ddp_spawn",
+            )
+            trainer.fit(model := Model(), data := torch.utils.data.DataLoader(torch.zeros(4)))
+            trainer.test(model, data)
+    """
+    script(source, GLOO_SOCKET_IFNAME="lo", MASTER_ADDR="127.0.0.1")
+    (run,) = shown()
+    assert (run["status"], run["curves"]["rank"]) == ("done", [[0, 0], [1, 0]])
+    assert run["results"]["tested"] == 1
+
+
 @needs("transformers", "accelerate")
 def test_the_trainer_callback(script, shown, folder):
     script(
