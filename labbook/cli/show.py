@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,7 +15,8 @@ from rich.filesize import decimal
 from labbook.cli import completion, options
 from labbook.cli.output import print_json, print_table
 from labbook.display.watching import spark
-from labbook.formats import Table, duration, escape_terminal, exact, number, text
+from labbook.formats import Table, counted, duration, escape_terminal, exact, number, text
+from labbook.plotting import origin
 from labbook.plugins import by_importance, headline
 from labbook.registry import labels, queries, stages
 from labbook.registry.database import Database
@@ -26,18 +28,30 @@ SPARK_LENGTH = 24
 
 
 def show(
-    run: Annotated[str, typer.Argument(metavar="RUN", autocompletion=completion.runs)],
+    run: Annotated[str, typer.Argument(metavar="RUN|FIGURE", autocompletion=completion.runs)],
     everything: Annotated[
         bool, typer.Option("--all", help="List a result at every one of its coordinates.")
     ] = False,
     db: options.Db = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show one run: lineage, settings, results, curves, cost, and what went wrong."""
+    """Show one run: lineage, settings, results, curves, cost, and what went wrong. Or, given a
+    figure's file, the command and the runs that made it."""
+    if origin.is_figure(run):
+        _print_origin(origin.read(Path(run)), as_json)
+        return
     book = Database.find(db)
     with book.read() as connection:
         run_id = labels.find_run(connection, run)
     print_run(book, run_id, as_json, everything=everything)
+
+
+def _print_origin(made: origin.Origin, as_json: bool) -> None:
+    if as_json:
+        print_json(made._asdict())
+        return
+    _say(made.command)
+    _say(f"From {counted(len(made.runs), 'run')}: {' '.join(made.runs)}")
 
 
 def print_run(

@@ -165,7 +165,15 @@ def _device(asked: str) -> str:
     if asked != "auto":
         return asked
     torch = sys.modules.get("torch")
-    return "cuda" if torch and torch.cuda.is_available() else "cpu"
+    if not (torch and torch.cuda.is_available()):
+        return "cpu"
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:  # such as a GPU that this torch has no kernels for
+        reason = str(error).partition("\n")[0]
+        say_once(f"Training on the CPU, since the GPU does not work: {reason}")
+        return "cpu"
+    return "cuda"
 
 
 def _seed_everything(seed: int) -> None:

@@ -2,6 +2,8 @@
 
 import os
 import random
+import sys
+from unittest.mock import Mock
 
 import pytest
 
@@ -92,6 +94,21 @@ def test_run_takes_a_function_too(cli, folder):
     assert "Pretends to train" in cli("run", "train.py:train", "--help").stdout
     run = cli("run", "train.py:train", "--lr", 1, "--device", "cuda:1", "--json").json
     assert run["status"] == "done" and "cuda:1" in (folder / "trace").read_text()
+
+
+@pytest.mark.parametrize(("works", "device"), [(True, "cuda"), (False, "cpu")])
+def test_a_function_gets_a_gpu_only_if_it_works(monkeypatch, works, device):
+    torch, seen = Mock(), []
+    if not works:
+        torch.ones.side_effect = RuntimeError("no kernel image is available")
+
+    def train(device):
+        seen.append(device)
+
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "torch", torch)
+        labbook.sweep(train)
+    assert seen == [device]
 
 
 def test_a_class_needs_no_package(cli, shown, start, write):
