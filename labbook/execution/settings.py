@@ -97,6 +97,8 @@ def validate(backend: type[Backend], values: Mapping[str, Any]) -> Backend:
         return backend.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
+        if fault["type"] == "missing":
+            raise UsageError(f"{flag(str(fault['loc'][0]))} has no default. Give it.") from None
         message = fault["msg"].removeprefix("Value error, ").rstrip(".")
         if fault["loc"]:
             message = message.replace("Input should", "it should")

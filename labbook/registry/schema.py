@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from labbook.errors import BookError
+from labbook.registry import empty_book
 from labbook.registry.files import write_durably
 
 CURRENT = "0002"
@@ -75,6 +76,10 @@ def verify_rows(db: sqlite3.Connection, path: Path) -> None:
 
 def migrate(db: sqlite3.Connection, path: Path, found: str | None) -> None:
     """Create the tables, or update those of format `found`, in the caller's write."""
+    if found is None and empty_book.FORMAT == CURRENT:
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        empty_book.create(db)
+        return
     from alembic import command
     from alembic.config import Config
     from sqlalchemy import NullPool, create_engine
