@@ -156,15 +156,6 @@ def column_names(db: Connection) -> list[str]:
     return [name for (name,) in db.execute(query)]
 
 
-def imported_from(db: Connection, file: str) -> dict[str, str]:
-    """The identity, by id, of each run imported from a file of this name; children come first."""
-    query = (
-        "SELECT id, identity FROM run WHERE json_extract(notes, '$.imported_from') = ? "
-        "ORDER BY parent_id IS NULL"
-    )
-    return dict(db.execute(query, [file]))
-
-
 def find_run(db: Connection, prefix: str) -> str:
     """The one id that starts with `prefix`. A sweep's name is never taken for a prefix."""
     if members(db, prefix):

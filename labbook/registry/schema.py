@@ -69,8 +69,9 @@ def verify_pages(db: sqlite3.Connection, path: Path) -> None:
 
 def verify_rows(db: sqlite3.Connection, path: Path) -> None:
     """Refuse also a file with a row that belongs to no run. This takes longer."""
-    verify_pages(db, path)
-    if db.execute("PRAGMA foreign_key_check").fetchone():
+    # Unlike the quick check, this one compares the indexes with their tables.
+    is_sound = db.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+    if not is_sound or db.execute("PRAGMA foreign_key_check").fetchone():
         raise BookError(DAMAGED.format(path))
 
 
