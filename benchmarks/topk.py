@@ -18,7 +18,7 @@ FILE = "dino.pt"
 IMAGES = {"train": 3000, "validation": 500, "test": 500}
 BF16 = native_bf16(torch.device("cpu"))
 PEERS = {  # the function, its best rate, and its other setting
-    "SAELens": (trainers.saelens, 2e-3, BF16),
+    "SAELens": (trainers.saelens, 4e-3, BF16),
     "overcomplete": (trainers.overcomplete, 4e-3, BF16),
     "sparsify": (trainers.sparsify, 4e-3, "adam"),
 }

@@ -15,7 +15,6 @@ from labbook_sae.config import SaeConfig
 from labbook_sae.sparse_ops import Pattern, largest, take
 from labbook_sae.spec import Spec
 from labbook_sae.vectors import Vectors
-from labbook_vision.hardware import send
 from labbook_vision.kernels import linear
 from labbook_vision.state import TrainingState
 
@@ -31,7 +30,8 @@ FLAT = 0.2
 RARE, NUDGE, RATE_MEMORY = 0.1, 0.01, 0.05
 """Below a tenth of the mean firing rate, averaged over some 20 steps, a bias gains 0.01 a step."""
 NOISE, NOISELESS_EPOCHS = 0.3, 5
-"""Vectors that are seen often get noise of up to this deviation, so that they aren't memorized."""
+"""A vector that is seen often gets up to this share of another, so that it isn't memorized. White
+noise would do as well on wide data, but drowns the small directions of narrow data."""
 
 
 class Balanced(Autoencoder):
@@ -90,12 +90,12 @@ class BalancedTrainer(nn.Module):
     ) -> None:
         super().__init__()
         assert config.steps is not None and config.batch and config.lr and spec.k
-        self.spec, self.generator, self.dtype, self.k = spec, generator, dtype, spec.k
+        self.spec, self.dtype, self.k = spec, dtype, spec.k
         self.steps, self.warmup, self.lr = config.steps, config.warmup_steps or 1, config.lr
         epochs = config.steps * config.batch / vectors.total
         self.noise = NOISE * (1 - NOISELESS_EPOCHS / epochs) if epochs > NOISELESS_EPOCHS else 0.0
         sample = vectors.sample(max(SAMPLE, spec.features), generator)
-        self._initialize(sample.cpu())
+        self._initialize(sample.cpu(), generator)
         self.to(sample.device).requires_grad_(False)
         groups = [[self.W_dec], [self.encoder], [self.b_enc, self.b_dec]]
         self.optimizer = torch.optim.Adam(
@@ -103,7 +103,7 @@ class BalancedTrainer(nn.Module):
         )
         self.state = TrainingState({"trainer": self}, self.optimizer, {"batches": generator})
 
-    def _initialize(self, sample: Tensor) -> None:
+    def _initialize(self, sample: Tensor, generator: Generator) -> None:
         features, width = self.spec.features, self.spec.width
         self.register_buffer("mean", sample.mean(0))
         unit = (sample - self.mean).square().mean().sqrt()
@@ -112,7 +112,7 @@ class BalancedTrainer(nn.Module):
         self.register_buffer("whitening", half_whitening(u))
         self.register_buffer("firing", torch.full([features], self.k / features))
         points = F.normalize(linear(u[torch.arange(features) % len(u)], self.whitening))
-        random = F.normalize(torch.randn(features, width, generator=self.generator))
+        random = F.normalize(torch.randn(features, width, generator=generator))
         directions = F.normalize(random.lerp(points, DATA_SHARE))
         # The encoder starts along the decoder, at the length that gives the least squared error.
         tried = u[-1024:]
@@ -127,7 +127,7 @@ class BalancedTrainer(nn.Module):
         """Learn from a batch. Returns its loss, and its codes' entries."""
         u = (x - self.mean) / self.unit
         if self.noise:
-            u.add_(send(torch.randn(u.shape, generator=self.generator), u.device), alpha=self.noise)
+            u = u.add(u.roll(1, 0), alpha=self.noise)
         loss, codes, firing = self.set_gradients(u)
         share = min(1.0, (step + 1) / self.warmup, (1 - step / self.steps) / (1 - FLAT))
         rates = (1.0, ENCODER_RATE, BIAS_RATE)

@@ -19,6 +19,7 @@ from labbook_vision.kernels import linear
 PROBE_SIZES = (1, 2, 5)
 MAX_GAP = 0.1
 """Between the variance explained in training and in the holdout."""
+MAX_DEAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,12 @@ def controls(run: Run, context: EvalContext) -> None:
     spec, totals = context.sae.spec, context.holdout.totals
     pca = _pca(context).explained_variance(context.holdout_batches(), round(totals.l0))
     in_training = context.training_sample.totals.explained_variance
+    dead_share = measures.is_dead(context.holdout.codes).float().mean().item()
     record(
         run,
         CONSTANT,
         features=spec.features,
-        dead_share=measures.is_dead(context.holdout.codes).float().mean().item(),
+        dead_share=dead_share,
         pca_explained_variance=pca,
         train_explained_variance=in_training,
     )
@@ -81,6 +83,11 @@ def controls(run: Run, context: EvalContext) -> None:
             f"There are too few images for {spec.features:,} features: the SAE explains "
             f"{in_training:.2f} of the variance that it trained on, but "
             f"{totals.explained_variance:.2f} of the holdout's. Try {remedy}."
+        )
+    elif spec.arch == "balanced" and dead_share > MAX_DEAD:
+        run.say(
+            f"{dead_share:.0%} of the features are dead on the {len(context.holdout.codes):,} "
+            f"holdout images. Try --dict-size {spec.features // 2}."
         )
 
 

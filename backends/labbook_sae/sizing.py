@@ -9,7 +9,9 @@ from labbook_vision.stream import StreamShape, Tokens
 
 CLS_IMAGES = 20_000
 """With fewer images, one vector from each is too little for a dictionary as wide as a model."""
-MAX_SIZE, MAX_EXPANSION = 4096, 16
+MAX_SIZE = 4096
+NARROW, NARROW_EXPANSION = 384, 8
+"""A narrower model's vectors may span so few directions that more features would stay dead."""
 VECTORS_PER_FEATURE = 12
 FEATURES_PER_IMAGE = 2
 """The patches of one image are much alike, so their number alone overstates the data."""
@@ -27,8 +29,7 @@ def default_size(images: int, per_image: int, width: int, k: int | None) -> int:
     most = min(
         images * per_image // VECTORS_PER_FEATURE,
         images * FEATURES_PER_IMAGE,
-        width * MAX_EXPANSION,
-        MAX_SIZE,
+        width * NARROW_EXPANSION if width < NARROW else MAX_SIZE,
     )
     return max(int(2 ** math.floor(math.log2(max(most, 2)))), 2 * (k or 1))
 

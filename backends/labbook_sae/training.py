@@ -108,7 +108,7 @@ def expected_seconds(
     generator = torch.Generator().manual_seed(0)
     x = torch.randn(config.batch, spec.width, generator=generator).to(device)
     trainer = BalancedTrainer(config, spec, InMemory(x), generator, dtype)
-    trainer.noise, seconds = 0.0, []
+    seconds = []
     for _ in range(5):
         began = time.monotonic()
         trainer.step(x, 0)[0].item()

@@ -72,6 +72,14 @@ def test_the_nudge_keeps_features_alive(monkeypatch):
     assert nudged < silent() / 2
 
 
+def test_the_noise_does_not_drown_data_of_few_dimensions(monkeypatch):
+    x = torch.randn(2000, 24, generator=seeded()) * torch.logspace(0, -4, 24)
+    noisy = fitted(x, steps=300, k=6)
+    monkeypatch.setattr(balanced, "NOISE", 0)
+    plain = fitted(x, steps=300, k=6)
+    assert (noisy(x) - x).square().sum() < 1.2 * (plain(x) - x).square().sum()
+
+
 def test_the_scale_and_the_offset_of_the_activations_make_no_difference():
     small, large = fitted(X, steps=5, k=3), fitted(100 * X + 50, steps=5, k=3)
     assert F.cosine_similarity(small.W_dec, large.W_dec).mean() > 0.999

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from torch.utils import backend_registration
 
 SAE = "run sae --steps 3 --expansion 2 --batch 8 --skip monosemanticity"
 BILINEAR = "run bilinear --data a.npz --hidden 8 --epochs 2 --attack-steps 2"
@@ -26,6 +27,10 @@ SMOOTH = {  # counts and accuracies can jump with rounding
 }
 
 
+@pytest.mark.skipif(
+    not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
+    reason="this torch can't mock a GPU",
+)
 def test_every_backend_gives_the_cpus_results_on_another_device(cli, monkeypatch):
     pixels = np.random.default_rng(0).integers(0, 256, (150, 8, 8, 3), dtype=np.uint8)
     pixels[:, 0] = 0  # rarely lit, for the masks
