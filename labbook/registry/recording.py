@@ -106,16 +106,6 @@ def update_run(db: Connection, run_id: str, **columns: Any) -> None:
     db.execute(f"UPDATE run SET {assignments} WHERE id = ?", [*values, run_id])
 
 
-def mark_imported(db: Connection, file: str, former_ids: Mapping[str, str | None]) -> None:
-    """Record which file these runs came from, and what each was called there, if anything."""
-    db.executemany(
-        # json_patch leaves out a key whose value is null.
-        "UPDATE run SET notes = json_patch('{}', json_object('imported_from', ?, 'former_id', ?)) "
-        "WHERE id = ?",
-        [(file, former_id, run_id) for run_id, former_id in former_ids.items()],
-    )
-
-
 def clear(db: Connection, run_id: str) -> None:
     """Delete what a run has produced, so that it can start over."""
     for table in Product:

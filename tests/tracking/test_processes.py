@@ -129,7 +129,6 @@ def test_many_scripts_start_in_an_empty_folder_at_once(write, launch, shown, cou
 
 
 def test_a_script_imports_no_heavy_library(script):
-    script(BEGIN)
     heavy = {"sqlalchemy", "sqlmodel", "alembic", "numpy", "pydantic", "pandas", "typer", "rich"}
     script(
         BEGIN + f"wandb.finish()\nassert not {heavy} & set(sys.modules), {heavy} & set(sys.modules)"
