@@ -1,5 +1,6 @@
 """`labbook report` as a function: the report with the studies' sections, written to a file."""
 
+import gc
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -40,7 +41,12 @@ def write_report(
     covered, most = context.sweeps, PICTURES[pictures]
     first = [] if sweeps else _studies(context, studies, most != 0)
     extra: list[Part] = [] if most == 0 else [partial(portraits, most=most)]
-    _write(build(context, title, extra, first), out)
+    document = build(context, title, extra, first)
+    gc.freeze()  # figures leave cycles, and each collection of them would rescan every run
+    try:
+        _write(document, out)
+    finally:
+        gc.unfreeze()
     return len(context.nodes), covered
 
 

@@ -37,13 +37,23 @@ class PlainTextFigure(Figure):
     """A figure in which "$" is a dollar sign: labels hold users' names, never formulas."""
 
     def draw(self, renderer: RendererBase) -> None:
+        self._keep_text_plain()
+        super().draw(renderer)
+
+    def fix_layout(self) -> None:
+        """Lay it out now and for good. Saving then draws it once, where it would draw twice."""
+        if engine := self.get_layout_engine():
+            self._keep_text_plain()
+            engine.execute(self)
+            self.set_layout_engine(None)
+
+    def _keep_text_plain(self) -> None:
         for axes in self.axes:
             axes.get_xticklabels()  # tick labels exist only once they are asked for
             axes.get_yticklabels()
         for text in self.findobj(Text):
             if "$" in text.get_text() and not text.get_text().startswith(_NUMBER_AS_MATH):
                 text.set_parse_math(False)
-        super().draw(renderer)
 
 
 def new_figure(

@@ -13,7 +13,7 @@ from labbook.plotting import backend_figures
 from labbook.query.snapshot import Node
 from labbook.registry.records import Status
 from labbook.report.context import ReportContext
-from labbook.report.document import Behind, Block, Gallery, Heading, Paragraph, Picture, Section
+from labbook.report.document import Behind, Block, Folded, Gallery, Heading, Paragraph, Picture, Section
 
 
 class Failure(NamedTuple):
@@ -68,16 +68,19 @@ def portrait(
         caption = backend_figures.caption(run, name)
     except Exception as error:  # a plugin's fault must not cost the user the report
         return Failure(name, _reason(error), command)
+    if options:
+        caption += f" Drawn for {' '.join(map('='.join, options.items()))}."
     return Picture(lambda: figure, caption, command, Behind(list(run.used)), raster=True)
 
 
 def not_drawn(failures: Sequence[Failure]) -> list[Block]:
-    """One line for all of them, with the reason and the command of the first."""
+    """One line for all of them, which unfolds to the reason and the command of the first."""
     if not failures:
         return []
     first, names = failures[0], join_words(list(dict.fromkeys(each.name for each in failures)))
     what = f"The picture {names}" if len(failures) == 1 else f"{len(failures)} pictures of {names}"
-    return [Paragraph(f"{what} can't be drawn here. {first.reason}", "faint", [first.command])]
+    why = Paragraph(first.reason, "faint", [first.command])
+    return [Folded(f"{what} can't be drawn here. Why?", [why])]
 
 
 def offered(context: ReportContext, node: Node) -> list[Block]:

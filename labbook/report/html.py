@@ -16,6 +16,7 @@ from labbook import formats
 from labbook.plotting.files import encode
 from labbook.report.document import Behind, Link, Picture, Report, RunList
 from labbook.report.run_list import spelt
+from labbook.style import PlainTextFigure
 
 PIXELS_PER_INCH = 96
 RASTER_DPI = 130
@@ -84,6 +85,8 @@ def _cells(row: Sequence[Any], numeric: Sequence[bool], labels: Sequence[str] | 
 
 def _image(picture: Picture) -> dict[str, Any]:
     figure = picture.draw()
+    if isinstance(figure, PlainTextFigure):
+        figure.fix_layout()
     width, height = (round(side * PIXELS_PER_INCH) for side in figure.get_size_inches())
     if picture.raster:
         kind, content = "png", encode(figure, "png", RASTER_DPI)

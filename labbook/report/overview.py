@@ -159,4 +159,6 @@ def _sweeps(context: ReportContext) -> Numbers:
             ]
         )
     table = Table(["sweep", "backend", "varied", "data", "done"], rows)
+    if not data_labels(context.nodes):
+        table = Table([*table.columns[:3], "done"], [[*row[:3], row[4]] for row in rows])
     return Numbers(table, behind=list(map(Behind, runs)), wordy=True)

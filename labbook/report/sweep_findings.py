@@ -106,6 +106,7 @@ def _finding(
         caveat=caveat,
         terms=terms.define([experiment.lineage], [experiment.name(metric), factor.label]),
     )
+    finding.terms |= {name: terms.STATISTICS[name] for name in ("[low, high]", "p")}
     with suppress(LabbookError):  # more groups than a figure holds
         look = Look(title="", size=sweep_figures.BESIDE_A_FINDING)
         finding.picture = sweep_figures.result_figure(experiment, metric, factor, look)

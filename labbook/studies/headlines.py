@@ -60,6 +60,8 @@ def finding(
         caveat=caveat.strip(),
         terms=terms.define((node.lineage for node in nodes), named),
     )
+    if arms[0].kind != "mean":
+        found.terms["p"] = terms.STATISTICS["p"]
     with suppress(LabbookError):  # such as a claim of one value, with no x to draw it against
         found.picture = _figure(context, headline, ran, sweeps)
     return [found]

@@ -111,9 +111,13 @@ class RunList {
     this.element = make("div", {}, this.input, this.status, hint, this.tables);
     this.fields = new Map();
     for (const lineage of new Set(runs.map((run) => run.lineage))) {
-      const leading = cited ? leadingFields(lineage, runs.filter((run) => run.lineage === lineage), cited) : [];
+      const own = runs.filter((run) => run.lineage === lineage);
+      const leading = cited ? leadingFields(lineage, own, cited) : [];
       const isLeading = (column) => leading.some((each) => ["kind", "name", "depth"].every((key) => each.column[key] === column[key]));
       const others = lineage.columns.filter(([, column]) => !isLeading(column)).map((each) => fieldFor(...each));
+      // Among fewer runs, more settings are the same in all. Those go last.
+      const isShared = (field) => field.column.kind === "param" && new Set(own.map(field.content)).size === 1;
+      others.sort((a, b) => isShared(a) - isShared(b));
       this.fields.set(lineage, [{ label: "run", value: (run) => run.id }, ...leading, ...others]);
     }
     this.cited = cited;
@@ -172,7 +176,8 @@ class RunList {
   table(lineage, every, runs, printing) {
     const key = book.lineages.indexOf(lineage);
     const fields = printing ? every.slice(0, PRINTED_COLUMNS) : every;
-    const [by, sign] = this.state.sorts[key] ?? (every[1]?.leading ? [1, 1] : []);
+    const [by, sign] = this.state.sorts[key] ?? [];
+    for (const field of every.filter((each) => each.leading).reverse()) runs = sorted(runs, field, 1);
     if (sign) runs = sorted(runs, every[by], sign);
     const listed = printing || this.state.whole[key] ? runs : runs.slice(0, FIRST_ROWS);
     const classes = fields.map((field) => {

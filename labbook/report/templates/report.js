@@ -33,7 +33,7 @@ function viewFor(anchor) {
   if (!cited) return { title: "Not in this report", content: note(`It has no ${kind === "set" ? "such list" : `run ${name}`}.`) };
   const ids = new Set(book.sets[cited.set]);
   const behind = book.runs.filter((run) => ids.has(run.id));
-  return { title: `The ${counted(behind.length, "run")} behind the number`, list: { runs: behind, cited } };
+  return { title: `The ${counted(behind.length, "run")} behind that number or figure`, list: { runs: behind, cited } };
 }
 
 function showView({ title, content, list }, state) {

@@ -52,6 +52,7 @@ function runView(run) {
     ["status", fact(run, "status")],
     ["data", run.data],
     ["parent", parent && [runLink(parent), ` (${parent.lineage.backend})`]],
+    ["children", run.children.length > 0 && `${counted(run.children.length, "run")}, listed below`],
     ["sweeps", fact(run, "sweep")],
     ["tags", fact(run, "tags")],
     ["started", fact(run, "created").replace("T", " ").replace("Z", " UTC")],
@@ -66,8 +67,8 @@ function runView(run) {
       make("label", { class: "on-screen" }, pickBox(run), " Compare with another run"),
       commandFor("show", run.id),
       offered.map(([line, words]) => [note(words), commandBox(line.replaceAll("RUN_ID", run.id))]),
-      make("div", { class: "halves" }, make("div", {}, part("Results", resultTable(run))), make("div", {}, settingTables(run))),
       part("Curves", curveCharts([run])),
+      make("div", { class: "halves" }, make("div", {}, part("Results", resultTable(run))), make("div", {}, settingTables(run))),
     ],
     list: run.children.length > 0 && { title: "Children", runs: run.children },
   };
@@ -95,7 +96,8 @@ function settingTables(run) {
   const table = (owner) => {
     const varied = new Set(owner.lineage.columns.filter(([, column]) => column.kind === "param").map(([, column]) => column.name));
     const settings = [...owner.params].sort(([a], [b]) => varied.has(b) - varied.has(a) || byText(a, b));
-    return pairs(["setting", "value"], settings.map(([name, value]) => [defined(owner, name), shown(value, true)]));
+    const named = (name) => (varied.has(name) ? defined(owner, name) : make("span", { title: owner.trained && owner.lineage.terms.get(name) }, name));
+    return pairs(["setting", "value"], settings.map(([name, value]) => [named(name), shown(value, true)]));
   };
   const inherited = run.chain.slice(0, -1).reverse().map((each) => fold(`Those of ${each.lineage.backend} run ${each.id}`, table(each)));
   return [part("Settings", table(run)), inherited];
