@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -29,6 +32,7 @@ _LOOK: dict[Any, Any] = {
     "axes.linewidth": 0.7,
     "grid.color": "#e6e6e6",
 }
+_OWN_FONT = "DejaVu Sans"
 _NUMBER_AS_MATH = r"$\mathdefault{"
 """How matplotlib's own tick labels start, such as the powers of ten on a log axis."""
 
@@ -54,6 +58,30 @@ class PlainTextFigure(Figure):
         for text in self.findobj(Text):
             if "$" in text.get_text() and not text.get_text().startswith(_NUMBER_AS_MATH):
                 text.set_parse_math(False)
+            if fonts := _further_fonts(text):
+                text.set_fontfamily([*text.get_fontfamily(), *fonts])
+
+    def unprintable(self) -> list[str]:
+        """The characters of its labels that no installed font has."""
+        self._keep_text_plain()
+        characters = {each for text in self.findobj(Text) for each in text.get_text()}
+        return sorted(each for each in characters if not each.isascii() and not _font_with(each))
+
+
+def _further_fonts(text: Text) -> list[str]:
+    """matplotlib's own font lacks Chinese, Japanese and Korean, and would draw boxes."""
+    fonts = {_font_with(each) for each in text.get_text() if not each.isascii()}
+    return sorted(fonts - {"", _OWN_FONT, *text.get_fontfamily()})
+
+
+@cache
+def _font_with(character: str) -> str:
+    fonts = [each for each in font_manager.fontManager.ttflist if "Last Resort" not in each.name]
+    for font in sorted(fonts, key=lambda each: (each.name != _OWN_FONT, each.name)):
+        with suppress(OSError, RuntimeError):  # matplotlib's list outlives a font's file
+            if font_manager.get_font(font.fname).get_char_index(ord(character)):
+                return font.name
+    return ""
 
 
 def new_figure(

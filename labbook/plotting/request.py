@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from labbook.errors import UsageError
+from labbook.formats import counted, join_words
 from labbook.plotting import charts, curves, drawing, origin, results
 from labbook.plotting.drawing import Look
 from labbook.query.columns import Names, listed
@@ -15,6 +17,7 @@ from labbook.query.snapshot import Snapshot
 from labbook.registry.database import Database
 from labbook.stats.estimates import Centre
 from labbook.stats.population import Options
+from labbook.style import PlainTextFigure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,8 +53,23 @@ def draw(book: Database, request: Request, look: Look) -> tuple[Figure, dict[str
     else:
         chart = _chart(book, run_id, request, options)
         figure, facts = drawing.draw(chart, look), chart.record()
+        facts["notes"] = [*chart.notes, *_losses(chart, figure)]
     facts["command"] = _command(book, run_id, replace(request, options=options), look)
     return origin.stamp(figure, origin.Origin(facts["command"], facts["runs"])), facts
+
+
+def _losses(chart: charts.Chart, figure: Figure) -> list[str]:
+    """What the chart has, and the figure can't show."""
+    notes = []
+    values = (y for panel in chart.panels for series in panel.series for y in series.y)
+    if huge := sum(charts.LARGEST <= abs(y) < math.inf for y in values):
+        notes.append(f"Not drawn, since beyond ±{charts.LARGEST:g}: {counted(huge, 'point')}.")
+    if isinstance(figure, PlainTextFigure) and (absent := figure.unprintable()):
+        notes.append(
+            f"No installed font has {join_words(absent)}, so the figure shows boxes. Install one, "
+            "such as Noto Sans CJK, and delete matplotlib's cache folder."
+        )
+    return notes
 
 
 def _command(book: Database, run_id: str | None, request: Request, look: Look) -> str:

@@ -13,7 +13,16 @@ from labbook.plotting import backend_figures
 from labbook.query.snapshot import Node
 from labbook.registry.records import Status
 from labbook.report.context import ReportContext
-from labbook.report.document import Behind, Block, Folded, Gallery, Heading, Paragraph, Picture, Section
+from labbook.report.document import (
+    Behind,
+    Block,
+    Folded,
+    Gallery,
+    Heading,
+    Paragraph,
+    Picture,
+    Section,
+)
 
 
 class Failure(NamedTuple):

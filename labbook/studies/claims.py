@@ -173,12 +173,34 @@ def _test_line(test: TestResult, found: Findings, family: Family) -> str:
     return prefixed(place, f"{line}.")
 
 
+def _outdated(context: ReportContext, instance: StudyInstance, name: str | None) -> str:
+    """A run of this sweep, or of one that it builds on, with a number that the file lacks."""
+    if name is None:
+        return ""
+    sweep = next(each for each in instance.study.sweep if each.name == name)
+    grid = instance.study.scale.settings.get(sweep.backend, {}) | sweep.grid
+    for key in grid.keys() - {key for arm in sweep.arms for key in arm}:
+        wanted = grid[key] if isinstance(grid[key], list) else [grid[key]]
+        if not all(isinstance(each, int | float) for each in wanted):
+            continue  # a backend may spell out a word, such as "auto"
+        for run_id in context.snapshot.sweeps.get(instance.sweep(name), ()):
+            value = context.snapshot.nodes[run_id].run.params.get(key)
+            if isinstance(value, int | float) and value not in wanted:
+                return f"run {run_id} still has {key} = {format_param(value)}"
+    return _outdated(context, instance, sweep.parent)
+
+
 def _obstacle(evidence: Evidence, instance: StudyInstance, claim: Claim) -> str:
     """Why no verdict can be given, whatever the numbers say."""
     runs = [node.run for node in evidence.nodes]
     settled = {run.identity for run in runs if run.status in SETTLED}
     if left := {run.identity for run in runs} - settled:
         return f"No verdict yet: the sweep has {counted(len(left), 'run')} left to finish."
+    if outdated := _outdated(evidence.context, instance, claim.sweep):
+        return (
+            f"No verdict: the study was edited after it ran, and {outdated}. "
+            "Run it again with a --label, or remove such runs."
+        )
     if instance.scale == "toy":
         return "No verdict at toy scale."
     if not claim.exact:

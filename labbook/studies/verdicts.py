@@ -28,7 +28,8 @@ RULE = [
     "disagrees if it lies wholly outside. A single run is judged by its value.",
     "A claim agrees if all of its tests or means agree. It disagrees if one mean or one "
     "significant test does, or else if all of its tests do, since intervals are not adjusted. "
-    "Otherwise it is inconclusive, as it is at toy scale, while its sweep is unfinished, and if it "
+    "Otherwise it is inconclusive, as it is at toy scale, while its sweep is unfinished or holds "
+    "runs from before the study was edited, and if it "
     "needs the paper's own design and data and lacks them. Nothing is adjusted across claims.",
 ]
 
@@ -57,7 +58,7 @@ def margin_of(claim: Claim) -> float:
 
 def of_test(test: TestResult, claim: Claim) -> Verdict:
     margin, (low, high) = margin_of(claim), test.outcome.interval
-    if test.at_bound:
+    if test.at_bound or (test.test.layout == Layout.POINTS and len(set(test.values[0])) == 1):
         return Verdict.UNTESTABLE
     if test.outcome.smallest_p >= ALPHA or test.confounded:
         return Verdict.INCONCLUSIVE

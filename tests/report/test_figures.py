@@ -75,10 +75,26 @@ def test_a_figure_s_command_draws_it_again(cli, pages, book, form):
     flags += ["--title", "", "--y-label", "dé <a>", "--y-label", "it's $b", "--size", "5.5x2"]
     cli("plot", *flags, "--db", book.path, "--out", book.path.with_name(f"a.{form}"))
     command, runs = origin.read(Path(f"a.{form}"))
+    assert cli("show", f"a.{form}", "--json").json == {"command": command, "runs": runs}
+    assert cli("show", f"a.{form}").stdout.startswith(f"{command}\nFrom 24 runs: {runs[0]} ")
     seeds = {run.id: run.params["seed"] for run in pages.runs}
     assert set(runs) == {run.id for run in pages.runs if seeds.get(run.parent_id, 9) < 3}
     cli(*shlex.split(command)[1:], "--out", f"b.{form}")
     assert Path(f"b.{form}").read_bytes() == Path(f"a.{form}").read_bytes()
+
+
+def test_a_label_finds_a_font_or_says_that_none_has_it(cli, book):
+    pages = Pages(book)
+    for wd, value in enumerate([1.0, 2.0, 1e200]):
+        pages.add("net", {"wd": wd}, {"a": value})
+    pages.write()
+    # The first is in a font that matplotlib ships beside its own, and the second in none.
+    said = cli("plot", "--y", "a", "--x", "wd", "--title", "\u29c9 \U000e0fff").stderr
+    assert "No installed font has \U000e0fff," in said
+    assert "beyond ±1e+100: 1 point" in said
+    with pytest.warns(UserWarning, match="Not drawn"):
+        drawn = labbook.open().plot("a", "wd", x_label="\u29c9")
+    assert len(drawn.axes[0].xaxis.label.get_fontfamily()) == 2
 
 
 def test_effects_and_python_figures_carry_theirs_too(cli, pages):

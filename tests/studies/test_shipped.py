@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 SHIPPED = Path(__file__).parents[2] / "labbook.db"
 NEEDS_MORE = re.compile(
-    r"(?:Why\?</summary>\s*<p[^>]*>|checkpoint is not here)[^<]*</p>\s*<pre[^>]*><code>(.*?)</code>", re.DOTALL
+    r"(?:Why\?</summary>\s*<p[^>]*>|checkpoint is not here)[^<]*</p>\s*<pre[^>]*><code>(.*?)</code>"
 )
 """The commands that the report says need checkpoints or data, which a clone lacks."""
 

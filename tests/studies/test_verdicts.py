@@ -165,6 +165,25 @@ def test_no_verdict_at_toy_scale_or_before_the_sweep_ends(book, verdict):
         assert why in found.ours[-1]
 
 
+def test_no_verdict_from_runs_that_an_edited_study_no_longer_has(book, verdict, monkeypatch):
+    fill(book, [5], seeds=8, levels=(0, 1, 2)).write()
+    for levels, expected in [("[0, 1, 2.0]", "agrees"), ("[0, 1]", "inconclusive")]:
+        edited = STUDY.replace('backend = "net"', f'backend = "net", grid.wd = {levels}')
+        with monkeypatch.context() as patch:
+            patch.setitem(globals(), "STUDY", edited)
+            found = verdict(expecting("rises"))
+        assert found.verdict == expected
+    assert "still has wd = 2" in found.ours[-1]
+
+
+def test_a_correlation_with_a_constant_result_cannot_be_tested(book, verdict):
+    pages = Pages(book)
+    for seed in range(20):
+        pages.add("net", {"seed": seed}, {"score": seed, "dead": 0}, sweep="mine/small/a")
+    pages.write()
+    assert verdict('kind = "kendall"; by = "dead"; expect = "falls"').verdict == "can't be tested"
+
+
 def test_not_run_without_the_sweep_or_the_rows(book, verdict):
     fill(book, [5], seeds=8).write()
     assert verdict(expecting("rises"), "paper").verdict == "not run"
