@@ -6,6 +6,10 @@ What callers may use
     `queries`, `stages`  reads over many runs, and about one; like every other read here, they
                          work in either kind of transaction
     `curves`, `costs`    reads for plots and the report
+    `weights`, `live`    which runs are one model, and how running ones stand
+    `imports`            reads and writes for `import` and `export`
+    `restoring`          keeping a run whole when git replaces the file
+    `script_books`       the lab books that scripts write in their own Slurm jobs
     `recording`          writes, which need `write()`
     `labels`             users' names, tags and notes
     `amendments`         completing older runs' settings when a backend has changed
