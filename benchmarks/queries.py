@@ -17,7 +17,8 @@ from labbook.execution.spec import Spec, read_specs
 from labbook.execution.sweep import dry_run
 from labbook.registry import recording, tables
 from labbook.registry.database import Database
-from labbook.registry.records import ResultRecord, RunRecord, identity, new_id
+from labbook.registry.identity import identity
+from labbook.registry.records import ResultRecord, RunRecord, new_id
 
 LAYERS = (3, 5, 7, 8, 9, 10, 11)
 PARAMS, RESULTS, POINTS = 20, 12, 100

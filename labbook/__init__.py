@@ -34,7 +34,7 @@ def __getattr__(name: str) -> Any:
         from labbook.tracking.sweeping import sweep
 
         return sweep
-    from labbook.tracking.surface import attribute
+    from labbook.tracking.wandb_names import attribute
 
     return attribute(name)
 

@@ -8,7 +8,8 @@ from labbook import plugins
 from labbook.backend import Backend, figure
 from labbook.errors import Unavailable
 from labbook.registry import recording, tables
-from labbook.registry.records import ResultRecord, RunRecord, identity, new_id
+from labbook.registry.identity import identity
+from labbook.registry.records import ResultRecord, RunRecord, new_id
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -50,7 +50,7 @@ def execute(
     db: options.Db = None,
     as_json: options.Json = False,
 ) -> None:
-    from labbook.cli import sweeping
+    from labbook.cli import sweep_output
     from labbook.cli.live import live_view
     from labbook.execution import sweep
     from labbook.execution.dispatch import make_executor
@@ -72,13 +72,13 @@ def execute(
     specs = with_implied_parents(specs)
     if dry_run:
         plans = sweep.dry_run(book, specs, jobs=jobs, device=device, shard=share)
-        sweeping.print_plans(plans, as_json)
+        sweep_output.print_plans(plans, as_json)
         return
     with live_view() as view:
         outcomes = sweep.run_sweeps(
             book, specs, executor=chosen, device=device, shard=share, listener=view
         )
-    sweeping.print_outcomes(outcomes, len(specs) > 1, as_json)
+    sweep_output.print_outcomes(outcomes, len(specs) > 1, as_json)
     if any(run.failed for outcome in outcomes for run in outcome.runs):
         raise typer.Exit(1)
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from labbook import plugins
 from labbook.backend import Backend
-from labbook.fingerprint import fingerprint
+from labbook.code_fingerprint import fingerprint
 
 
 @cache  # also because the file may be edited while this process goes on with what it imported

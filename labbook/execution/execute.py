@@ -12,6 +12,7 @@ from functools import cache
 
 from labbook import plugins
 from labbook.backend import Backend, Measure
+from labbook.code_fingerprint import LENGTH
 from labbook.errors import (
     LabbookError,
     NotApplicable,
@@ -30,7 +31,6 @@ from labbook.execution.provenance import without_paths
 from labbook.execution.signals import stop
 from labbook.execution.spec import Spec
 from labbook.execution.stored import BookRun
-from labbook.fingerprint import LENGTH
 from labbook.registry import recording, removal, stages
 from labbook.registry.database import Database
 from labbook.registry.files import sha256_of

@@ -21,7 +21,8 @@ from labbook.formats import counted
 from labbook.query.snapshot import collector_paused
 from labbook.registry import amendments, queries
 from labbook.registry.database import Database, Transaction
-from labbook.registry.records import RunRecord, canonical, digest, identity
+from labbook.registry.identity import identity
+from labbook.registry.records import RunRecord, canonical, digest
 
 
 @dataclass(slots=True)

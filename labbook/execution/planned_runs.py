@@ -18,7 +18,8 @@ from labbook.execution.spec import Spec, expand
 from labbook.execution.stored import BookRun, all_runs
 from labbook.registry import labels, queries
 from labbook.registry.database import Database
-from labbook.registry.records import SETTLED, RunRecord, Status, identity
+from labbook.registry.identity import identity
+from labbook.registry.records import SETTLED, RunRecord, Status
 
 
 @dataclass

@@ -3,6 +3,7 @@
 What callers may use
     `database.Database`  finds the file, and opens a transaction with `read()` or `write()`
     `records`            runs and results as plain values; only such values come out of here
+    `identity`           what makes one run a repeat of another
     `queries`, `stages`  reads over many runs, and about one; like every other read here, they
                          work in either kind of transaction
     `curves`, `costs`    reads for plots and the report

@@ -8,7 +8,7 @@ import math
 import secrets
 import string
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -132,19 +132,6 @@ def new_id(seed: str | None = None) -> str:
         number, index = divmod(number, len(alphabet))
         characters.append(alphabet[index])
     return "".join(characters)
-
-
-def identity(
-    backend: str,
-    version: int,
-    params: Mapping[str, Any],
-    fingerprint: str | None,
-    parent_identity: str | None,
-) -> str:
-    """What makes two runs the same experiment. Data counts by content, whatever it is called."""
-    if fingerprint is not None:
-        params = {**params, "data": fingerprint}
-    return digest([backend, version, params, parent_identity])
 
 
 def digest(value: object) -> str:

@@ -16,8 +16,8 @@ from labbook.query.metric_lookup import Unrecorded
 from labbook.query.snapshot import Lineage, Snapshot
 from labbook.registry.records import RunRecord, Status
 from labbook.stats.findings import Findings
+from labbook.stats.more_seeds import flag, free_name
 from labbook.stats.notes import Note
-from labbook.stats.sweep_commands import flag, free_name
 from labbook.stats.tests import WILCOXON, Layout, Test
 
 if TYPE_CHECKING:

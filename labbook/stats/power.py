@@ -17,7 +17,7 @@ from labbook.grouping import grouped
 from labbook.query import metric_lookup
 from labbook.query.columns import listed, run_ids
 from labbook.query.snapshot import Snapshot
-from labbook.stats import blocks, clusters, pairing, power_curves, sweep_commands
+from labbook.stats import blocks, clusters, more_seeds, pairing, power_curves
 from labbook.stats.comparisons import design_for, factors_of, samples_by_level
 from labbook.stats.families import NoTest, row_labels
 from labbook.stats.findings import ALPHA
@@ -125,7 +125,7 @@ def _plan_group(
         own = [_plan(test, *each, difference, wanted, ALPHA / tests) for each in spreads]
         most = max((each.seeds or 0 for each in own), default=0)
         if own and all(each.seeds and each.unit != DRAW for each in own):
-            commands, seconds = sweep_commands.more_seeds(found.group, strata, most)
+            commands, seconds = more_seeds.commands(found.group, strata, most)
             for each in own:
                 each.commands, each.seconds = commands, seconds
         for each in own:
@@ -169,7 +169,7 @@ def _plan(
         seeds=seeds,
         power=power,
         seeds_high=seeds_high,
-        seeds_so_far=min(map(len, draws)) if draws else sweep_commands.count_seeds(stratum),
+        seeds_so_far=min(map(len, draws)) if draws else more_seeds.count_seeds(stratum),
         dropout_rate=lost,
         unit=DRAW if draws else "seed",
         runs=run_ids(rows_of(stratum.samples)),
@@ -206,7 +206,7 @@ def _spread(test: Test, stratum: Stratum, by_level: dict[Key, list[Sample]]) -> 
         residuals, freedom = _less_means(*clusters.averaged(levels, centred, shared.keys))
     else:
         residuals, freedom = _less_means(levels, values)
-        each_seed = len(samples) / len(set(levels)) / sweep_commands.count_seeds(stratum)
+        each_seed = len(samples) / len(set(levels)) / more_seeds.count_seeds(stratum)
         if each_seed > 1:  # one seed of a grid: all that can be had is the spread within it
             residuals, freedom = _within_one_seed(test, levels, cells, residuals, freedom)
             residuals /= math.sqrt(each_seed)

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from labbook import logged
+from labbook.code_fingerprint import fingerprint
 from labbook.errors import BookLocked, LabbookError, UsageError
 from labbook.execution.lifetime import RunLifetime, hold
 from labbook.execution.recorder import Recorder
-from labbook.fingerprint import fingerprint
 from labbook.registry import recording, script_books
 from labbook.registry.database import Database
 from labbook.registry.records import RunRecord, Status

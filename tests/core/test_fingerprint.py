@@ -2,7 +2,7 @@
 
 import pytest
 
-from labbook.fingerprint import fingerprint
+from labbook.code_fingerprint import fingerprint
 
 SOURCE = "import helper\n\ndef f(x, y=0):\n    return helper.g(x) + 1.0, 'a'\n"
 

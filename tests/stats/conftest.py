@@ -7,7 +7,8 @@ import pytest
 
 from labbook.grouping import grouped
 from labbook.registry import recording, tables
-from labbook.registry.records import ResultRecord, RunRecord, identity, new_id
+from labbook.registry.identity import identity
+from labbook.registry.records import ResultRecord, RunRecord, new_id
 
 
 class Lab:

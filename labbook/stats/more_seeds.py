@@ -27,7 +27,7 @@ def count_seeds(stratum: Stratum) -> int:
     return min(counts)
 
 
-def more_seeds(
+def commands(
     group: SweepGroup, strata: Sequence[Stratum], seeds: int
 ) -> tuple[list[str], float | None]:
     """Sweeps that bring the units to so many seeds, with the same children on each new one, and
@@ -49,14 +49,14 @@ def more_seeds(
     name = free_name(
         f"{group.sweeps[0] if group.sweeps else factor}-{seeds}-seeds", snapshot.sweeps
     )
-    commands = [[*_sweep(units, name, parents.pop()), *_seed_flag(units, seeds)]]
+    lines = [[*_sweep(units, name, parents.pop()), *_seed_flag(units, seeds)]]
     for nodes in generations[1:]:
         child = f"{name}-{nodes[0].run.backend}"
-        commands.append(_sweep(nodes, child, name))
+        lines.append(_sweep(nodes, child, name))
         if "seed" in differing(nodes):
-            commands[-1] += ["--seed", _listed([node.run.params["seed"] for node in nodes])]
+            lines[-1] += ["--seed", _listed([node.run.params["seed"] for node in nodes])]
         name = child
-    return [shlex.join(command) for command in commands], seconds
+    return [shlex.join(command) for command in lines], seconds
 
 
 def _seed_flag(units: Sequence[Node], seeds: int) -> list[str]:
