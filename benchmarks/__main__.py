@@ -11,7 +11,7 @@ from benchmarks.timing import spelt
 
 GROUPS = [
     *("vit", "sae", "topk", "pretrained", "defaults", "bilinear"),
-    *("recording", "queries", "features", "measures", "importing"),
+    *("recording", "queries", "features", "measures", "importing", "browser"),
 ]
 
 

@@ -22,7 +22,7 @@ PEERS = {  # the function, its best rate, and its other setting
     "overcomplete": (trainers.overcomplete, 4e-3, BF16),
     "sparsify": (trainers.sparsify, 4e-3, "adam"),
 }
-LADDER = (100, 125, 150, 175, 200, 250, 300, 400, 500, 750, 1000)
+LADDER = (200, 225, 250, 275, 300, 350, 400, 500, 750, 1000)
 
 
 def write_activations():
