@@ -148,6 +148,8 @@ class Finding:
     """What the sizes are of."""
     caveat: str = ""
     terms: dict[str, str] = field(default_factory=dict)
+    rank: int = 0
+    """Among those of its sweep. Where there is no room for all, each sweep's first ones get it."""
 
 
 @dataclass

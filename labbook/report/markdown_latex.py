@@ -94,7 +94,9 @@ class Printer(ABC):
     def _finding(self, finding: Finding) -> list[str]:
         parts = [self.heading(finding.title, 2), *map(self.words, finding.about)]
         if finding.sizes:
-            sizes = [formats.prefixed(s.label, f"{s.value} ({s.detail})") for s in finding.sizes]
+            sizes = [
+                formats.prefixed(s.label, f"{s.value}. {s.detail}".strip()) for s in finding.sizes
+            ]
             parts += [self.words(finding.measure), self.bullets(sizes)]
         parts += [self.words(finding.caveat), *self._terms(finding.terms)]
         return parts + self._picture(finding.picture) if finding.picture else parts

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from labbook.display import listing
 from labbook.formats import NumericText, Table, counted, format_param, join_words, number
 from labbook.grouping import grouped
-from labbook.plugins import by_importance, headline
 from labbook.query import frame
 from labbook.query.columns import FACTS, hashable
 from labbook.query.snapshot import Node
 from labbook.registry.records import Status
-from labbook.report import terms
+from labbook.report import newest_run, terms
 from labbook.report.context import ReportContext, data_labels
 from labbook.report.document import (
     Behind,
@@ -54,11 +53,14 @@ def _found(context: ReportContext, highlights: Sequence[Finding | Link]) -> Sect
         warning = f"{share} learnt from synthetic data. What holds there may not on real data."
         blocks.append(Paragraph(warning, "warning"))
     findings = [each for each in highlights if isinstance(each, Finding)]
-    blocks += findings[:MAX_FINDINGS]
-    lines = [Link(f.title, f.evidence.anchor, small=f.caveat) for f in findings[MAX_FINDINGS:]]
+    in_full = set(map(id, sorted(findings, key=lambda each: each.rank)[:MAX_FINDINGS]))
+    blocks += [each for each in findings if id(each) in in_full]
+    lines = [
+        Link(f.title, f.evidence.anchor, small=f.caveat) for f in findings if id(f) not in in_full
+    ]
     lines += [each for each in highlights if isinstance(each, Link)]
     if not highlights:
-        words = "Nothing yet: no setting varies among finished runs that have results."
+        words = "There is nothing to compare yet: no setting varies among runs with results."
         blocks.append(Paragraph(words))
     if lines and findings:
         blocks.append(Heading("Also in this report"))
@@ -66,6 +68,8 @@ def _found(context: ReportContext, highlights: Sequence[Finding | Link]) -> Sect
         blocks.append(Bullets(lines[:MAX_LINES]))
     if more := lines[MAX_LINES:]:
         blocks.append(Paragraph(f"The sections below have {len(more)} more.", "faint"))
+    if not findings:
+        blocks += newest_run.finding(context)
     return Section("overview", "What was found", blocks)
 
 
@@ -94,7 +98,7 @@ def _recent(context: ReportContext) -> Section:
 
 def _newest(context: ReportContext) -> list[Block]:
     nodes = sorted(context.nodes, key=lambda node: node.run.status == Status.QUEUED)[:NEWEST]
-    shown = [_main_results(node) for node in nodes]
+    shown = [newest_run.main_results(node, 3) for node in nodes]
     results = [[f"{name}\u00a0{number(v)}" for name, v in each.items()] for each in shown]
     grid: frame.Grid = {
         "run": [run_link(node.run.id) for node in nodes],
@@ -113,13 +117,6 @@ def _newest(context: ReportContext) -> list[Block]:
 
 def _created(node: Node) -> str:
     return NumericText(str(FACTS["created"](node))[:16].replace("T", " "))
-
-
-def _main_results(node: Node) -> dict[str, float]:
-    plain = {result.name: result.value for result in node.results if not result.at}
-    first = [name for name in headline(node.run.backend) if name in plain]
-    names = list(dict.fromkeys([*first, *by_importance(node.run.backend, plain)]))
-    return {name: plain[name] for name in names[:3]}
 
 
 def _unusual(node: Node) -> str:

@@ -44,6 +44,7 @@ def highlights(
     for metric in metrics[:MAX_RESULTS]:
         first, *others = sorted(by_metric[metric], key=lambda question: -_size(question))
         findings.append(_finding(experiment, first, others, anchors[id(first)], only_leads))
+        findings[-1].rank = len(findings) - 1
     findings[0].about = [*findings[0].about, *_notes(experiment)]
     if rest := metrics[MAX_RESULTS:]:
         words = f"Settings also change {join_words(rest, 6)}"
@@ -96,9 +97,14 @@ def _finding(
     if (count := len(question.holding or question.leads)) < len(question.asked):
         caveat += f" Found in {count} of its {len(question.asked)} tests."
     if lead:
-        caveat += " Only a lead: there are too few runs to allow for all the tests."
+        caveat += " Confirm it with new seeds: these are too few to allow for all the tests."
+    title = f"{metric} {verb} {factor.label}"
+    if lead:
+        title += " (a lead)"
+    if len(experiment.context.snapshot.sweeps) > 1:  # two sweeps may find opposite things
+        title = prefixed(experiment.sweep or "Outside sweeps", title)
     finding = Finding(
-        f"{metric} {verb} {factor.label}",
+        title,
         about,
         [sizes.of_test(test)],
         Link("The tests and their runs", anchor),

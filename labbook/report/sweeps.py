@@ -75,16 +75,19 @@ def _section(context: ReportContext, name: str | None, nodes: Sequence[Node]) ->
     kinds = sorted(by_lineage(nodes).values(), key=lambda each: each[0].lineage.depth)
     for number, members in enumerate(kinds):
         experiment = Experiment(context, name, members)
+        if kinds[1:]:
+            section.blocks.append(Heading(f"The {experiment.backend} runs"))
         section.blocks.append(Paragraph(describe(members)))
         if not experiment.metrics and not context.curves.names(members):
             continue
         anchor = f"{section.anchor}-{number}"
         questions = screen(experiment)
         factor = sweep_figures.main_factor(experiment, questions)
+        figures = sweep_figures.result_figures(experiment, questions)
         parts = {
             "What varied": varied(experiment),
             "What mattered": effects_section.what_mattered(experiment, questions, anchor),
-            "Results": sweep_figures.result_figures(experiment, questions) + _means(experiment),
+            "Results": figures + _means(experiment, bool(figures)),
             "Curves": sweep_figures.curve_figures(experiment, factor),
         }
         for title, blocks in parts.items():
@@ -131,7 +134,7 @@ def varied(experiment: Experiment) -> list[Block]:
     return [Numbers(table), Terms(meanings)] if rows else []
 
 
-def _means(experiment: Experiment) -> list[Block]:
+def _means(experiment: Experiment, fold: bool) -> list[Block]:
     """The results without coordinates, for each combination of settings if there are few."""
     context, options = experiment.context, experiment.options
     plain = [name for name in experiment.metrics if not experiment.coordinates(name)]
@@ -149,7 +152,10 @@ def _means(experiment: Experiment) -> list[Block]:
         runs = [behind.means(summary, groups) for groups in cells.values()]
         command = context.command("table", metric=joined(names), rows=joined(by), options=options)
         block = Numbers(table, command, runs)
-        return [block if len(runs) <= FEW_ROWS else Folded("All means, with intervals", [block])]
+        blocks: list[Block] = [block, Terms(terms.define([experiment.lineage], names))]
+        if fold and len(runs) > FEW_ROWS:
+            return [Folded("All means, with intervals", blocks)]
+        return blocks
     return []
 
 

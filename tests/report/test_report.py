@@ -218,6 +218,17 @@ def test_a_backend_defines_its_words_and_offers_its_commands(page, book, monkeyp
     assert f"labbook varnish {pages.runs[-1].id}" in newest
 
 
+def test_with_nothing_to_compare_it_opens_with_the_newest_run_s_results(page, book):
+    pages = Pages(book)
+    pages.add("net", {"seed": 0}, {"accuracy": 0.25})
+    pages.add("net", {"seed": 1}, {"accuracy": 0.75}, curves={"loss": [2, 1]})
+    pages.add("net", {"seed": 2}, {"accuracy": 0.5}, status="failed")
+    pages.write()
+    found = page().split("</section>")[0]
+    assert re.findall("<b>(.*?)</b>", found) == ["0.75"]
+    assert "loss during training" in found
+
+
 def test_queued_runs_do_not_hide_the_one_just_trained(page, book):
     pages = Pages(book)
     trained = pages.add("net", {"seed": 0}, {"a": 1.0})
