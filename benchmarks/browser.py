@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
-from benchmarks.timing import Row, in_turn, labbook, ours, skipping, timed
+from benchmarks.timing import Row, in_turn, labbook, ours, skipping
 
 IMAGES, FEATURES = 2000, 3072
 BOOK = ("--db", "browser.db")
@@ -31,6 +31,7 @@ def make_photos(root):
 
 def write_page(run):
     """The whole command's seconds, less those inside the model, in this process."""
+    began = time.perf_counter()
     from labbook_vision.backbone import Backbone
 
     inside, activations = [], Backbone.activations
@@ -42,8 +43,8 @@ def write_page(run):
         return found
 
     with mock.patch.object(Backbone, "activations", clocked):
-        total = timed(labbook, "browse", run, *BOOK)
-    return total - sum(inside)
+        labbook("browse", run, *BOOK)
+    return time.perf_counter() - began - sum(inside)
 
 
 def open_page():

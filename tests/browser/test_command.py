@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -52,6 +53,21 @@ def test_a_folder_of_pictures(cli, lab):
     assert (
         cli("browse", lab.sae, "--db", lab.db, "--image", folder, "--json").json["own_images"] == 50
     )
+
+
+def test_a_file_name_that_is_no_utf_8(cli, lab):
+    name = os.fsdecode(b"caf\xe9.jpg")
+    shutil.copy(lab.own, name)
+    cli("browse", lab.sae, "--db", lab.db, "--image", name)
+    assert content_of("features.html")["images"]["name"][-1] == "caf\ufffd.jpg"
+
+
+def test_cached_images_serve_when_their_files_are_gone(cli, lab, add_run):
+    shutil.copytree(lab.photos, "moved", ignore=shutil.ignore_patterns("* 7.png"))
+    run = add_run("sae", "--parent", add_run("vit", "--data", "moved"))
+    shutil.rmtree("moved")
+    facts = cli("browse", run, "--json").json
+    assert facts["images"] == 199 and "file names" not in facts["notice"]
 
 
 @pytest.fixture

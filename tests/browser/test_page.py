@@ -143,6 +143,18 @@ def test_a_link_opens_a_feature_with_its_images_heat_maps_and_numbers(visit, fou
     assert listed(page) == list(found.neighbours(feature)["neighbour"])
 
 
+def test_recorded_monosemanticity_stands_beside_its_baseline(visit, lab, monkeypatch):
+    found = browse(lab.sae, db=lab.db)
+    scores = np.linspace(0.5, 0.97, 48, dtype=np.float16)
+    scores[47] = np.nan
+    monkeypatch.setattr(found.run, "arrays", lambda _: {"monosemanticity": scores})
+    monkeypatch.setattr(found.run, "results", lambda _: [({}, 0.61)])
+    page = visit(found, "sort=monosemanticity")
+    assert listed(page) == list(range(46, 16, -1))
+    go(page, "feature=46")
+    assert "0.96 random images: 0.61" in page.inner_text(".scores")
+
+
 def test_from_a_class_to_its_features(visit, found):
     page = visit(found, "view=classes")
     for name in found.gallery.class_names:

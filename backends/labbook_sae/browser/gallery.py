@@ -1,6 +1,7 @@
 """The images that are browsed: some of the run's data, then the user's own."""
 
 import io
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -96,7 +97,7 @@ def choose(
         images.labels[indices] if images.class_names else np.full(len(indices), NO_LABEL),
         list(images.class_names),
         own,
-        [*names, *(path.name for path in own)],
+        [*names, *(_shown_name(str(path)) for path in own)],
         ranges,
     )
 
@@ -124,9 +125,14 @@ def _source_facts(data: Data, indices: Indices) -> tuple[list[str | None], Range
             files = layout.read().images
             for position, index in enumerate(indices):
                 if isinstance(file := files[index], str):
-                    names[position] = file_name(file)
+                    names[position] = _shown_name(file)
             return names, contents.reading.ranges
     return names, {}
+
+
+def _shown_name(path: str) -> str:
+    """A file's own name as text, which its bytes on disk need not be."""
+    return os.fsencode(file_name(path)).decode(errors="replace")
 
 
 def thumbnail(pixels: Pixels) -> bytes:

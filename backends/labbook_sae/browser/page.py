@@ -180,7 +180,8 @@ def _heat_maps(scan: Scan, pairs: pd.DataFrame) -> dict[str, Any]:
 
 
 def _share(values: scores.Floats, wholes: scores.Floats) -> scores.Floats:
-    return values / np.where(wholes > 0, wholes, 1).astype(np.float32)
+    shares: scores.Floats = np.divide(values, wholes, out=np.zeros_like(values), where=wholes > 0)
+    return shares
 
 
 def _levels(maps: scores.Floats, peaks: scores.Floats) -> ArrayLike:

@@ -99,11 +99,11 @@ class FeatureTables:
         """The classes on which a feature fires, or each one, the best picked out first."""
         return self._of(feature, self._named(self.class_scores))
 
-    def class_features(self, name: str) -> pd.DataFrame:
+    def class_features(self, name: str | int) -> pd.DataFrame:
         """The features that fire on a class, those that pick it out best first."""
-        table = self._named(self.class_scores)
+        table, name = self._named(self.class_scores), str(name)  # a digit's name is its number
         if name not in self.gallery.class_names:
-            raise unknown("class", str(name), self.gallery.class_names)
+            raise unknown("class", name, self.gallery.class_names)
         table = table[table["class"] == name]
         return table.sort_values("f1", ascending=False, kind="stable", ignore_index=True)
 
