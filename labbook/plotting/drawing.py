@@ -222,6 +222,8 @@ def _set_x(axes: Axes, kind: Kind, levels: list[Any], log: bool) -> dict[Any, fl
         return {level: index for index, level in enumerate(levels)}
     if log:
         axes.set_xscale("log")
+        if levels and levels[0] >= 1 and levels[-1] < 1e5:  # 10 reads better than its power
+            axes.xaxis.set_major_formatter("{x:g}")
     if is_few:
         axes.set_xticks(levels, [number(level) for level in levels])
         axes.xaxis.set_minor_locator(ticker.NullLocator())

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from labbook.display import finding_tables
 from labbook.formats import Table, counted, join_words, p_value
 from labbook.grouping import grouped
-from labbook.report import behind, terms
+from labbook.report import stats_tables, terms
 from labbook.report.document import Block, Folded, Link, Numbers, Paragraph, Terms, Tone
 from labbook.report.effect_screening import MAX_FACTORS, MAX_METRICS, Question, could_hold
 from labbook.report.experiment import Experiment
@@ -127,12 +126,7 @@ def _cell(question: Question, anchor: str) -> Link:
 
 def _details(question: Question, anchor: str) -> Folded:
     found = question.findings
-    blocks: list[Block] = []
-    for family in found.families:
-        if family.untestable:
-            blocks.append(Paragraph(finding_tables.line(family)))
-        else:
-            blocks.append(Numbers(finding_tables.table(family), behind=behind.tests(family)))
+    blocks = stats_tables.blocks(found)
     blocks.append(Paragraph(" ".join(texts(found.notes)), "faint", [question.command]))
     return Folded(f"{question.metric} by {question.label}", blocks, anchor)
 

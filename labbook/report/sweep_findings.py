@@ -10,10 +10,10 @@ from contextlib import suppress
 from labbook import plugins
 from labbook.display.answers import answer
 from labbook.errors import LabbookError
-from labbook.formats import describe_at, join_words, prefixed
+from labbook.formats import join_words, prefixed
 from labbook.grouping import grouped
 from labbook.plotting.drawing import Look
-from labbook.report import sizes, sweep_figures, terms
+from labbook.report import sizes, stats_tables, sweep_figures, terms
 from labbook.report.document import Finding, Link
 from labbook.report.effect_screening import Question, could_hold
 from labbook.report.effects_section import anchors_of
@@ -86,8 +86,7 @@ def _finding(
     family = next(f for f in question.findings.families if any(t is test for t in f.tests))
     about = []
     if test.test.layout not in (Layout.POINTS, Layout.ALL_LEVELS):  # these would repeat the title
-        several = len(question.findings.families) > 1
-        about.append(prefixed(describe_at(family.shown_at) if several else "", answer(family)))
+        about.append(prefixed(stats_tables.label_of(question.findings, family), answer(family)))
     if names := list(dict.fromkeys(each.factor.label for each in others if each.factor != factor)):
         about.append(f"It also changes with {join_words(names, 6)}, by less.")
     verb = VERBS[question.direction]

@@ -47,9 +47,12 @@ def define(lineages: Iterable[Lineage], names: Iterable[str]) -> dict[str, str]:
         for catalog in catalogs:
             with suppress(LabbookError):  # a name with two meanings
                 column = catalog.find(name, "", "result")
-                known = terms(catalog.lineage.chain[column.depth].backend) if column else {}
-                if column and column.kind != "fact" and column.name in known:
-                    meanings.setdefault(name, known[column.name])
+                if column is None or column.kind == "fact":
+                    continue
+                # A coordinate may share its name with a setting that means something else.
+                key = f"at.{column.name}" if column.kind == "coordinate" else column.name
+                if words := terms(catalog.lineage.chain[column.depth].backend).get(key):
+                    meanings.setdefault(name, words)
     return meanings
 
 

@@ -25,12 +25,13 @@ from labbook.registry.records import SETTLED, Status
 from labbook.report import sizes
 from labbook.report.context import ReportContext
 from labbook.report.document import Block, JudgedClaim, Judgement, Paragraph, Size
+from labbook.report.stats_tables import adjusted_with, label_of
 from labbook.stats.findings import Family, Findings, TestResult
 from labbook.stats.summary import Group
 from labbook.stats.units import unit_noun
 from labbook.studies import verdicts
 from labbook.studies.definition import Claim
-from labbook.studies.evidence import Evidence, adjusted_with
+from labbook.studies.evidence import Evidence
 from labbook.studies.instance import StudyInstance
 from labbook.studies.verdicts import Assessment, Verdict
 
@@ -55,9 +56,12 @@ def judge(context: ReportContext, instance: StudyInstance, claim: Claim) -> Judg
     if obstacle := _obstacle(evidence, instance, claim):
         verdict = Verdict.INCONCLUSIVE
         lines.append(obstacle)
+    said = found.answer
+    if verdict == Verdict.DISAGREES and not any(each.firm for each in found.assessments):
+        said += " But an effect in the claim's direction, of a size that counts, is ruled out."
     rule = Paragraph(f"Tested: {verdicts.expectation(claim)}. {claim.note}".strip())
     blocks = [rule, *found.blocks]
-    return Judgement(verdict, claim.published, lines, blocks, found.answer, found.sizes, claim.arm)
+    return Judgement(verdict, claim.published, lines, blocks, said.strip(), found.sizes, claim.arm)
 
 
 def arms_of(claims: Sequence[Claim]) -> list[list[Claim]]:
@@ -113,9 +117,8 @@ def _tests(evidence: Evidence, claim: Claim) -> _Found:
     tests, blocks = evidence.tests(claim.kind, claim.shift_margin)
     answers = []
     for family in tests.families:
-        place = describe_at(family.shown_at) if len(tests.families) > 1 else ""
         if not family.untestable:
-            answers.append(prefixed(place, answer(family, claim.shift_margin)))
+            answers.append(prefixed(label_of(tests, family), answer(family, claim.shift_margin)))
     found = _Found([], blocks, " ".join(answers) if len(answers) <= FEW else "", [])
     for family in tests.families:
         for test in family.tests:

@@ -77,7 +77,8 @@ class Headline(Entry):
     x: str = ""
     by: str = ""
     where: str | None = None
-    """These three draw the figure. `x` and `where` are the claim's `by` and `where` if left out."""
+    over: str | None = None
+    """These draw the figure. Left out, `x`, `where` and `over` are the claim's `by` and so on."""
     x_label: str | None = None
     y_label: str | None = None
     log_x: bool = False

@@ -4,30 +4,24 @@ from __future__ import annotations
 
 from functools import partial
 
-from labbook.display import finding_tables
 from labbook.display.pivot import pivot
 from labbook.errors import Unavailable
 from labbook.grouping import grouped
 from labbook.query.columns import listed
 from labbook.query.snapshot import Node
-from labbook.report import behind, terms
+from labbook.report import behind, stats_tables, terms
 from labbook.report.context import ReportContext
 from labbook.report.document import Block, Numbers, Paragraph
 from labbook.stats.comparisons import compare
 from labbook.stats.correlation import correlate
 from labbook.stats.families import for_each
-from labbook.stats.findings import Family, Findings
+from labbook.stats.findings import Findings
 from labbook.stats.notes import texts
 from labbook.stats.population import Options
 from labbook.stats.summary import Summary, summarize
 from labbook.stats.tests import TESTS, Layout
 from labbook.studies.definition import Query
 from labbook.studies.instance import StudyInstance
-
-
-def adjusted_with(found: Findings, family: Family) -> int:
-    """How many tests Holm's method adjusted the family's together with."""
-    return len(found.tests if found.joint else family.tests)
 
 
 class Evidence:
@@ -59,21 +53,12 @@ class Evidence:
                 "by": query.by,
                 "margin": (margin and f"{margin:g}") or None,
             }
-        found = for_each(query.metric, ask)
+        found = for_each(query.metric, ask, margin)
         if not found.tests:
             raise self._nothing(texts(found.notes))
-        blocks: list[Block] = []
-        for family in found.families:
-            table = finding_tables.table(family, margin)
-            if (count := adjusted_with(found, family)) > 1:
-                words = (
-                    f"Holm's p allows for {count} tests here. Where a claim or table has more or "
-                    "fewer, the same test has the same p and another Holm p."
-                )
-                table.notes = [*table.notes, words]
-            blocks.append(Numbers(table, behind=behind.tests(family)))
         command = self.context.command("stats", kind, "--full", options=self.options, **flags)
-        return found, [*blocks, Paragraph(" ".join(texts(found.notes)), "faint", [command])]
+        ending = Paragraph(" ".join(texts(found.notes)), "faint", [command])
+        return found, [*stats_tables.blocks(found), ending]
 
     def means(self, columns: str = "") -> tuple[Summary, list[Block]]:
         query, across = self.query, listed(columns)

@@ -75,7 +75,7 @@ def _figure(
     conditions = list(dict.fromkeys(arm.where for arm in arms))
     if where is None and all(conditions):
         where = " or ".join(f"({each})" for each in conditions) if conditions[1:] else claim.where
-    options = Options(where or None, sweeps, over=listed(claim.over))
+    options = Options(where or None, sweeps, over=listed(headline.over or claim.over))
     if not (columns := listed(headline.x or claim.by)):
         raise LabbookError("There is nothing to draw it against.")
     x, y, by = columns[0], claim.metric, listed(headline.by)

@@ -225,7 +225,7 @@ def test_with_nothing_to_compare_it_opens_with_the_newest_run_s_results(page, bo
     pages.add("net", {"seed": 2}, {"accuracy": 0.5}, status="failed")
     pages.write()
     found = page().split("</section>")[0]
-    assert re.findall("<b>(.*?)</b>", found) == ["0.75"]
+    assert re.findall("<strong>(.*?)</strong>", found) == ["0.75"]
     assert "loss during training" in found
 
 

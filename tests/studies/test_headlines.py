@@ -63,12 +63,12 @@ def test_a_headline_has_its_sizes_its_figure_and_its_evidence(report):
     page = report({"raw": 5, "tidy": -2})
     found = page.split("</section>")[0]
     assert "<h3>Decay helps only from the raw start</h3>" in found
-    assert re.findall("<b>(.*?)</b>", found) == ["10 → 15", "10 → 15", "10 → 8", "10 → 8"]
+    assert re.findall("<strong>(.*?)</strong>", found) == ["10 → 15", "10 → 15", "10 → 8", "10 → 8"]
     assert "From <a" in found
     anchor = re.search('href="#([^"]*)">The evidence', found)[1]
     [claim] = page.split('<div class="claim" ')[1:]
     assert claim.startswith(f'id="{anchor}"')
-    arms = re.findall('data-verdict="(.*?)".*?<b>(.*?)</b>', claim)
+    arms = re.findall('data-verdict="(.*?)".*?<strong>(.*?)</strong>', claim)
     assert arms == [("agrees", "raw start"), ("disagrees", "tidy start")]
     assert "among these 2 tests" in claim
     assert "allows for 3 tests here" in page
