@@ -106,8 +106,8 @@ def screen(experiment: Experiment) -> list[Question]:
     drawn = [f for f, test in factors.items() if test is KENDALL and _is_drawn(experiment, f)]
     questions = []
     for metric in experiment.testable[:MAX_METRICS]:
-        for factor, test in factors.items():
-            questions.append(_ask(experiment, metric, factor, test))
+        for factor, kind in factors.items():
+            questions.append(_ask(experiment, metric, factor, kind))
             if factor in drawn:
                 questions.append(replace(_ask(experiment, metric, factor, EFFECTS), bend=True))
     pairs = [(question, test) for question in questions for test in question.tests]

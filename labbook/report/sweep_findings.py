@@ -47,7 +47,9 @@ def highlights(
         findings[-1].rank = len(findings) - 1
     findings[0].about = [*findings[0].about, *_notes(experiment)]
     if rest := metrics[MAX_RESULTS:]:
-        words = f"Settings also change {join_words(rest, 6)}"
+        words = (
+            f"{'Further leads:' if only_leads else 'Settings also change'} {join_words(rest, 6)}"
+        )
         return [*findings, Link(words, section, small=f"{_source(experiment)}.")]
     return [*findings]
 

@@ -22,6 +22,7 @@ def test_it_opens_with_its_findings_and_every_command_works(cli, book, monkeypat
     shutil.copy(SHIPPED, book.path)
     # Other tests render figures. Here it would take most of the time, and show nothing more.
     monkeypatch.setattr(Figure, "savefig", lambda *args, **settings: None)
+    monkeypatch.setattr("labbook_vision.data.download.fetch", lambda *args: pytest.fail("download"))
     cli("report")
     page = Path("report.html").read_text()
 
