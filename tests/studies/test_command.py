@@ -166,8 +166,9 @@ def test_claims_need_only_the_database_and_no_torch(book):
     script += "assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     text = Path("r.md").read_text()
-    assert "diversity of features at layer 10. (raw bias: agrees; normalized bias: " in text
-    assert "diversity of features at layer 10 (normalized bias). (disagrees)" in text
+    assert (
+        "diversity of features at layer 10. (raw bias: agrees; normalized bias: disagrees)" in text
+    )
     assert "(raw bias). (not run)" in text
     assert "wd is 25 times the paper's" in text
     assert "Not run in this lab book: weight-decay" in text
