@@ -83,7 +83,7 @@ def line(family: Family) -> str:
     words = [f"{_question(family)}: {_origin(family, family.shown_at)}.", *reasons[:2]]
     if reasons[2:]:
         words.append(f"Likewise {len(reasons) - 2} more; see --full.")
-    for kind in (Kind.CONFOUNDED, Kind.OTHER_UNIT, Kind.DROPOUTS):
+    for kind in (Kind.CONFOUNDED, Kind.STRATIFIED, Kind.OTHER_UNIT, Kind.DROPOUTS):
         words += texts(notes, kind)[:1]
     return " ".join([*words, *_left_out(family.tests)])
 

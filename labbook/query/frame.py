@@ -96,9 +96,9 @@ def own_results(nodes: Sequence[Node], placed_results: bool = True) -> Grid:
                 if (key := (name, id(at))) not in found:
                     found[key], places[key] = [None] * len(nodes), at
                 found[key][index] = value
-    params = nodes[0].lineage.params
+    taken = {*nodes[0].lineage.params, *MAIN_FACTS}
     return {
-        placed(f"result.{key[0]}" if key[0] in params else key[0], places[key]): found[key]
+        placed(f"result.{key[0]}" if key[0] in taken else key[0], places[key]): found[key]
         for key in sorted(found, key=lambda key: (key[0], order_all(places[key].values())))
     }
 

@@ -99,6 +99,11 @@ def find(levels: Sequence[Key], settings: Settings) -> Blocks:
     return Blocks(names=alone or uneven, confounded=True)
 
 
+def how_to_ignore(names: Sequence[str]) -> str:
+    """A few words for a note, if there are few enough settings for a user to vouch for."""
+    return f" If that doesn't matter, add --over {','.join(names)}." if len(names) <= 3 else ""
+
+
 def has_like(levels: Sequence[Key], keys: Sequence[Hashable]) -> list[bool]:
     """For each sample, whether its block holds another level too."""
     seen = defaultdict(set)

@@ -84,7 +84,8 @@ def by_level(stratum: Stratum, samples: Sequence[Sample], y: Any, notes: list[st
         kept = sorted(set(kept) - set(unlike))
         keys = [found.keys[index] for index in like]
         y[like], widening[like] = adjustment.to_one_mix([levels[i] for i in like], keys, y[like])
-        notes.append(f"Adjusted to one mix of {join_words(found.names, 6)}.")
+        hint = blocks.how_to_ignore(found.names)
+        notes.append(f"Adjusted to one mix of {join_words(found.names, 6)}.{hint}")
     if np.isfinite(y).all() and (regression := _covariates(stratum, samples, found)):
         factor, covariates = regression
         fit = random_search.fit(factor, covariates.columns, y)

@@ -201,6 +201,7 @@ def _stratify(
     if test.layout == Layout.TWO_LEVELS:
         result.shift_at = partial(shifts.within_blocks, clustered)
     text = f"The mix of {join_words(names, 6)} differs by level, so only like runs are compared."
+    text += blocks.how_to_ignore(names)
     if test.layout != Layout.POINTS:
         result.levels = [level for (level,) in order if (level,) in set(levels)]
     if np.isfinite(y).all() and len(set(levels)) <= adjustment.MAX_LEVELS:

@@ -222,3 +222,15 @@ def test_one_long_text_does_not_widen_every_row(lab, cli):
         lab.run("vit", note="x" * (100_000 if seed == 0 else 1), seed=seed)
     lab.save()
     assert 100_000 < len(cli("ls").stdout) < 130_000
+
+
+def test_a_result_called_id_leaves_the_runs_id_in_the_list(lab, cli):
+    run = lab.run("net", {"id": 7.0, "status": 1.0})
+    lab.save()
+    _, heading, row = cli("ls").stdout.splitlines()
+    assert dict(zip(heading.split(), row.split(), strict=True)) == {
+        "id": run.id,
+        "status": "done",
+        "result.id": "7",
+        "result.status": "1",
+    }
