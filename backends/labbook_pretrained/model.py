@@ -1,7 +1,7 @@
 """A library's network, frozen, behind the interface that an SAE reads."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from labbook.errors import NotApplicable, UsageError
 from labbook_vision.augment import random_resized_crop
 from labbook_vision.backbone import Backbone
 from labbook_vision.data.raw import Pixels
+from labbook_vision.kernels import FastKernels
 from labbook_vision.stream import StreamShape
 
 
@@ -80,7 +81,7 @@ class FrozenModel(nn.Module, Backbone):
             raise _FarEnough
 
         with self._blocks[layer].register_forward_hook(stop), suppress(_FarEnough):
-            self.network(inputs)
+            self._run(inputs)
 
     def embedding_from(self, residual: Tensor, layer: int) -> Tensor:
         def inject(_: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -91,14 +92,18 @@ class FrozenModel(nn.Module, Backbone):
             self._blocks[0].register_forward_pre_hook(inject),
             _skipping(self._blocks[: layer + 1]),
         ):
-            embeddings: Tensor = self.network(blank)
-        return embeddings.float()
+            return self._run(blank)
 
     def classify(self, embeddings: Tensor) -> Tensor:
         if self.head is None:
             raise NotApplicable("The images have no labels, so the model has no head.")
         logits: Tensor = self.head(embeddings)
         return logits
+
+    def _run(self, inputs: Tensor) -> Tensor:
+        with FastKernels() if inputs.is_cpu else nullcontext():
+            embeddings: Tensor = self.network(inputs)
+        return embeddings.float()
 
     def _normalized(self, images: Tensor) -> Tensor:
         return images.sub_(self.mean).div_(self.std).to(self.dtype)

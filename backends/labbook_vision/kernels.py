@@ -1,11 +1,17 @@
 """The linear map and softmax, by oneDNN's CPU kernels where they beat torch's usual ones."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
 ONEDNN_BF16 = ONEDNN and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+SHORT_SEQUENCE = 300
+"""Up to this many tokens, bf16 attention by plain products beats the CPU's fused kernel."""
 
 
 def _suits_onednn(x: Tensor, *others: Tensor | None) -> bool:
@@ -32,3 +38,23 @@ def softmax(x: Tensor) -> Tensor:
     if not _suits_onednn(x):
         return x.softmax(-1)
     return x.flatten(0, -2).to_mkldnn().softmax(1).to_dense().view(x.shape)
+
+
+class FastKernels(TorchFunctionMode):
+    """A context in which another library's model uses the kernels above, with its code as it is."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function is F.linear and not kwargs:
+            return linear(*args)
+        if function is F.scaled_dot_product_attention and len(args) == 3:
+            q, k, v = args
+            plain = not any(torch.is_tensor(each) or each for each in kwargs.values())  # no mask
+            short = q.dtype == torch.bfloat16 and k.shape[-2] <= SHORT_SEQUENCE
+            if plain and short and _suits_onednn(q, k, v):
+                # Softmax ignores a shift of the keys, and smaller scores lose less to rounding.
+                centred = k - k.mean(-2, keepdim=True)
+                return softmax((q * q.shape[-1] ** -0.5) @ centred.mT) @ v
+        return function(*args, **kwargs)

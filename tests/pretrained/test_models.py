@@ -8,6 +8,7 @@ import labbook
 from labbook_sae.eval_context import open_context
 from labbook_vision.data import load_originals
 from labbook_vision.geometry import effective_rank, singular_values
+from labbook_vision.kernels import FastKernels
 
 REGISTERS = "vit_small_patch14_reg4_dinov2.lvd142m"
 MODELS = [  # the name, an image size, the CLS token's place if any, and the first patch's
@@ -104,3 +105,12 @@ def test_the_loaded_model_takes_any_images(run_on):
 def test_a_model_without_cls_refuses_it(run_on, cli):
     run_on("pretrained", "vit_base_patch16_siglip_224.v2_webli", 32)
     assert "no CLS token" in cli("run", "sae", "--tokens", "cls", code=2).stderr
+
+
+@pytest.mark.parametrize("options", [{}, {"is_causal": True}, {"scale": 1.0}, {"dropout_p": 0.0}])
+def test_the_fast_kernels_give_torchs_attention(options):
+    q, k, v = torch.randn(3, 2, 2, 9, 16, generator=torch.Generator().manual_seed(0))
+    expected = F.scaled_dot_product_attention(q, k, v, **options)
+    with FastKernels():
+        found = F.scaled_dot_product_attention(q.bfloat16(), k.bfloat16(), v.bfloat16(), **options)
+    torch.testing.assert_close(found.float(), expected, atol=0.06, rtol=0)
