@@ -199,6 +199,8 @@ class Backend(BaseModel):
     """The names of its results, headline ones first, for listings and for `stats`' advice."""
     headline: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """If given, the only results that `labbook run` prints, each with the controls beside it."""
+    deterministic: ClassVar[bool] = False
+    """Whether every seed gives the same model. Comparing such runs then counts their children."""
     labels: ClassVar[tuple[str, ...]] = ()
     """Results that name something, as an index does. The report neither tests nor averages them."""
     counts: ClassVar[Mapping[str, str]] = {}

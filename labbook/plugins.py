@@ -101,6 +101,13 @@ def headline(name: str) -> Mapping[str, tuple[str, ...]]:
     return {}
 
 
+def deterministic(name: str) -> bool:
+    """Whether seeds make no difference to a backend, if it is installed to say so."""
+    with suppress(LabbookError):
+        return backend(name).deterministic
+    return False
+
+
 def counts(name: str) -> Mapping[str, str]:
     """What each result counts, if the backend is installed to say so."""
     with suppress(LabbookError):

@@ -16,6 +16,7 @@ class PretrainedConfig(BackboneBackend):
     """Which frozen model is run, and on what."""
 
     follows: ClassVar[Mapping[str, str]] = {"weights": "model"}
+    deterministic = True
     unseen_split = "train"
     max_holdout = 20_000
 

@@ -112,11 +112,17 @@ def _commands(
     position, present = chain.index(owner), {run.backend for run in done}
     commands = [["run", ancestor] for ancestor in chain[:position] if ancestor not in present]
     commands.append(["sweep", owner, "--name", name, *(["--from", own[-1].id] if own else [])])
-    commands[-1] += [*flags, "--seeds", str(pilot)]
+    commands[-1] += flags
+    seeded = len(commands) - 1
+    if backends[owner].deterministic and chain[position + 1 :]:
+        seeded += 1  # its own seeds would all be one model
+    elif backends[owner].deterministic:
+        return []
     for child in chain[position + 1 :]:
         like = [["--from", run.id] for run in done if run.backend == child] or [[]]
         commands.append(["sweep", child, "--name", f"{name}-{child}", "--parent", name, *like[-1]])
         name = f"{name}-{child}"
+    commands[seeded] += ["--seeds", str(pilot)]
     return [shlex.join(["labbook", *command]) for command in commands]
 
 

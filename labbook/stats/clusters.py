@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from labbook import plugins
 from labbook.formats import format_param, join_words
 from labbook.grouping import grouped
 from labbook.query.columns import Column, order
@@ -80,7 +81,10 @@ def _candidates(
         parents: list[Hashable] = [sample.parent for sample in samples]
         # If no parent has two levels, the factor is as much the parent's as the child's.
         nested = len(set(zip(parents, levels, strict=True))) == len(set(parents))
-        parent = _Shared(population.backend(stratum.depth - 1), parents, True, nested)
+        name, owner = population.backend(stratum.depth - 1), stratum.design.owner
+        if owner == stratum.depth - 1 and plugins.deterministic(name):
+            nested = False  # the frozen models are themselves what is compared
+        parent = _Shared(name, parents, True, nested)
         seeds = _seeds(stratum, samples, levels, stratum.depth - 1)
         count = len(set(zip(parents, levels, strict=True)))
         return [*(s for s in seeds if len(set(zip(s.keys, levels, strict=True))) < count), parent]

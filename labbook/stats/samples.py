@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+from labbook import plugins
 from labbook.grouping import grouped
 from labbook.query.columns import Column, Row, listed, order, split, varies
 from labbook.stats import strata, units
@@ -284,7 +285,18 @@ def _unit_depth(population: Population, design: Design, rows: Sequence[Row]) -> 
         return population.lineage.depth
     if population.options.unit is not None:
         return units.depth_of_unit(population.lineage, population.options.unit, owner)
+    if design.factors and _one_fixed_model_a_level(population, design, rows, owner):
+        return owner + 1
     return units.depth_of_parents(rows, owner) if design.unit == Unit.PARENT else owner
+
+
+def _one_fixed_model_a_level(
+    population: Population, design: Design, rows: Sequence[Row], owner: int
+) -> bool:
+    """A frozen model is no draw from a population of models, so only its children can repeat."""
+    if owner == population.lineage.depth or not plugins.deterministic(population.backend(owner)):
+        return False
+    return all(units.count_units(each, owner) == 1 for each in split(rows, design.factors).values())
 
 
 def _samples(

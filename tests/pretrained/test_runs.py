@@ -132,3 +132,13 @@ def test_the_head_is_a_penalized_logistic_regression():
 def test_importing_the_backend_imports_no_torch():
     code = "import sys, labbook_pretrained; assert not {'torch', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_frozen_models_are_compared_by_their_saes_seeds(cli, weights, photos):
+    weights(EXAMPLE, 28)
+    flags = "--data flat --seeds 4 --steps 2 --dict-size 16 --skip recovery,recovery_all_tokens"
+    cli("sweep", "sae", *OWN[:4], "--image-size", "28,42", *flags.split())
+    test = ("stats", "mannwhitney", "--metric", "explained_variance", "--by", "image_size")
+    printed = cli(*test).stdout
+    words = " ".join(printed.split())
+    assert "n = 4 v 4 sae runs" in words and "pretrained runs only" in words
