@@ -8,6 +8,7 @@ NEWEST := .venv-newest
 SERIES ?= 3
 UV := $(BIN)/python -m uv
 MNIST ?= mnist
+CIFAR ?= cifar100
 
 .PHONY: install demo test test-slow test-lowest test-newest peers bench lint clean
 
@@ -77,7 +78,7 @@ $(PEERS)/.installed: benchmarks/peers.txt benchmarks/peers-bare.txt | install
 
 # Needs a quiet machine. `make bench ONLY=sae` runs one group.
 bench: install peers
-	LABBOOK_PEER_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python -m benchmarks --mnist $(MNIST) $(ONLY)
+	LABBOOK_PEER_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python -m benchmarks --mnist $(MNIST) --cifar $(CIFAR) $(ONLY)
 
 lint: install
 	$(BIN)/ruff check .
