@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from labbook.report.document import Behind
 from labbook.stats.findings import Family
-from labbook.stats.samples import rows_of
 from labbook.stats.summary import Group, Summary
 
 FEW_PLACES = 12
@@ -17,9 +16,9 @@ def tests(family: Family) -> list[Behind]:
     """One for each row of the family's table."""
     found = []
     for test in family.tests:
-        places = list({repr(row.at): dict(row.at) for row in rows_of(test.samples)}.values())
-        if len(places) > FEW_PLACES:
-            places = [family.at | test.at]
+        places = [family.at | test.at]
+        if 0 < len(test.levels) <= FEW_PLACES and test.values:  # the factor may be a coordinate
+            places = [places[0] | {test.by: level} for level in test.levels]
         factor = test.by.removesuffix("^2") if test.bend else test.by
         found.append(Behind(test.runs, [factor, test.metric], places))
     return found

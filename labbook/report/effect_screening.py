@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -154,6 +155,14 @@ def _matched_test(experiment: Experiment, factor: Column) -> Test | None:
     return WILCOXON if len(levels) == 2 and pairs >= MANY_PAIRS else EFFECTS
 
 
+def _forget_samples(test: TestResult) -> None:
+    """Hundreds of tests would each hold a row for every run. Only their ids are shown, and a
+    significant bend's values."""
+    test.at_extremes, test.extremes = list, []  # p has allowed for them already
+    if test.runs and not (test.bend and test.significant):  # `runs` is cached by reading it
+        test.samples = []
+
+
 def _ask(experiment: Experiment, metric: str, factor: Column, test: Test) -> Question:
     column, pool, families = experiment.column(metric), experiment.sweep is None, Families()
     if test.layout == Layout.POINTS:
@@ -163,6 +172,9 @@ def _ask(experiment: Experiment, metric: str, factor: Column, test: Test) -> Que
         add_comparison(families, experiment.population, test, column, [factor], pool)
         flags = {"metric": column.label, "by": factor.label}
     found = families.findings()
+    for each in found.tests:
+        _forget_samples(each)
+    gc.collect(0)  # the collector is paused, and a question's samples lie in cycles
     for family in found.families if pool else ():
         family.source = "outside sweeps"
     words = ["stats", test.name, "--pool"] if pool else ["stats", test.name]
