@@ -98,7 +98,7 @@ def test_the_tutorial(cli, home_folder, folder, monkeypatch):
 def test_the_readme_in_a_clone(cli, folder):
     shutil.copy(ROOT / "labbook.db", folder)
     printed = follow(ROOT / "README.md", cli, folder)
-    (shown,) = [block for block in blocks(ROOT / "README.md", "text") if "dead by wd" in block]
+    (shown,) = [block for block in blocks(ROOT / "README.md", "text") if "dead features" in block]
     for line in shown.splitlines():
         assert line.strip() == "…" or line in printed
     assert "Table 4" in (folder / "report.html").read_text()
@@ -106,7 +106,7 @@ def test_the_readme_in_a_clone(cli, folder):
 
 def test_the_page_of_commands_has_them_all():
     listed = re.findall(r"`labbook ([a-z]+)", (ROOT / "docs" / "commands.md").read_text())
-    assert set(listed) == {*COMMANDS, "data"}
+    assert set(listed) == {*COMMANDS, "data", "browse"}
 
 
 def anchors(page):
