@@ -34,24 +34,56 @@ _BOOKKEEPING = re.compile(
     re.IGNORECASE,
 )
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}\.[a-zA-Z]{2}")
-_PATH = re.compile(r"~?/[^\s/]|[A-Za-z]:[\\/]|\\\\|\w{2,20}://")
-_HOME = re.compile(r"^(\w+://[^/]*|([A-Za-z]:)?(/home|/Users)/[^/]+|/root(?=/|$)|~)")
+_PATH = re.compile(
+    r"""(?<![^\s'"=:,;(\[{@])((~[a-zA-Z_][\w.-]*|~)?/(?=[^\s/])|[A-Za-z]:[\\/]|\\\\|\w{2,20}://)"""
+    r"""[^\s'"]*( [^\s'"=:/\\~-]+[/\\][^\s'"]*)*"""  # a folder's name may hold a space
+)
+_HOME = re.compile(r"^(\w+://[^/]*|([A-Za-z]:)?(/home|/Users)/[^/]+|/root(?=/|$)|~[^/]*)")
+_LAUNCH = re.compile(
+    r"(.*[._])?(time_?stamp|date_?time|[ug]uid|job_?id|pid|(log|out|output)_?file(_?name)?"
+    r"|log_?name)|date|today"
+)
+_CLOCK = re.compile(r"(.*[._])?(time|now|start|started|created|launched)(_at)?")
+_STAMP = re.compile(
+    r"(?<!\d)20\d\d[-/_]?[01]\d[-/_]?[0-3]\d[-_T ][0-2]\d[-:_]?[0-5]\d([-:_]?[0-5]\d(\.\d+)?)?"
+    r"(Z|[-+]\d\d:\d\d)?(?!\d)|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+)
+_INPUT = re.compile(
+    r"(?<![a-z])(data(set)?|model|pretrained|ckpt|checkpoint|weights|init|load|resume|from|parent"
+    r"|teacher|base|source|cutoff|split|until|end)(?![a-z])"
+)
 
 
 def settings(config: object, prefix: str = "") -> dict[str, Any]:
     """A config as parameters: `{"opt": {"lr": 0.1}}` gives `opt.lr`, and all values fit in JSON.
 
     It may be a mapping, a dataclass or an argparse namespace. Left out are settings that only say
-    who ran it or where its output went: they are private, and would tell a rerun from its run.
+    who ran it, when, or where its output went: they would tell a rerun from its run.
     """
     found = {}
     for key, value in (_fields(config) or {}).items():
-        name = f"{prefix}{key}"
+        name = prefix + without_private(str(key))
         if _fields(value) is not None:
             found.update(settings(value, f"{name}."))
         elif not _BOOKKEEPING.fullmatch(name):
             found[name] = _plain(value)
-    return found
+    return without_stamps(found)
+
+
+def without_stamps(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Without what is new at each launch: times, uuids, job ids. In a longer text they become *.
+
+    One that names an input, as `pretrained` or `data_timestamp` does, is a setting like any other.
+    """
+    kept = {}
+    for name, value in params.items():
+        words = _words(name)
+        is_unix_time = isinstance(value, int | float) and value > 1e9 and _CLOCK.fullmatch(words)
+        if _INPUT.search(words):
+            kept[name] = value
+        elif not (is_unix_time or _LAUNCH.fullmatch(words) or _STAMP.fullmatch(str(value))):
+            kept[name] = _STAMP.sub("*", value) if isinstance(value, str) else value
+    return kept
 
 
 def _fields(value: object) -> Mapping[Any, Any] | None:
@@ -84,14 +116,17 @@ def _plain(value: Any) -> Any:
 
 
 def without_private(text: str) -> str:
-    """A path or URL as its last part and a hash, such as `train#3fa2b1`; an address as a hash.
+    """Each path or URL as its last part and a hash, such as `train#3fa2b1`; an address as a hash.
 
     The hash keeps /data/cifar/train apart from /data/mnist/train. It ignores whose home it is in.
     """
-    if _PATH.match(text):
-        path = _HOME.sub("", text.replace("\\", "/")).partition("?")[0].rstrip("/")
-        return f"{path.rpartition('/')[2]}#{_short_hash(path)}"
+    text = _PATH.sub(_short_path, text)
     return f"#{_short_hash(text)}" if _ADDRESS.search(text) else text
+
+
+def _short_path(found: re.Match[str]) -> str:
+    path = _HOME.sub("", re.sub(r"\\+", "/", found[0])).partition("?")[0].rstrip("/")
+    return f"{path.rpartition('/')[2]}#{_short_hash(path)}"
 
 
 def _short_hash(text: str) -> str:

@@ -51,14 +51,19 @@ class Batch:
         A table's ids must stay as they are, or a file from an earlier release would count twice.
         """
         params, status = draft.params, draft.status or Status.DONE
-        identity = digest(
-            ["imported", backend, _normalized(params), parent and parent.identity, sample]
-        )
+
+        def identify(settings: Mapping[str, Any]) -> str:
+            above = parent and parent.identity
+            return digest(["imported", backend, _normalized(settings), above, sample])
+
+        identity = identify(params)
         if draft.keys:
             run_id = new_id(draft.keys[0])
         else:
             parent_id = parent and parent.id
             run_id = new_id(digest([identity, parent_id, status, draft.former_id, content(draft)]))
+        if sample is None and "seed" in params:  # a table keeps its column of times or job ids
+            identity = identify(logged.without_stamps(params))
         data = str(params["data"]) if "data" in params else parent and parent.data_name
         run = RunRecord(
             id=run_id,
