@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from labbook.errors import LabbookError, UsageError, unknown
-from labbook.exchange.names import STEPS
+from labbook.exchange.names import COUNTERS
 from labbook.exchange.reshaping import CHART_RUN
 from labbook.exchange.sheets import Sheet
 from labbook.exchange.units import NO_UNIT
@@ -105,7 +105,7 @@ class Choices:
     def is_header(self, names: list[str]) -> bool:
         keys = {loosely(name) for name in names}
         if not self.metrics:
-            return any(key.startswith("metrics.") or key in STEPS for key in keys)
+            return any(key.startswith("metrics.") or key in COUNTERS for key in keys)
         return all(matching(name, keys, "metrics.") for name in self.metrics)
 
 

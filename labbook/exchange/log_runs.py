@@ -31,13 +31,26 @@ def logged_runs(table: Table, log: Log, is_log: bool) -> list[Draft]:
                 training.epoch = training.last_step()
             drafts.append(training)
     _check_stray_rows(table, log)
-    table.sheet.notes.append(
-        f'Read as a log by "{log.step}": {counted(len(drafts), "run")}, each with its last values '
-        f"as results. If each row was trained by itself, add --params {log.step}."
-    )
-    if unread := [name for name in table.params if name not in [*kept, log.step, log.series]]:
-        table.sheet.notes.append(f"Left out, as they change within a run: {', '.join(unread)}.")
+    _note_reading(table, log, kept, len(drafts), is_log)
     return drafts
+
+
+def _note_reading(table: Table, log: Log, kept: list[str], count: int, is_log: bool) -> None:
+    notes = table.sheet.notes
+    if is_log:
+        notes.clear()  # they name options that only tables have
+    else:
+        notes.append(
+            f'Read as a log by "{log.step}": {counted(count, "run")}, each with its last '
+            f"values as results. If each row was trained by itself, add --params {log.step}."
+        )
+    if log.epoch:
+        notes.append(
+            f'Read "{log.step}" as the steps within each {log.epoch}. If it is a setting, give it '
+            "a setting's name, such as batch_size."
+        )
+    if unread := [name for name in table.params if name not in [*kept, log.step, log.series]]:
+        notes.append(f"Left out, as they change within a run: {', '.join(unread)}.")
 
 
 def _check_stray_rows(table: Table, log: Log) -> None:
@@ -73,7 +86,7 @@ def _add_points(draft: Draft, table: Table, log: Log, rows: Rows, is_log: bool) 
         counted_rows.sort()
     for heading, values in table.metrics.items():
         latest: dict[str, tuple[int, int]] = {}
-        is_counter = loosely(heading) in names.STEPS
+        is_counter = loosely(heading) in names.STEPS or heading == log.epoch
         for step, row in counted_rows:
             if values[row] is None:
                 continue

@@ -32,6 +32,8 @@ class Log:
     """The columns that were not known as metrics, and turned out to be."""
     series: str | None
     """A column that says whose values a row holds: train or val, or the name of a curve."""
+    epoch: str | None = None
+    """The column in each of whose values `step` starts over, if it does."""
 
 
 def is_numeric(values: Iterable[Any]) -> bool:
@@ -44,12 +46,19 @@ def find(columns: Columns, metrics: Columns, fixed: Columns, is_log: bool) -> Lo
 
     `is_log` says that it is known to be one, as a file in a run's folder is.
     """
-    counters = [name for word in names.STEPS for name in columns if loosely(name) == word]
-    counters = [name for name in counters if is_numeric(columns[name])]
+    # A few budgets, such as three values of total_timesteps, were swept.
+    rarer = [k for k in _named(columns, names.RARER_STEPS) if is_log or _distinct(columns[k]) > 3]
+    counters = _named(columns, names.STEPS) or [k for k in rarer if _distinct(columns[k]) > 1]
     if not counters:
         return None
     step = min(counters, key=lambda name: columns[name].count(None))
-    steps = _steps(columns[step], [columns[name] for name in counters])
+    steps = coarse = _steps(columns[step], [columns[name] for name in counters])
+    epoch = None
+    if nested := _nested_counters(columns):
+        epoch, step = nested
+        counters = list(dict.fromkeys([*counters, *nested]))
+        coarse = _steps(columns[epoch], [columns[epoch]])
+        steps = _steps(_counted_on(columns[epoch], columns[step]), [columns[epoch]])
     series = _series(columns, metrics)
     others = {k: v for k, v in columns.items() if k not in counters and k != series}
     runs = [list(range(len(steps)))]
@@ -60,7 +69,8 @@ def find(columns: Columns, metrics: Columns, fixed: Columns, is_log: bool) -> Lo
     finer = _split_until_no_clash(runs, others, steps, places, metrics)
     if not (is_log and _clash(finer, places, metrics)):  # there, a resume explains a clash
         runs = finer
-    if not is_log and not (_regular(runs, steps) and _keep_settings(runs, steps, others)):
+    is_regular = _regular(runs, steps) or _regular(runs, coarse)
+    if not is_log and not (is_regular and _keep_settings(runs, steps, others)):
         return None
     settings, curves = [], [name for name in counters if name != step]
     for name, values in others.items():
@@ -68,7 +78,51 @@ def find(columns: Columns, metrics: Columns, fixed: Columns, is_log: bool) -> Lo
             settings.append(name)
         elif is_numeric(values):
             curves.append(name)
-    return Log(step, steps, runs, settings, curves, series)
+    return Log(step, steps, runs, settings, curves, series, epoch)
+
+
+def _named(columns: Columns, words: Sequence[str]) -> list[str]:
+    found = [name for word in words for name in columns if loosely(name) == word]
+    return [name for name in found if is_numeric(columns[name])]
+
+
+def counts_evenly(values: Iterable[Any]) -> bool:
+    """Three or more whole numbers at equal gaps. In a long count, the two ends may be off."""
+    levels = set(values) - {None}
+    if len(levels) < 3 or any(type(level) is not int for level in levels):
+        return False
+    gaps = [later - earlier for earlier, later in pairwise(sorted(levels))]
+    return len(set(gaps[1:-1] if len(gaps) > 4 else gaps)) == 1
+
+
+def _nested_counters(columns: Columns) -> tuple[str, str] | None:
+    """The epoch, and a column that counts anew in most epochs, unlike batch sizes 32, 64, 128."""
+    for epoch in _named(columns, ["epoch", "ep", "episode", "round"]):
+        for name, values in columns.items():
+            if not (names.INNER_STEP.fullmatch(loosely(name)) and is_numeric(values)):
+                continue
+            pairs = {
+                pair for pair in zip(columns[epoch], values, strict=True) if pair[1] is not None
+            }
+            if any(type(e) is not int or type(inner) is not int for e, inner in pairs):
+                continue
+            first = min(inner for _, inner in pairs)
+            restarts = sum(inner == first for _, inner in pairs)
+            epochs = len({e for e, _ in pairs})
+            counts = loosely(name) in names.STEPS or first == 0 or counts_evenly(values)
+            is_needed = epochs > 1 or loosely(name) not in names.STEPS
+            if counts and is_needed and len(pairs) > epochs and restarts > epochs / 2:
+                return epoch, name
+    return None
+
+
+def _counted_on(epochs: list[Any], inner: list[Any]) -> list[int | None]:
+    """Steps since the first epoch began."""
+    known = [value for value in inner if value is not None]
+    length = max(known) - min(known) + 1
+    first = min(each for each in epochs if isinstance(each, int))
+    pairs = zip(epochs, inner, strict=True)
+    return [None if step is None else (epoch - first) * length + step for epoch, step in pairs]
 
 
 def _split_until_no_clash(

@@ -10,6 +10,14 @@ from labbook.query.columns import loosely
 STEPS = ["_step", "global_step", "trainer/global_step", "step", "training_iteration", "iteration"]
 STEPS += ["iter", "epoch"]
 """What logs count in, the finest first."""
+RARER_STEPS = ["time/total_timesteps", "total_timesteps", "num_timesteps", "timesteps", "timestep"]
+RARER_STEPS += ["env_steps", "env_step", "train_step", "tokens_seen", "samples_seen", "num_updates"]
+RARER_STEPS += ["update", "itr", "episode", "generation", "round", "ep"]
+"""These count only where none of `STEPS` does, since some also name settings."""
+COUNTERS = STEPS + RARER_STEPS
+INNER_STEP = re.compile(r"(.*_)?((mini)?batch|step|iter|iteration|update)(_?(idx?|index|num))?|it?")
+"""What may count within an epoch. A `layer` or `fold` that starts over in each does not."""
+NUMBERING = re.compile(r"(.*[._])?(id|idx|index|run|rep|repeat|replicate|trial|model|job|exp)")
 _RESULT = re.compile(
     r"^(train|val|valid|validation|eval|test|metrics?)/|(?<![a-z])(acc|accuracy|top[15]|f1|auc"
     r"|auroc|recall|precision|m?iou|dice|bleu|rouge|wer|r2|error|err|score|reward|runtime|seconds"

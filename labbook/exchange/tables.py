@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from labbook import logged
@@ -40,6 +41,8 @@ def read_runs(sheet: Sheet, layout: Layout, mark: str | None, is_log: bool = Fal
         sheet.notes.append(
             f"Also read as results: {', '.join(found)}. If one is a setting, name it in --params."
         )
+    if not is_log and not layout.unit:
+        _note_counting(table, log)
     if log is not None:
         return logged_runs(table, log, is_log)
     if is_log:
@@ -47,6 +50,29 @@ def read_runs(sheet: Sheet, layout: Layout, mark: str | None, is_log: bool = Fal
     drafts = [_draft(table, rows) for rows in _by_run(table)]
     _check_rows(table, drafts)
     return drafts
+
+
+def _note_counting(table: Table, log: Log | None) -> None:
+    """A step by an unknown name can't be told from a swept setting, so say what it became."""
+    for name, values in table.undecided().items():
+        is_known = names.SETTING_WORD.search(loosely(name)) or _numbers_runs(name)
+        if is_known or (log and name not in log.settings) or not logs.counts_evenly(values):
+            continue
+        rest = [v for k, v in table.params.items() if k != name and not _measured(v)]
+        if len(set(_cells(table, rest))) <= len(values) / 3:
+            fix = "rename it step" if log else f"rename it step, or add --at {name}"
+            table.sheet.notes.append(
+                f'"{name}" counts up through rows that are otherwise equal. It was read as a '
+                f"setting, with a run for each value. If it counts within one training, {fix}."
+            )
+
+
+def _numbers_runs(name: str) -> bool:
+    return is_seed(name) or names.NUMBERING.fullmatch(loosely(name)) is not None
+
+
+def _cells(table: Table, columns: list[list[Any]]) -> list[tuple[Any, ...]]:
+    return [tuple(hashable(each[row]) for each in columns) for row in range(len(table.sheet.rows))]
 
 
 def _measured(values: list[Any]) -> bool:
@@ -74,19 +100,38 @@ def _varying_by_seed(table: Table) -> list[str]:
     """In a grid with seeds, a setting recurs with each seed. What hardly recurs was measured."""
     seeds = [name for name in table.params if is_seed(name)]
     count = len(table.sheet.rows)
-    if not seeds or count < 4:
+    # If each row has a seed of its own, it may be a search.
+    if not seeds or count < 4 or any(len(set(table.params[name])) == count for name in seeds):
         return []
-    found = []
+    seed_of = _cells(table, [table.params[name] for name in seeds])
+    by_seed = grouped(range(count), lambda row: seed_of[row]).values()
+    fractions, counts = [], []
     for name, values in table.undecided().items():
+        if not logs.is_numeric(values) or names.SETTING_WORD.search(loosely(name)):
+            continue
         filled = [value for value in values if value is not None]
-        is_varied = len(set(filled)) > max(len(filled) / 2, 3)
-        if is_varied and _measured(values) and not names.SETTING_WORD.search(loosely(name)):
-            found.append(name)
-    rest = [v for k, v in (table.params | table.at).items() if k not in found]
-    cells = [tuple(hashable(values[row]) for values in rest) for row in range(count)]
-    seeds_recur = all(len(set(table.params[name])) < count for name in seeds)
-    # If the rest doesn't tell the rows apart, or each has a seed of its own, it may be a search.
-    return found if seeds_recur and len(set(cells)) >= 0.75 * count else []
+        if _measured(values):
+            if len(set(filled)) > max(len(filled) / 2, 3):
+                fractions.append(name)
+        elif not _numbers_runs(name):
+            # Counts recur by chance. But they change within a seed, and no seed has them all.
+            most = max(len({values[row] for row in rows} - {None}) for rows in by_seed)
+            if 1 < most < len(set(filled)):
+                counts.append(name)
+    for found, share in ((fractions + counts, 1 if counts else 0.75), (fractions, 0.75)):
+        rest = [v for k, v in (table.params | table.at).items() if k not in found]
+        if len(set(_cells(table, rest))) >= share * count:  # else they are what tells rows apart
+            return found
+    return []
+
+
+def _without_total(values: list[Any]) -> list[Any]:
+    """Epochs that are written 3/8, as 3."""
+    found = [
+        re.fullmatch(r"(\d{1,18}) ?/ ?\d+", each) if isinstance(each, str) else None
+        for each in values
+    ]
+    return [int(match[1]) if match else each for match, each in zip(found, values, strict=True)]
 
 
 def _find_log(table: Table, is_log: bool, has_unlisted: bool) -> Log | None:
@@ -95,6 +140,9 @@ def _find_log(table: Table, is_log: bool, has_unlisted: bool) -> Log | None:
     fixed |= {f"fact {k}": v for k, v in table.facts.items() if k in ("id", "name")}
     if any(loosely(name) not in names.STEPS for name in table.at):
         return None
+    for name, values in columns.items():
+        if loosely(name) in names.COUNTERS or names.INNER_STEP.fullmatch(loosely(name)):
+            columns[name] = _without_total(values)
     log = logs.find(columns | table.at, table.metrics, fixed, is_log)
     if log and table.at and not has_unlisted and not log.curves:
         return None  # the user has given every column its role, and wants a result at each epoch
@@ -104,6 +152,8 @@ def _find_log(table: Table, is_log: bool, has_unlisted: bool) -> Log | None:
             f'"{log.step}" may count the steps of one training, or separate trainings. Add '
             f"--at {log.step} if they are steps, or --ignore {log.step} if they are samples."
         )
+    if log:
+        table.params |= columns
     return log
 
 

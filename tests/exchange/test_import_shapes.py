@@ -236,3 +236,58 @@ RELEASED = [
 @pytest.mark.parametrize(("content", "flags", "last_id"), RELEASED)
 def test_ids_are_those_that_the_first_release_gave(bring, content, flags, last_id):
     assert bring(content, *flags, "--json").json["runs"][-1] == last_id
+
+
+@pytest.mark.parametrize("inner", ["batch", "batch_idx", "step"])
+@pytest.mark.parametrize("first", [0, 100])
+def test_batches_within_epochs_are_steps(bring, runs, inner, first):
+    cells = product((0.1, 0.2), range(2), range(3), range(first, 400, 100))
+    rows = [(wd, epoch, batch, n / 8) for n, (wd, _, epoch, batch) in enumerate(cells)]
+    assert "within each epoch" in bring(table(f"wd,epoch,{inner},dead", rows)).stderr
+    assert [len(run.curves["dead"]) for run in runs()] == [len(rows) / 4] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"), [("batch", (32, 64, 128)), ("layer", (0, 1, 2)), ("k", (1, 2, 3))]
+)
+def test_a_setting_that_recurs_in_each_epoch_is_no_step(bring, runs, name, levels):
+    bring(table(f"epoch,{name},dead", [(e, n, n / (1 + e)) for e in range(4) for n in levels]))
+    assert [run.params for run in runs()] == [{name: level} for level in levels]
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("round", "{}"), ("ep", "{}"), ("tokens_seen", "{}000"), ("epoch", "{}/8")]
+)
+def test_steps_by_other_names(bring, runs, name, form):
+    rows = [(opt, form.format(n), n / 8) for opt in ("adam", "sgd") for n in range(1, 9)]
+    assert f'log by "{name}": 2 runs' in bring(table(f"opt,{name},dead", rows)).stderr
+    assert [run.results for run in runs()] == [{"dead": 1}] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "levels", "is_noted"),
+    [
+        ("tick", (1, 2, 3), True),
+        ("layer", (1, 2, 3), False),
+        ("total_timesteps", (1, 5, 20), False),
+    ],
+)
+def test_a_column_that_may_be_swept_stays_a_setting(bring, runs, name, levels, is_noted):
+    rows = [(opt, n, n / 8) for opt in ("adam", "sgd") for n in levels]
+    assert (f"--at {name}" in bring(table(f"opt,{name},dead", rows)).stderr) == is_noted
+    assert len(runs()) == 6
+
+
+@pytest.mark.parametrize("most", [3, 500])
+def test_a_count_that_is_not_listed_does_not_break_pairs(bring, compare, most):
+    draw = random.Random(0)
+    rows = [(k, s, s + k * (1 + s), draw.randint(0, most)) for k in (0, 1) for s in range(6)]
+    assert "results: unused." in bring(table("k,seed,dead,unused", rows)).stderr
+    assert compare("dead", "k", test="wilcoxon")[1] == 2 / 2**6
+
+
+def test_a_time_in_a_table_makes_no_new_sample(bring, compare):
+    cells = enumerate(product(range(2), (0, 1), range(2)))
+    rows = [(f"2026-01-01 10:0{n}:00", wd, seed, n) for n, (_, wd, seed) in cells]
+    assert "only the newest" in bring(table("when,wd,seed,dead", rows)).stderr
+    assert compare("dead", "wd")[0] == [2, 2]

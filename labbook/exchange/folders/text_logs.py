@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,12 @@ from labbook.stats.units import is_seed
 
 SUFFIXES = (".csv", ".tsv", ".log", ".txt", *JSON)
 _WORDS = "metrics?|results?|logs?|history|progress|scalars|stats|summary|scores|losses|all|final"
-GENERIC = re.compile(rf"(({_WORDS}|train(ing)?|val(id|idation)?|eval|test)[._-]?)+", re.I)
+GENERIC = re.compile(rf"(({_WORDS}|train(ing)?|val(id|idation)?|eval|test|rank_?0)[._-]?)+", re.I)
 """A file's name that says nothing about which run it is of."""
 _COUNTER = re.compile(
-    rf"(^|[,;\t|{{])\s*\"?({'|'.join(names.STEPS)})\"?\s*([,;\t|]|$)", re.I | re.M
+    rf"(^|[,;\t|{{])\s*\"?({'|'.join(names.COUNTERS)})\"?\s*([,;\t|]|$)", re.I | re.M
 )
-_JSON_COUNTER = re.compile(rf"\"({'|'.join(names.STEPS)})\"\s*:", re.I)
+_JSON_COUNTER = re.compile(rf"\"({'|'.join(names.COUNTERS)})\"\s*:", re.I)
 _NUMBERS = re.compile(r"([-+.,;|\d\se]|nan?|inf)+", re.IGNORECASE)
 _RAY = {"done", "pid", "timestamp", "training_iteration", "config", "should_checkpoint"}
 _RAY |= {"time_this_iter_s", "time_total_s", "time_since_restore", "iterations_since_restore"}
@@ -74,18 +74,22 @@ def read_log(path: Path, mark: str | None, encoding: str, notes: list[str]) -> l
             raise
         sheet, status = parse_sheet(str(path), whole, is_header), Status.INTERRUPTED
         notes.append(f"The last line of {path} is cut off.")
+    if _lists_examples(path, sheet):
+        fix = f"If it is a log, call it log{path.suffix}."
+        _note(notes, f"Left out {path.name}: its rows are examples, not steps. {fix}")
+        return []
     if not any(loosely(name) in names.STEPS for name in sheet.header):
-        if _lists_runs(sheet):
+        if _changes(sheet, _is_set):
             notes.append(f"Left out {path}, a table of results. Import it by its name.")
             return []
-        sheet.header.append("step")  # a log without steps counts its lines
-        for number, (_, cells) in enumerate(sheet.rows):
-            cells.append(number)
+        if not _changes(sheet, lambda name: loosely(name) in names.RARER_STEPS):
+            _count_lines(sheet)
     drafts = tables.read_runs(sheet, lay_out(sheet, Choices()), mark, is_log=True)
     for draft in drafts:
         draft.line, draft.params = 0, logged.settings(draft.params)
         draft.started = path.stat().st_mtime
     if drafts:
+        _note(notes, *sheet.notes)
         drafts[-1].status = drafts[-1].status or status
     return [draft for draft in drafts if draft.curves]
 
@@ -103,11 +107,35 @@ def join(logs: dict[str, Draft]) -> Draft:
     return run
 
 
-def _lists_runs(sheet: Sheet) -> bool:
-    """Whether a seed or a setting changes from line to line."""
+def _count_lines(sheet: Sheet) -> None:
+    sheet.header.append("step")
+    for number, (_, cells) in enumerate(sheet.rows):
+        cells.append(number)
+
+
+def _note(notes: list[str], *new: str) -> None:
+    """What holds for the file in every run's folder is said once."""
+    notes += [note for note in new if note not in notes]
+
+
+def _lists_examples(path: Path, sheet: Sheet) -> bool:
+    if GENERIC.fullmatch(path.stem):
+        return False
     for index, name in enumerate(sheet.header):
-        is_set = is_seed(name) or (names.is_setting(name) and not names.is_rate(name))
-        if is_set and len({cell for _, cell in sheet.column(index)} - {""}) > 1:
+        is_id = re.fullmatch(r"id|(sample|example|image|item)_?idx?", loosely(name))
+        if is_id and len({cell for _, cell in sheet.column(index)}) == len(sheet.rows) > 1:
+            return True
+    return re.search(r"(?<![a-z])(predictions|preds|submission)", path.stem.lower()) is not None
+
+
+def _is_set(name: str) -> bool:
+    return is_seed(name) or (names.is_setting(name) and not names.is_rate(name))
+
+
+def _changes(sheet: Sheet, is_wanted: Callable[[str], bool]) -> bool:
+    """Whether one of the wanted columns changes from line to line."""
+    for index, name in enumerate(sheet.header):
+        if is_wanted(name) and len({cell for _, cell in sheet.column(index)} - {""}) > 1:
             return True
     return False
 
