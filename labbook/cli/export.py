@@ -16,7 +16,7 @@ from labbook.exchange.writing import new_file, new_folder
 from labbook.query.frame import as_table, frame
 from labbook.query.selection import select
 from labbook.query.snapshot import Snapshot
-from labbook.registry import queries
+from labbook.registry import labels
 from labbook.registry.database import Database
 
 
@@ -89,8 +89,9 @@ def export(
         raise UsageError(f"{to} exists. Name another file, or add --force to replace an export.")
     if metric and (curves or target):
         raise UsageError("--metric goes with --where and --sweep, not with --curves or a name.")
-    # Through a file also for stdout, so that an export that fails halfway prints nothing.
-    with new_file(to) if to else tempfile.TemporaryFile() as file:
+    # Held back from stdout, so that an export that fails halfway prints nothing. A small one stays
+    # in memory, and so works on a full disk.
+    with new_file(to) if to else tempfile.SpooledTemporaryFile(max_size=2**24) as file:
         try:
             count = _write(file, book, kind, target, where, sweep, metric, curves)
         except (AttributeError, LookupError, TypeError, ValueError):
@@ -130,7 +131,7 @@ def _write(
     nodes = [] if metric else select(snapshot, where, sweep)
     if target is not None:
         with book.read() as db:
-            named = set(queries.find_runs(db, target))
+            named = set(labels.find_runs(db, target))
         nodes = [node for node in nodes if node.run.id in named]
     if metric:
         return exporting.write_table(as_table(frame(snapshot, metric, where, sweep)), kind, file)
@@ -146,7 +147,7 @@ def _export_model(book: Database, prefix: str, folder: Path, as_json: bool) -> N
     from labbook.execution.stored import open_run
 
     with book.read() as db:
-        run_id = queries.find_run(db, prefix)
+        run_id = labels.find_run(db, prefix)
     run = open_run(book, run_id)
     with new_folder(folder) as draft:
         run.config.export(run, draft)

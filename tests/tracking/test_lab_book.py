@@ -29,6 +29,7 @@ def test_labels_show_and_change_no_test(cli, ids):
     cli("note", ids[0], "why", "I ran this\n\x1b[2Jagain")
     assert len(cli("note", ids[0], "--remove", 1, "--json").json["user_notes"]) == 1
     cli("note", "walks", "does drift matter?")
+    assert [row["id"] for row in cli("export", "[red]first", "--format", "json").json] == [ids[0]]
     text = cli("show", "[red]first").stdout
     for part in ("([red]first)", "Tags: all, best, one", "  why I ran this\n", "drift matter?"):
         assert part in text
