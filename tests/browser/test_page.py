@@ -1,12 +1,11 @@
 """The page in headless Chromium, used as a reader would, against the DataFrames."""
 
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from labbook_sae.browser import browse
 from labbook_sae.browser.page import FeatureBrowser
@@ -19,15 +18,6 @@ VIEWS = [
     *("view=images&label=3", "image=0&patch=4", "image=199", "image=-1", "view=about"),
 ]
 SHADES = """canvas => [...canvas.getContext("2d").getImageData(0, 0, 3, 3).data]"""
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    path = shutil.which("chromium") or shutil.which("google-chrome")
-    if path is None:
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,9 @@
 import io
 import math
 import random
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
 
 from labbook.errors import UsageError
@@ -30,15 +28,6 @@ CUT_OFF = """() => [...document.querySelectorAll("main *, header *, nav *")]
   .filter((each) => each.checkVisibility() && !each.closest(".scroll table"))
   .filter((each) => each.getBoundingClientRect().right > innerWidth + 1)
   .map((each) => each.outerHTML.slice(0, 80))"""
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    path = shutil.which("chromium") or shutil.which("google-chrome")
-    if path is None:
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture
