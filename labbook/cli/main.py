@@ -30,7 +30,7 @@ COMMANDS = {
     "table": ("table:table", "Tabulate means or medians, with intervals."),
     "plot": ("plot:plot", "Draw results, curves or a backend's pictures."),
     "report": ("report:report", "Write a self-contained report."),
-    "import": ("importing:import_", "Bring in results from CSV or xlsx."),
+    "import": ("importing:import_", "Bring in runs from a table, or a tracker's folder."),
     "export": ("export:export", "Write results to a file, or a model to a folder."),
     "merge": ("merge:merge", "Bring another lab book into this one."),
     "rm": ("remove:rm", "Remove runs or sweeps."),
