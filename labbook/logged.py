@@ -40,7 +40,7 @@ _PATH = re.compile(
 )
 _HOME = re.compile(r"^(\w+://[^/]*|([A-Za-z]:)?(/home|/Users)/[^/]+|/root(?=/|$)|~[^/]*)")
 _LAUNCH = re.compile(
-    r"(.*[._])?(time_?stamp|date_?time|[ug]uid|job_?id|pid|(log|out|output)_?file(_?name)?"
+    r"(.*[._])?(time_?stamp|date_?time|[ug]uid|job_?id|(log|out|output)_?file(_?name)?"
     r"|log_?name)|date|today"
 )
 _CLOCK = re.compile(r"(.*[._])?(time|now|start|started|created|launched)(_at)?")
@@ -79,7 +79,7 @@ def without_stamps(params: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in params.items():
         words = _words(name)
         is_unix_time = isinstance(value, int | float) and value > 1e9 and _CLOCK.fullmatch(words)
-        if _INPUT.search(words):
+        if isinstance(value, bool) or _INPUT.search(words):
             kept[name] = value
         elif not (is_unix_time or _LAUNCH.fullmatch(words) or _STAMP.fullmatch(str(value))):
             kept[name] = _STAMP.sub("*", value) if isinstance(value, str) else value

@@ -136,6 +136,10 @@ class Draft:
                 draft.curves[name] = part.ordered()
         return drafts
 
+    def shift_steps(self, by: int) -> None:
+        for curve in self.curves.values():
+            curve.steps = array("q", (step + by for step in curve.steps))
+
     def continue_with(self, later: Draft) -> None:
         """Take in the log of a resumed run. Both have ordered curves."""
         for name, curve in later.curves.items():

@@ -234,3 +234,75 @@ def test_a_missing_reader_names_its_extra(cli, monkeypatch):
     write({"events.out.tfevents.1.host": ""})
     monkeypatch.setitem(sys.modules, "tensorboard.backend.event_processing.event_file_loader", None)
     assert "pip install 'labbook[tensorboard]'" in cli("import", "runs", code=1).stderr
+
+
+def test_batches_and_rounds_are_steps(cli, found):
+    files = {"a/log.csv": "epoch,batch,loss\n0,0,4\n0,1,3\n1,0,2\n1,1,1\n"}
+    files["b/log.csv"] = "round,loss\n1,2\n2,1\n"
+    write(files)
+    assert "within each epoch" in cli("import", "runs").stderr
+    assert [run.curves["loss"] for run in found({}).values()] == [
+        [(0, 4), (1, 3), (2, 2), (3, 1)],
+        [(1, 2), (2, 1)],
+    ]
+
+
+@pytest.mark.parametrize("path", ["a/rank{}/log.csv", "a/log_rank{}.csv"])
+def test_only_rank_0_is_a_run(cli, runs, path):
+    write({path.format(n): log(9, n) for n in range(4)} | {"a/config.json": '{"lr": 1}'})
+    assert "only rank 0" in cli("import", "runs").stderr
+    assert [(run.params, run.results) for run in runs()] == [({"lr": 1}, {"loss": 0})]
+
+
+def test_ranks_that_were_swept_are_runs(found):
+    assert len(found({f"rank{n}/log.csv": log(n) for n in (0, 1, 2, 4)})) == 4
+
+
+def test_a_copy_is_no_sample(cli, found):
+    files = {f"{name}/log.csv": log(0.9, 0.7, 0.4) for name in ("b", "a_backup/b", "c")}
+    files |= {f"{name}/args.json": '{"lr": 1}' for name in ("b", "a_backup/b")}
+    write(files | {"c/args.json": '{"lr": 2}'})
+    assert "copies" in cli("import", "runs").stderr
+    unset = {f"{name}/log.csv": log(0.8, 0.7, 0.4) for name in ("adam", "sgd", "old/sgd")}
+    assert sorted(found(unset)) == ["adam", "b", "c", "sgd"]
+
+
+def test_settings_above_or_beside_several_logs(cli, found):
+    files = {f"a/fold{n}/log.csv": log(n) for n in range(2)} | {"a/config.yaml": "wd: 1"}
+    files |= {"b/pretrain.csv": log(2), "b/finetune.csv": log(1), "b/config.json": '{"wd": 2}'}
+    files |= {"c/x.csv": log(1), "c/x.json": '{"wd": 3, "test_acc": 0.5}'}
+    files |= {"c/y.csv": log(1), "c/y_config.yaml": "wd: 4"}
+    write(files | {"d/log.csv": log(1), "config.yaml": "wd: 5"})
+    said = " ".join(cli("import", "runs").stderr.split())
+    assert "above several logs" in said and "Left out the settings" in said
+    assert {name: run.params for name, run in found({}).items()} == {
+        "a/fold0": {"wd": 1, "fold": 0},
+        "a/fold1": {"wd": 1, "fold": 1},
+        "b/pretrain": {"wd": 2, "folder": "pretrain"},
+        "b/finetune": {"wd": 2, "folder": "finetune"},
+        "c/x": {"wd": 3},
+        "c/y": {"wd": 4},
+        "d": {"folder": "d"},
+    }
+
+
+@pytest.mark.parametrize("name", ["predictions.csv", "outputs.csv"])
+def test_predictions_are_no_log(cli, runs, name):
+    write({"a/log.csv": log(1), "a/args.yaml": "lr: 1", f"a/{name}": "id,step,p\n0,0,.5\n1,1,.6\n"})
+    assert f"Left out {name}" in cli("import", "runs").stderr
+    assert [run.results for run in runs()] == [{"loss": 1}]
+
+
+@pytest.mark.parametrize(("start", "losses"), [(0, [9, 8, 7, 6]), (1, [9, 7, 6])])
+def test_a_resumed_wandb_run_keeps_its_first_part(found, start, losses):
+    files = {}
+    for top, day, first, values in [
+        ("w", 1, 0, (9, 8)),
+        *((top, 2, start, (7, 6)) for top in "wx"),
+    ]:
+        folder = f"{top}/offline-run-2026010{day}_100000-abcd1234"
+        rows = [json.dumps({"_step": n, "loss": v}) for n, v in enumerate(values, first)]
+        files[f"{folder}/wandb-history.jsonl"] = "\n".join(rows)
+        files[f"{folder}/wandb-metadata.json"] = json.dumps({"startedAt": f"2026-01-0{day}"})
+    [run] = found(files).values()
+    assert run.curves == {"loss": list(enumerate(losses))}

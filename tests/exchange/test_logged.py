@@ -62,5 +62,5 @@ def test_a_rerun_has_the_settings_of_its_run():
 
     assert logged.settings(launch(1)) == logged.settings(launch(2)) == {"name": "vit_*"}
     real = {"pretrained": "2026-01-01_10-30-00", "start_time": 0.5, "tokens": 2e9, "eos": "</s>"}
-    real |= {"corpus": "wiki-2024-01-01", "mix": "a / b", "task_id": 3}
+    real |= {"corpus": "wiki-2024-01-01", "mix": "a / b", "task_id": 3, "use_timestamp": True}
     assert logged.settings(real) == real

@@ -11,7 +11,8 @@ from pathlib import Path
 from labbook import logged
 from labbook.exchange.batch import content
 from labbook.exchange.draft import Draft
-from labbook.formats import counted
+from labbook.exchange.folders.path_settings import settings_in_path
+from labbook.formats import counted, join_words
 from labbook.grouping import grouped
 from labbook.registry.records import Status, digest
 
@@ -61,6 +62,27 @@ def one_for_each_training(members: list[Found]) -> list[Found]:
     return runs + apart
 
 
+def with_resumed_joined(found: list[Found], notes: list[str]) -> list[Found]:
+    """A tracker's id can be in several folders: the run was resumed, or copied."""
+    kept = []
+    in_order = sorted(found, key=lambda each: each.draft.started or 0)
+    for alike in grouped(in_order, lambda each: (*each.draft.keys, id(each))[0]).values():
+        copies = grouped(alike, lambda each: each.draft.started).values()
+        first, *others = (max(each, key=lambda copy: copy.draft.last_step()) for each in copies)
+        for other in others:
+            # Offline, wandb can't look up where a run had got to, and counts from 0 again.
+            starts = [curve.steps[0] for curve in other.draft.curves.values()]
+            if first.kind == Kind.WANDB and first.draft.curves and 0 in starts:
+                other.draft.shift_steps(first.draft.last_step() + 1)
+                notes.append(
+                    f"{other.folder} has the id of an earlier run and starts again at step 0, so "
+                    "its points were appended. If it replaces that run, move the earlier one away."
+                )
+            first.draft.continue_with(other.draft)
+        kept.append(first)
+    return kept
+
+
 def identify(run: Found) -> None:
     """A text log has no id. It is known again by its values, also once it has moved or grown."""
     draft = run.draft
@@ -90,3 +112,28 @@ def without_doubles(runs: list[Found], notes: list[str]) -> list[Found]:
     if doubles:
         notes.append(f"Joined {counted(len(doubles), 'log')} to another tool's log of that run.")
     return [run for run in runs if id(run) not in doubles]
+
+
+def without_copies(runs: list[Found], root: Path, notes: list[str]) -> list[Found]:
+    """Logs with the same settings and curves, as in a backup, are one run: the least deep one."""
+    first: dict[str, Found] = {}
+    copies = {}
+    for run in sorted(runs, key=lambda run: len(run.folder.parts)):
+        fractions = (
+            {v for v in each.values[-9:] if v % 1 > 0} for each in run.draft.curves.values()
+        )
+        if run.kind <= Kind.MLFLOW or all(len(values) < 3 for values in fractions):
+            continue  # it has an id of its own, or could equal another by chance
+        place = run.folder.relative_to(root)
+        stated = settings_in_path(place.parts) | {"folder": None}  # seed0/ is no copy of seed1/
+        settings = run.draft.params or run.folder.name
+        known = first.setdefault(digest([stated, settings, content(run.draft)]), run)
+        if known is not run:
+            known.draft.keys += run.draft.keys
+            copies[id(run)] = str(place)
+    if copies:
+        notes.append(
+            "Left out as copies, with the settings and curves of another run: "
+            f"{join_words(list(copies.values()), 3)}. If they are not, give each its seed."
+        )
+    return [run for run in runs if id(run) not in copies]

@@ -50,3 +50,17 @@ def drop_numbering(settings: list[dict[str, Any]]) -> None:
     for each, match in zip(settings, matches, strict=True):
         if match and min(own := numbers[match[1]]) <= 1 and max(own) - min(own) < len(own):
             each["folder"] = match[1]
+
+
+def other_ranks(entries: Sequence[str]) -> list[str]:
+    """Of rank0, rank1, rank2 and so on, all but the first. LoRA's ranks don't count up from 0."""
+    alike: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+    for name in entries:
+        match = re.fullmatch(r"(.*(?<![a-z])rank[_-]?)(\d{1,6})(?!\d)(.*)", name, re.IGNORECASE)
+        if match and "lora" not in name.lower():
+            alike[match[1], match[3]][int(match[2])] = name
+    others = []
+    for ranks in alike.values():
+        if max(ranks) == len(ranks) - 1:
+            others += [name for rank, name in ranks.items() if rank > 0]
+    return others

@@ -18,10 +18,9 @@ from labbook.errors import LabbookError
 from labbook.exchange.reshaping import python_value
 from labbook.exchange.sheets import check_size
 
+_WORDS = "hparams|hyperparameters|hyp|args|opts?|config|cfg|params|settings|options|flags"
 _SETTINGS = re.compile(
-    r"(?!tokenizer|generation|preprocessor)(.*[._-])?"
-    r"(hparams|hyperparameters|hyp|args|opts?|config|cfg|params|settings|options|flags)"
-    r"\.(ya?ml|json|toml)",
+    rf"(?!tokenizer|generation|preprocessor)(.*[._-])?({_WORDS})\.(ya?ml|json|toml)",
     re.IGNORECASE,
 )
 _QUOTED_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9]|\.0)?(e-[0-9]+)?")
@@ -32,6 +31,12 @@ MAX_VALUES = 100_000
 
 def are_among(files: Collection[str]) -> bool:
     return any(map(_SETTINGS.fullmatch, files))
+
+
+def named_after(log: Path, files: Collection[str]) -> list[str]:
+    """Beside adam.csv: adam.json, adam_config.yaml and the like."""
+    own = re.compile(rf"{re.escape(log.stem)}([._-]({_WORDS}))?\.(ya?ml|json|toml)", re.IGNORECASE)
+    return [name for name in files if name != log.name and own.fullmatch(name)]
 
 
 def in_folder(folder: Path, files: Collection[str]) -> dict[str, Any]:

@@ -155,6 +155,18 @@ def read_summaries(folder: Path, files: Collection[str]) -> list[Draft]:
     return [Draft(params, summary)] if summary else []
 
 
+def add_own_file(drafts: list[Draft], path: Path) -> None:
+    """A file that is named after a log holds its settings, and may hold final results too."""
+    for name, value in logged.settings(
+        {} if path.suffix == ".json" and _is_log(path) else settings_files.load(path)
+    ).items():
+        if isinstance(value, float) and names.is_result(name):
+            drafts[-1].summary[name] = value
+        else:
+            for draft in drafts:
+                draft.params.setdefault(name, value)
+
+
 def read_history(path: Path) -> list[Draft]:
     """Keras's `history.history`, as people dump it: a list for each metric."""
     content = settings_files.load(path)

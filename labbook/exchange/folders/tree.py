@@ -22,6 +22,7 @@ from labbook.exchange.folders import (
     wandb,
 )
 from labbook.exchange.folders.joining import Found, Kind
+from labbook.formats import join_words
 from labbook.grouping import grouped
 from labbook.registry.records import canonical
 
@@ -65,6 +66,10 @@ class _Tree:
         self.jobs: set[Path] = set()
         """Folders that are one job's, whatever lies below: Hydra's and the Trainer's."""
         self.hosts: set[str] = set()
+        self.ranks: list[str] = []
+        """What processes other than rank 0 wrote."""
+        self.shared: dict[Path, dict[str, Any]] = {}
+        """The settings in folders above several runs. Empty where they are left out."""
 
     def read(self) -> list[Draft]:
         if self.root.is_file():
@@ -75,7 +80,7 @@ class _Tree:
                 self._visit(folder, below, files)
         for folder, parts in self.events.items():
             self._add(Kind.TENSORBOARD, folder, tensorboard.join(parts))
-        self._join_resumed()
+        self.found = joining.with_resumed_joined(self.found, self.notes)
         # A results file above other runs sums them up.
         above = {each for found in self.found for each in found.folder.parents}
         runs = []
@@ -83,8 +88,27 @@ class _Tree:
             runs += self._runs_of(home, members)
         runs = [run for run in runs if run.kind != Kind.SUMMARY or run.folder not in above]
         runs = joining.without_doubles(runs, self.notes)
+        runs = joining.without_copies(runs, self.root, self.notes)
         self._name([run for run in runs if run.kind > Kind.MLFLOW])
+        self._note_decisions()
         return [run.draft for run in runs]
+
+    def _note_decisions(self) -> None:
+        if self.ranks:
+            self.notes.append(
+                f"Kept only rank 0 of distributed trainings, and left out "
+                f"{join_words(self.ranks, 3)}. If the rank is a setting, write it as rank=1."
+            )
+        if used := [str(folder) for folder, found in self.shared.items() if found]:
+            self.notes.append(
+                f"The settings in {join_words(used, 3)} lie above several logs. Each log became a "
+                "run with those settings, and with what its own name says."
+            )
+        if unused := [str(folder) for folder, found in self.shared.items() if not found]:
+            self.notes.append(
+                f"Left out the settings in {join_words(unused, 3)}, which may be only a project's "
+                "defaults. If they hold for a run, copy them into a folder with its log alone."
+            )
 
     def _walk(self) -> Iterator[tuple[Path, list[str], list[str]]]:
         def fail(error: OSError) -> None:
@@ -102,7 +126,12 @@ class _Tree:
             if ".hydra" in below:
                 self.jobs.add(folder)
             below[:] = sorted(name for name in below if name[0] != "." and name not in _NO_RUNS)
-            yield folder, below, sorted(name for name in files if name[0] != ".")
+            files = sorted(name for name in files if name[0] != ".")
+            for entries in (below, files):
+                others = path_settings.other_ranks(entries)
+                self.ranks += [str((folder / name).relative_to(self.root)) for name in others]
+                entries[:] = [name for name in entries if name not in others]
+            yield folder, below, files
 
     def _add(self, kind: Kind, folder: Path, drafts: Sequence[Draft]) -> None:
         self.found += [Found(kind, folder, draft) for draft in drafts]
@@ -151,6 +180,10 @@ class _Tree:
         if single:
             self._add(Kind.TEXT, folder, [text_logs.join(single)])
         for path, drafts in logs.items():
+            for name in [] if path in own else settings_files.named_after(path, files):
+                if folder / name not in logs:
+                    self.files[folder] = [each for each in self.files[folder] if each != name]
+                    text_logs.add_own_file(drafts, folder / name)
             self._add(Kind.TEXT, folder if path in own else path.with_suffix(""), drafts)
         self._add(Kind.SUMMARY, folder, text_logs.read_summaries(folder, files))
 
@@ -164,20 +197,6 @@ class _Tree:
         elif path == self.root or re.fullmatch(r"ml(flow|runs).*\.(db|sqlite3?)", path.name):
             self._add(Kind.MLFLOW, path, mlflow.read_database(path))
 
-    def _join_resumed(self) -> None:
-        """A tracker's id can be in several folders: the run was resumed, or copied."""
-        first: dict[str, Found] = {}
-        kept = []
-        for each in sorted(self.found, key=lambda each: each.draft.started or 0):
-            known = first.setdefault(each.draft.keys[0], each) if each.draft.keys else each
-            if known is each:
-                kept.append(each)
-            elif each.draft.started != known.draft.started or (
-                each.draft.last_step() > known.draft.last_step()
-            ):
-                known.draft.continue_with(each.draft)
-        self.found = kept
-
     def _settings(self, folder: Path) -> dict[str, Any]:
         found = settings_files.in_folder(folder, self.files.get(folder, ()))
         if (folder / ".hydra").is_dir():
@@ -185,10 +204,8 @@ class _Tree:
         return found
 
     def _by_home(self) -> dict[Path, list[Found]]:
-        """Logs by their run's folder, which has the settings. A log may lie some levels below it.
-
-        A settings file above several logs of one kind is the project's, and no run's.
-        """
+        """Logs by their run's folder, which has the settings. A log may lie some levels below it,
+        if no other of its kind does."""
         counts: dict[Path, dict[Kind, set[Path]]] = defaultdict(lambda: defaultdict(set))
         for each in self.found:
             for folder in self._upwards(each.folder):
@@ -210,9 +227,26 @@ class _Tree:
     def _upwards(self, folder: Path) -> list[Path]:
         return [folder, *(each for each in folder.parents if each.is_relative_to(self.root))]
 
+    def _from_above(self, home: Path) -> dict[str, Any]:
+        """The settings that a log shares with others, such as its folds, and what sets it apart."""
+        for folder in self._upwards(home)[1:]:
+            files = [
+                name for name in self.files.get(folder, ()) if settings_files.are_among([name])
+            ]
+            if files and folder not in self.shared:
+                # At the top, or among several, a file need not be the one that these runs used.
+                is_theirs = folder != self.root and len(files) == 1
+                self.shared[folder] = self._settings(folder) if is_theirs else {}
+            if files:
+                own = path_settings.settings_in_path(self._parts(home, folder))
+                return self.shared[folder] | own if self.shared[folder] else {}
+        return {}
+
     def _runs_of(self, home: Path, members: list[Found]) -> list[Found]:
         runs = joining.one_for_each_training(members)
         shared = self._settings(home)
+        if not shared and home not in self.jobs and runs[0].kind > Kind.RAY:
+            shared = self._from_above(home)
         for folder, alike in grouped(runs, lambda run: run.folder).items():
             settings = shared | (self._settings(folder) if folder != home else {})
             for run in alike:
