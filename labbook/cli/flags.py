@@ -115,8 +115,10 @@ def _with_flags(action: Callable[..., None], name: str, takes_lists: bool) -> Ca
     offered = {"parent": backend.parent_backend, "preset": backend.presets}
     own = [each for each in own if offered.get(each.name, True)]
     if taken := backend.model_fields.keys() & {"help", "json", *(each.name for each in own)}:
+        field = min(taken)
         raise LabbookError(
-            f'The {name} backend must rename its field "{min(taken)}": labbook uses it.'
+            f'The {name} backend must rename its field or argument "{field}": labbook uses it for '
+            f'a flag of its own. Call it "my_{field}", say, and give --my-{field.replace("_", "-")}.'
         )
 
     fields = fields_of(backend)

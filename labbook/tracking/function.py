@@ -93,7 +93,8 @@ def as_backend(function: Callable[..., Any]) -> type[backend.Backend]:
         taken = hasattr(FunctionBackend, name) or name == "function"
         if name != "seed" and (taken or name.startswith("_")):
             raise UsageError(
-                f'Rename the argument "{name}" of {function.__name__}: labbook uses it.'
+                f'Rename the argument "{name}" of {function.__name__}, say to "my_{name}": '
+                "labbook uses that name."
             )
         fields[name] = (kind, ... if required else parameter.default)
     made = create_model(function.__name__, __base__=FunctionBackend, **fields)

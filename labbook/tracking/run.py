@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
-from types import TracebackType
+from types import SimpleNamespace, TracebackType
 from typing import Any, Literal, Self
 
 from labbook import logged
@@ -18,6 +18,7 @@ from labbook.tracking.not_kept import NOT_KEPT, NotKept, say_once
 from labbook.tracking.values import Aggregate, Config, Summary, as_number, flattened
 
 MAX_STEP = 2**63 - 1
+GIVEN_STEP = "given_step"
 
 
 class Run:
@@ -57,6 +58,8 @@ class Run:
         self._notes: str | None = None
         self._earlier_results: dict[str, float] = {}
         """What the summary was set to before a resume."""
+        self._numbered: dict[float, int] = {}
+        """The whole step that stands for each one given, once one was a fraction."""
         self._definitions: dict[str, list[str]] = {}
         self._aggregates: dict[str, Aggregate] = {}
 
@@ -83,7 +86,7 @@ class Run:
     def log(
         self,
         data: Mapping[str, Any],
-        step: int | None = None,
+        step: float | None = None,
         commit: bool | None = None,
         sync: bool | None = None,
     ) -> None:
@@ -95,6 +98,9 @@ class Run:
             step = self.step
             commit = commit is None or commit
         else:
+            if self._numbered or step != int(step) or (self.resumed and GIVEN_STEP in self._last):
+                data = {**data, GIVEN_STEP: float(step)}
+                step = self._whole_step(float(step))
             step = int(step)
             if abs(step) >= MAX_STEP:
                 raise UsageError(f"A step can't be as large as {step}.")
@@ -111,6 +117,12 @@ class Run:
                 self._add(name, step, value)
             else:
                 self._add_anything({name: value}, step)
+
+    def _whole_step(self, given: float) -> int:
+        """Steps are stored as whole numbers, and rounding would put many points on one."""
+        say_once(f'Steps are whole numbers, so yours are counted, and kept as "{GIVEN_STEP}".')
+        highest = max((step for step, _ in self._last.values()), default=-1)
+        return self._numbered.setdefault(given, highest + 1)
 
     def _add_anything(self, data: Mapping[Any, Any], step: int) -> None:
         for name, value in flattened(data):
@@ -199,6 +211,15 @@ class Run:
         if self._recorder is None or self._files is None:
             return tempfile.mkdtemp()
         return str(self._files.make("runs", self._recorder.run_id))
+
+    def project_name(self) -> str:
+        return self.project
+
+    @property
+    def settings(self) -> SimpleNamespace:
+        """Those of wandb's settings that scripts read."""
+        mode = "disabled" if self.disabled else "offline"
+        return SimpleNamespace(mode=mode, project=self.project, run_id=self.id, run_name=self.name)
 
     def get_url(self) -> None:
         """There is no server."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import _thread
 import sys
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -18,9 +19,15 @@ from labbook.execution.recorder import Recorder
 from labbook.registry import recording, script_books
 from labbook.registry.database import Database
 from labbook.registry.records import RunRecord, Status
+from labbook.tracking import call_sites
 from labbook.tracking.not_kept import say
 from labbook.tracking.records import Past, placeholder, settings_columns
 from labbook.tracking.run import Run
+
+LEFT_OPEN = (
+    "The script finishes its other runs, but left this one open, so it was probably cut off by an "
+    "error that was caught. If it was not, call finish() for it too."
+)
 
 
 class ScriptLifetime(RunLifetime):
@@ -68,6 +75,9 @@ class ScriptRun(Run):
         self.record = lineage[-1]
         self.crash: tuple[BaseException, int] | None = None
         """What ended a notebook's cell, and how often `log` had been called by then."""
+        self.begun_at = call_sites.here()
+        self.on_finish: Callable[[ScriptRun], None] = lambda run: None
+        """Called when the script itself has ended the run, and as done."""
         self._earlier_params = self.record.params if self.record.heartbeat else {}
         self._handled = sys.exception()
         self._stopped = False
@@ -131,20 +141,33 @@ class ScriptRun(Run):
         self._edit(partial(recording.set_params, params=params))
 
     def finish(self, exit_code: int | None = None, quiet: bool | None = None) -> None:
-        if exit_code is not None:
-            self.end(SystemExit(exit_code))
-        elif sys.exception() is not self._handled:  # in a `finally` or an `except`
-            self.end(sys.exception())
-        else:
-            self.end(self.last_crash())
+        self.end(self.fault() if exit_code is None else SystemExit(exit_code))
+
+    def fault(self) -> BaseException | None:
+        """The exception under way, as in a `finally` or an `except`; else a cell's."""
+        return self.last_crash() if sys.exception() is self._handled else sys.exception()
+
+    def retract(self) -> None:
+        """Record as failed a run that was left open, and had been taken for done."""
+        if self._lifetime.status != Status.DONE:
+            return
+        self._lifetime.status = Status.FAILED
+        say(f"Run {self.record.id} is recorded as failed after all. {LEFT_OPEN}")
+        try:
+            self._writer.finish(wait=False, status=Status.FAILED, error=LEFT_OPEN, finished=None)
+        except BookLocked:
+            threading.Thread(target=self._writer.flush).start()
 
     def last_crash(self) -> BaseException | None:
         """What ended a notebook's cell, unless the run has logged since."""
         return self.crash[0] if self.crash and self.crash[1] == self.calls else None
 
-    def end(self, fault: BaseException | None, wait: bool = False) -> None:
-        if self.finished:
-            return
+    def end(self, fault: BaseException | None) -> None:
+        if not self.finished and self.close(fault) == Status.DONE:
+            self.on_finish(self)
+
+    def close(self, fault: BaseException | None, wait: bool = False) -> Status:
+        """End the run, whether the script has asked for that or not."""
         if isinstance(fault, SystemExit):
             fault = _cause_of_exit(fault)
         if self._stopped:  # even if the script caught that, and ended in good order
@@ -162,6 +185,7 @@ class ScriptRun(Run):
             lifetime.finish(wait=wait)
         if lifetime.status != Status.DONE:
             say(f"Run {self.record.id} is recorded as {lifetime.status}.")
+        return lifetime.status
 
 
 def _cause_of_exit(exit: SystemExit) -> BaseException | None:

@@ -74,9 +74,14 @@ def init(
         run.config.setdefaults(values)
     else:
         if reinit != "create_new" and (previous := current()):
-            previous.finish()
+            if isinstance(previous, ScriptRun):
+                endings.end_for_script(previous, previous.fault())
+            else:
+                previous.finish()
         project = logged.backend_name(project or os.environ.get("WANDB_PROJECT") or _script_name())
         group = logged.sweep_name(str(group or os.environ.get("WANDB_RUN_GROUP", ""))) or None
+        if isinstance(resume, str) and resume and not id and resume not in records.RESUME_MODES:
+            id, resume = resume, "allow"  # wandb's older spelling
         id = id or os.environ.get("WANDB_RUN_ID")
         if mode == "disabled" or rank() > 0:
             run = Run(id or new_id(), project, values)
@@ -197,7 +202,7 @@ def current_or_blank() -> Run:
 
 def log(
     data: Mapping[str, Any],
-    step: int | None = None,
+    step: float | None = None,
     commit: bool | None = None,
     sync: bool | None = None,
 ) -> None:

@@ -34,6 +34,8 @@ def attribute(name: str) -> Any:
         return lambda *args, **options: True
     if name == "Settings":
         return SimpleNamespace
+    if name == "errors":
+        return resolve_name("labbook.errors:")
     if name == "util":
         new_id = resolve_name("labbook.registry.records:new_id")
         return SimpleNamespace(generate_id=lambda length=0: new_id())

@@ -12,7 +12,7 @@ import pytest
 import labbook
 from core.conftest import runs, start, until  # noqa: F401
 from labbook import file_plugins, plugins
-from labbook.tracking import not_kept, session
+from labbook.tracking import endings, not_kept, session
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +23,7 @@ def clean_slate(monkeypatch):
     monkeypatch.setattr(plugins, "_registered", {})
     monkeypatch.setattr(not_kept, "_said", set())
     monkeypatch.setattr(session, "_session", session._Session())
+    monkeypatch.setattr(endings, "_process", endings._Process())
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "exit", sys.exit)
     yield

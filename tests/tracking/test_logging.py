@@ -324,3 +324,21 @@ def test_names_with_slashes_work_in_every_command(cli, folder):
     cli("export", "lr again", "--to", "runs.csv")
     cli("import", "runs.csv", "--db", "copy.db")
     assert list(labbook.open("copy.db").table("val/acc", "opt.lr").n) == [5, 5]
+
+
+def test_fractional_steps_lose_no_point(shown):
+    with labbook.init() as run:
+        for tenth in range(25):
+            run.log({"loss": tenth}, step=tenth / 10)
+            run.log({"acc": -tenth}, step=tenth / 10)
+    curves = shown()[0]["curves"]
+    assert curves["loss"] == [[tenth, tenth] for tenth in range(25)]
+    assert curves["acc"] == [[tenth, -tenth] for tenth in range(25)]
+    assert curves["given_step"] == [[tenth, tenth / 10] for tenth in range(1, 25)]
+
+
+def test_wandbs_rarer_calls(shown):
+    with labbook.init(project="p") as first:
+        assert (first.project_name(), first.settings.mode) == ("p", "offline")
+    with labbook.init(project="p", resume=first.id) as run:
+        assert run.resumed and len(shown()) == 1
