@@ -118,14 +118,18 @@ def _with_flags(action: Callable[..., None], name: str, takes_lists: bool) -> Ca
         field = min(taken)
         raise LabbookError(
             f'The {name} backend must rename its field or argument "{field}": labbook uses it for '
-            f'a flag of its own. Call it "my_{field}", say, and give --my-{field.replace("_", "-")}.'
+            f'a flag of its own. Call it "my_{field}", say, and give that as the flag.'
         )
 
     fields = fields_of(backend)
 
     def command(**options: Any) -> None:
+        from labbook.registry.database import Database
+        from labbook.tracking.namesakes import name_in
+
         given = {field: options.pop(PREFIX + field) for field in fields}
-        action(name, {field: text for field, text in given.items() if text is not None}, **options)
+        given = {field: text for field, text in given.items() if text is not None}
+        action(name_in(Database.find(options.get("db")), name), given, **options)
 
     flags = [_flag(field, info, takes_lists) for field, info in fields.items()]
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in [*flags, *own]]

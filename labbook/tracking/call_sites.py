@@ -8,19 +8,19 @@ from __future__ import annotations
 
 import ast
 import linecache
-import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 from traceback import walk_stack
 
 Site = list[tuple[str, int]]
 """The file and line of each call under way, outermost first."""
-_OURS = os.path.dirname(__file__)
+_OURS = Path(__file__).parent
 
 
 def here() -> Site:
     calls = [(frame.f_code.co_filename, line) for frame, line in walk_stack(sys._getframe())]
-    return [call for call in reversed(calls) if os.path.dirname(call[0]) != _OURS]
+    return [call for call in reversed(calls) if Path(call[0]).parent != _OURS]
 
 
 def _fork(one: Site, other: Site) -> int | None:

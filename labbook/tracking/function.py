@@ -15,16 +15,17 @@ from functools import cache, partial
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from types import NoneType
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import create_model
+from pydantic import AfterValidator, create_model
 
-from labbook import backend
+from labbook import backend, plugins
 from labbook.errors import LabbookError, RunStopped, UsageError
 from labbook.execution.active import STOPPED, ActiveRun
 from labbook.execution.recorder import Recorder
 from labbook.execution.settings import alternatives
-from labbook.tracking import session
+from labbook.file_plugins import FilePoint
+from labbook.tracking import namesakes, private_paths, session
 from labbook.tracking.not_kept import say_once
 from labbook.tracking.run import Run
 from labbook.tracking.values import as_number
@@ -39,17 +40,30 @@ class FunctionBackend(backend.Backend):
     def source_file(cls) -> Path | None:
         return source_of(cls.function) or _copy_of_source(cls.function)
 
+    def prepare(self, parent: backend.StoredRun | None) -> tuple[Self, None]:
+        self._values()  # refuses a path that only `--from` has given
+        return self, None
+
+    def _values(self) -> dict[str, Any]:
+        return {name: private_paths.reveal(name, value) for name, value in self}
+
     def train(self, run: backend.Run) -> None:
         assert isinstance(run, ActiveRun)
         function = type(self).function
         parameters = inspect.signature(function).parameters
-        arguments = {name: value for name, value in self if name in parameters}
+        values = self._values()
+        arguments = {name: value for name, value in values.items() if name in parameters}
+        point = plugins.installed()[run.record.backend]
+        if isinstance(point, FilePoint) and point.path.is_file():
+            run.recorder.add_facts(
+                {namesakes.FACT: namesakes.source(point.path, point.attribute, run.book)}
+            )
         if "device" in parameters:
             default = parameters["device"].default
             if run.device != "auto" or default is inspect.Parameter.empty:
                 arguments["device"] = _device(run.device)
         _seed_everything(self.seed)
-        tracked = SweptRun(run.id, run.record.backend, dict(self), run.recorder)
+        tracked = SweptRun(run.id, run.record.backend, values, run.recorder)
         try:
             with session.sweeping(tracked), _stoppable(run.recorder):
                 returned = function(**arguments)
@@ -78,6 +92,8 @@ class SweptRun(Run):
 def as_backend(function: Callable[..., Any]) -> type[backend.Backend]:
     """Arguments that no flag could spell, such as a class, keep their defaults."""
     fields: dict[str, Any] = {}
+    file = source_of(function)
+    hide = partial(private_paths.hide, folder=file.parent if file else None)
     for name, parameter in inspect.signature(function).parameters.items():
         if name == "device" or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
             continue
@@ -96,6 +112,12 @@ def as_backend(function: Callable[..., Any]) -> type[backend.Backend]:
                 f'Rename the argument "{name}" of {function.__name__}, say to "my_{name}": '
                 "labbook uses that name."
             )
+        if any(
+            isinstance(each, type) and issubclass(each, str | PurePath)
+            for each in alternatives(kind)
+        ):
+            kind = Annotated[kind, AfterValidator(lambda value: hide(value))]
+            hide(parameter.default)  # so that `--from` finds it
         fields[name] = (kind, ... if required else parameter.default)
     made = create_model(function.__name__, __base__=FunctionBackend, **fields)
     made.__doc__ = inspect.getdoc(function) or f"The function {function.__name__}."

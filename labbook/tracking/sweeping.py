@@ -23,10 +23,11 @@ from labbook.execution.implied_parents import with_implied_parents
 from labbook.execution.progress import ProgressListener
 from labbook.execution.signals import Stopped, stop
 from labbook.execution.spec import Spec, default_name, read_specs
-from labbook.file_plugins import FilePoint
+from labbook.file_plugins import FilePoint, is_target
 from labbook.registry.database import Database
 from labbook.registry.script_books import collect
 from labbook.tracking.function import source_of
+from labbook.tracking.namesakes import name_in
 from labbook.tracking.not_kept import say
 
 if TYPE_CHECKING:
@@ -58,16 +59,16 @@ def sweep(
     A wrong request raises `UsageError` before anything trains. A run that fails raises nothing:
     it has its `status` in the frame, and there is a warning.
     """
+    collect(db)
+    book = Database.find(db)
     if isinstance(backend, str | Path) and str(backend).lower().endswith(".toml"):
         if grid or settings:
             raise UsageError("A sweep file takes no other settings. Put them in the file.")
-        specs = with_files(read_specs(Path(backend)), Path(backend).parent)
+        specs = with_files(read_specs(Path(backend)), Path(backend).parent, book.path)
     else:
         name = _register(backend, for_other_processes=jobs > 1 or slurm is not None)
-        specs = [_spec(name, grid or {}, settings)]
+        specs = [_spec(name_in(book, name), grid or {}, settings)]
     executor = make_executor("local" if slurm is None else "slurm", jobs, **(slurm or {}))
-    collect(db)
-    book = Database.find(db)
     in_main_thread = threading.current_thread() is threading.main_thread()
     try:
         with stop.listening() if in_main_thread else nullcontext():
@@ -94,11 +95,19 @@ def sweep(
     return frame[frame["id"].isin([run.record.id for run in runs])].reset_index(drop=True)
 
 
-def with_files(specs: list[Spec], folder: Path) -> list[Spec]:
+def with_files(specs: list[Spec], folder: Path, db: str | Path | None = None) -> list[Spec]:
     """A sweep file's specs, with each `train.py:train` in it made a backend."""
-    return [
-        spec.model_copy(update={"backend": plugins.resolve(spec.backend, folder)}) for spec in specs
-    ]
+    book = Database.find(db)
+    names: dict[str, str] = {}
+    points = []
+    for target in dict.fromkeys(spec.backend for spec in specs):
+        taken = set(names.values())
+        names[target] = name_in(book, plugins.resolve(target, folder), taken)
+        if is_target(target) and isinstance(point := plugins.installed()[names[target]], FilePoint):
+            points.append(point)
+    for point in points:  # a namesake has taken its place meanwhile
+        plugins.register(point)
+    return [spec.model_copy(update={"backend": names[spec.backend]}) for spec in specs]
 
 
 def _register(target: Target, for_other_processes: bool) -> str:

@@ -9,12 +9,13 @@ from typing import Any
 from labbook.tracking.not_kept import NOT_KEPT, NotKept
 
 _DEFINED = {
-    "init": "session:init",
-    "log": "session:log",
-    "finish": "session:finish",
-    "join": "session:finish",
-    "Run": "run:Run",
-    "Config": "values:Config",
+    "init": "tracking.session:init",
+    "log": "tracking.session:log",
+    "finish": "tracking.session:finish",
+    "join": "tracking.session:finish",
+    "Run": "tracking.run:Run",
+    "Config": "tracking.values:Config",
+    "errors": "errors:",
 }
 _OF_THE_RUN = ("config", "summary", "define_metric", "save")
 _ON_A_SERVER = ("Api", "agent", "restore", "use_artifact", "use_model")
@@ -23,7 +24,7 @@ _ON_A_SERVER = ("Api", "agent", "restore", "use_artifact", "use_model")
 def attribute(name: str) -> Any:
     """Python also asks for each module of labbook's before it imports it, so this imports late."""
     if name in _DEFINED:
-        return resolve_name(f"labbook.tracking.{_DEFINED[name]}")
+        return resolve_name(f"labbook.{_DEFINED[name]}")
     if name == "run":
         return resolve_name("labbook.tracking.session:current")()
     if name in _OF_THE_RUN:
@@ -34,8 +35,6 @@ def attribute(name: str) -> Any:
         return lambda *args, **options: True
     if name == "Settings":
         return SimpleNamespace
-    if name == "errors":
-        return resolve_name("labbook.errors:")
     if name == "util":
         new_id = resolve_name("labbook.registry.records:new_id")
         return SimpleNamespace(generate_id=lambda length=0: new_id())

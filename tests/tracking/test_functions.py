@@ -183,3 +183,62 @@ def test_a_script_sweeps_its_own_function_in_workers(script, cli):
             assert list(labbook.sweep(train, lr=[1, 2], jobs=2).score) == [2, 4]
     """)
     assert "none trained now" in cli("sweep", "train.py:train", "--lr", "1,2").stdout
+
+
+def experiments(folder, write, *values):
+    for number, value in enumerate(values, 1):
+        (folder / f"project/exp{number}").mkdir(parents=True)
+        write(f"VALUE = {value}", f"project/exp{number}/constants.py")
+        source = "from constants import VALUE\ndef fit(seed=0): return {'acc': VALUE}"
+        write(source, f"project/exp{number}/fit.py")
+
+
+def test_namesakes_never_share_runs_and_a_move_trains_nothing(cli, write, folder, shown):
+    def sweep(project, *names):
+        db = ("--db", f"{project}/labbook.db")
+        for name in names:
+            cli("sweep", f"{project}/{name}/fit.py:fit", "--seeds", 2, "--jobs", 2, *db)
+        return [(run["backend"], run["results"]["acc"]) for run in shown(*db)][::2]
+
+    experiments(folder, write, 1, 2, 1)
+    expected = [("fit", 1), ("exp2_fit", 2), ("exp3_fit", 1)]
+    assert sweep("project", "exp1", "exp2", "exp3") == expected
+    os.environ["LABBOOK_BACKENDS"] = ""
+    (folder / "project").rename("moved")
+    (folder / "moved/exp2").rename("moved/second")
+    assert sweep("moved", "second", "exp3", "exp1") == expected
+    assert str(folder).encode() not in (folder / "moved/labbook.db").read_bytes()
+
+
+def test_namesakes_in_one_process(write, folder):
+    experiments(folder, write, 1, 2)
+    sweep = '[[sweep]]\nname = "s{0}"\nbackend = "project/exp{0}/fit.py:fit"\n'
+    assert sorted(labbook.sweep(write(sweep.format(1) + sweep.format(2), "s.toml")).acc) == [1, 2]
+    frames = [labbook.sweep(f"project/exp{number}/fit.py:fit", seeds=2) for number in (2, 1)]
+    assert [list(frame.acc) for frame in frames] == [[2, 2], [1, 1]]
+
+
+def test_a_function_gets_its_paths_and_the_lab_book_none(cli, write, folder, shown, start):
+    source = """
+        from pathlib import Path
+        def read(data: Path, out=str(Path(__file__).parent / "a")):
+            return {"acc": float(data.read_text()), "found": float(Path(out).is_dir())}
+    """
+    write(source, "read.py")
+    for name, text in {"a": "1", "b": "2"}.items():
+        (folder / name).mkdir()
+        write(text, f"{name}/d.txt")
+    command = ("sweep", "read.py:read", "--data", f"{folder}/a/d.txt,{folder}/b/d.txt")
+    cli(*command, "--jobs", 2)
+    assert "none trained now" in cli(*command).stdout
+    runs = shown()
+    assert [run["results"] for run in runs] == [{"acc": 1, "found": 1}, {"acc": 2, "found": 1}]
+    assert str(folder).encode() not in (folder / "labbook.db").read_bytes()
+    for name in [name for name in os.environ if name.startswith("LABBOOK_PATH_")]:
+        del os.environ[name]
+    assert "--data again" in cli("run", "read.py:read", "--from", runs[0]["id"], code=2).stderr
+
+
+def test_an_argument_named_like_a_flag_is_explained(cli, write):
+    write("def fit(name='resnet'): ...", "fit.py")
+    assert 'Call it "my_name"' in cli("sweep", "fit.py:fit", code=1).stderr
