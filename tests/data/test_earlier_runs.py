@@ -18,10 +18,22 @@ FOLDERS = {
     "kaggle": ("train_images", "test_images"),
     "class-then-part": ("cat/train", "cat/test", "dog/train", "dog/test"),
     "copies": ("train/cat", "train/dog", "test/cat"),
+    "class-masks": ("cat", "cat_masks", "dog", "dog_masks"),
+    "eval": ("train/cat", "train/dog", "eval/cat", "eval/dog"),
+    "class-and-part": ("cat_train", "cat_test", "dog_train", "dog_test"),
     "12-bit": ("cat", "dog"),
     "12-bit.npz": (),
 }
 RELEASED = {
+    "class-masks": (
+        "a7da8cfb34bf0755645b655ae76edc97d8850104e1c3eb2c8e699d53043cb93c",
+        "8df6c7acc0f0",
+    ),
+    "eval": ("f286d24b5c71fe91bc248d84bcdf3c2120e286d6ed80c3c31105b395a09fe6ab", "51acf0320c8e"),
+    "class-and-part": (
+        "ab1b5d013d804db29d00efafab480b1a94e3ce6dcf83f461d40decac131d6971",
+        "573b31cde94b",
+    ),
     "plain": ("292949767e6cc7aca910c863d2f58f8cd7b97cee89f634e2f995d1e3bd8597f7", "06e68f208098"),
     "parts": ("84af20df69d8386327fe32a50c029e06a93751bb77198bec6b6f6213f0db5f45", "dba9220efb57"),
     "masks": ("bbc71f993550cbd14ba7f8f0d7b123c3542a43710c884f2703649ff1b40a7927", "73f36576d676"),
@@ -39,6 +51,7 @@ RELEASED = {
 }
 """From labbook 0.1: the fingerprint, and a hash of the images, labels and splits."""
 UNCHANGED = ("plain", "parts")
+REFUSED = ("class-and-part",)
 
 
 def build(kind, root, write):
@@ -75,12 +88,14 @@ def test_a_run_of_the_first_release_gets_its_own_images(folder, picture, fresh, 
     )
     for _ in range(2):
         assert content_hash(load(Data("old", fingerprint))) == content
+        if kind in REFUSED:
+            return
         assert (fresh("old").data.fingerprint == fingerprint) == (kind in UNCHANGED)
         shutil.rmtree(cache_folder())
     assert ("is read differently" in capsys.readouterr().err) == (kind not in UNCHANGED)
 
 
-@pytest.mark.parametrize("kind", FOLDERS)
+@pytest.mark.parametrize("kind", [kind for kind in FOLDERS if kind not in REFUSED])
 def test_so_does_a_colleagues_run_under_another_name(folder, picture, kind):
     sources.add("mine", build(kind, folder, picture))
     fingerprint, content = RELEASED[kind]

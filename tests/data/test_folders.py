@@ -54,6 +54,11 @@ def test_grey_squares_keep_one_channel_and_their_size(folder, class_folders, fre
         (("Training set", "valid"), [{0}, {1}, {0}, {0}, {0}]),
         (("seg_train/seg_train", "seg_test/seg_test"), [{0}, {1}, {0}, {0}, {0}]),
         (("train", "val", "test"), [{0}, {2}, {1}, {0}, {1}]),
+        (("train", "eval"), [{0}, {1}, {0}, {0}, {0}]),
+        (("train", "dev"), [{0}, {1}, {0}, {0}, {0}]),
+        (("train", "val", "hold_out"), [{0}, {2}, {1}, {0}, {1}]),
+        (("train", "dev", "eval"), [{0}, {2}, {1}, {0}, {1}]),
+        (("train", "old"), [{0}] * 5),
         (("train",), [{0}] * 5),
     ],
 )
@@ -63,6 +68,18 @@ def test_which_folders_feed_which_splits(folder, class_folders, read, parts, exp
     images = read("pets")
     assert images.class_names == ["cat", "dog"]
     assert [set(images.split(name) // 12) for name in SPLITS] == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "classes"),
+    [
+        ("cat cat_masks dog dog_masks", "cat dog"),
+        ("cat cat_mask dog dog_mask", "cat dog"),
+        ("face face_masks", "face face_masks"),
+    ],
+)
+def test_a_folder_of_masks_for_each_class(folder, class_folders, fresh, names, classes):
+    assert fresh(class_folders(folder / "pets", names.split())).class_names == classes.split()
 
 
 def test_an_unlabelled_test_folder_is_left_out(folder, class_folders, picture, read, capsys):
@@ -90,7 +107,7 @@ def test_an_unlabelled_test_folder_is_left_out(folder, class_folders, picture, r
         (("cat/train", "cat/eval", "dog/train", "dog/eval"), 6, "eval is in no train/"),
         (("pets/cat", "pets/dog", "pets (1)/cat", "pets (1)/dog"), 6, "versions of one data set"),
         (("raw/cat", "raw/dog", "resized/cat", "resized/dog"), 6, "versions of one data set"),
-        (("train_cats", "train_dogs", "test_cats", "test_dogs"), 6, "two folders for one purpose"),
+        (("train_cats", "train_dogs", "test_cats", "test_dogs"), 6, "as train/<class>/"),
         (("cat", "dog"), 1, "too few different images"),
     ],
 )

@@ -1,12 +1,15 @@
 """Which folders are classes, and which are the parts for training, validation and testing."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from labbook.errors import UsageError
 from labbook.formats import join_words
 from labbook_vision.data.folder_names import (
+    GENERIC_WORDS,
     IMAGE_WORDS,
+    OTHER_PARTS,
     PARTS,
     UNLABELLED,
     is_generic,
@@ -106,8 +109,23 @@ def part_folders(root: Folder) -> dict[int, Folder]:
         return parts_beside_classes(root)
     if len(dict(named)) < len(named):
         names = ", ".join(folder.name for _, folder in named)
-        raise UsageError(f"{root.path} has two folders for one purpose among {names}. Keep one.")
-    return dict(named)
+        raise UsageError(
+            f"{root.path} has two folders for one purpose among {names}. If each holds one class, "
+            "arrange them as train/<class>/ and test/<class>/. Otherwise join them, or keep one."
+        )
+    return with_other_parts(root, dict(named))
+
+
+def with_other_parts(root: Folder, parts: dict[int, Folder]) -> dict[int, Folder]:
+    """Let dev/, eval/ or holdout/ stand for a part that is missing."""
+    classes = unwrapped(parts[TRAIN]).names()
+    for name, choices in OTHER_PARTS.items():
+        for folder in root.folders:
+            own = "".join(word for word in words(folder.name) if word not in GENERIC_WORDS)
+            free = [part for part in choices if part not in parts]
+            if own == name and free and unwrapped(folder, classes).names() & classes:
+                parts[free[0]] = folder
+    return parts
 
 
 def has_training_folder(root: Folder, named: list[tuple[int, Folder]]) -> bool:
@@ -158,7 +176,7 @@ def parts_beside_classes(root: Folder) -> dict[int, Folder]:
     return parts | {TRAIN: Folder(root.path, root.name, root.images, [], rest, root.imageless)}
 
 
-def unwrapped(folder: Folder, classes: dict[str, list[str]] | None = None) -> Folder:
+def unwrapped(folder: Folder, classes: Collection[str] | None = None) -> Folder:
     """Look through the lone folders that unpacking leaves, as in train/train."""
     while len(folder.folders) == 1 and folder.folders[0].name not in (classes or ()):
         inner = folder.folders[0]

@@ -9,6 +9,12 @@ PARTS = {
     **dict.fromkeys(("val", "valid", "validation"), VAL),
     **dict.fromkeys(("test", "testing"), TEST),
 }
+OTHER_PARTS = {
+    **dict.fromkeys(("holdout", "heldout"), (TEST,)),
+    **dict.fromkeys(("dev", "development"), (VAL,)),
+    **dict.fromkeys(("eval", "evaluation"), (TEST, VAL)),
+}
+"""Names that are parts only beside train/ and with its classes, and the parts they may be."""
 IMAGE_WORDS = {"images", "imgs", "jpegimages"}
 GENERIC_WORDS = IMAGE_WORDS | {
     *("image", "img", "photos", "pictures", "pics", "files", "data", "dataset", "set", "split"),

@@ -7,7 +7,14 @@ from pathlib import Path
 
 from labbook.errors import UsageError
 from labbook_vision.data.class_folders import unwrapped
-from labbook_vision.data.folder_names import is_generic, names_masks, part_in, part_named
+from labbook_vision.data.folder_names import (
+    MASK_WORDS,
+    is_generic,
+    names_masks,
+    part_in,
+    part_named,
+    words,
+)
 from labbook_vision.data.listing import Folder
 from labbook_vision.data.raw import file_name
 
@@ -25,6 +32,9 @@ def remove_masks(root: Folder) -> list[str]:
     for folder in root.walk():
         has_classes = folder is top or part_in(folder.name) is not None or is_generic(folder.name)
         for masks in mask_folders(folder, has_classes):
+            folder.folders.remove(masks)
+            removed.append(masks.path)
+        for masks in masks_of_classes(folder):
             folder.folders.remove(masks)
             removed.append(masks.path)
         stems = {stem(file) for file in folder.images}
@@ -59,13 +69,33 @@ def mask_folders(parent: Folder, has_classes: bool) -> list[Folder]:
     return [each for each in suspects if is_one_for_each(each.all_images(), images)]
 
 
+def masks_of_classes(parent: Folder) -> list[Folder]:
+    """cat_masks/ beside cat/. But face/ and face_mask/, with no other class, are two classes."""
+    by_words = {tuple(words(each.name)): each for each in parent.folders}
+    found = []
+    for masks in parent.folders:
+        rest = tuple(word for word in words(masks.name) if word not in {"seg", *MASK_WORDS})
+        images = by_words.get(rest)
+        if not rest or images is None or rest == tuple(words(masks.name)):
+            continue
+        named, stems = image_stems(masks.all_images()), sorted(map(stem, images.all_images()))
+        if named == stems or (names_masks(masks.name) and set(named) <= set(stems)):
+            found.append(masks)
+    return found if len(parent.folders) - len(found) > 1 else []
+
+
 def is_one_for_each(masks: list[str], images: list[str]) -> bool:
     """Whether masks and images pair up by name."""
+    return image_stems(masks) == sorted(map(stem, images))
+
+
+def image_stems(masks: list[str]) -> list[str]:
+    """The names of the images that these masks would be for, sorted."""
     names = []
     for file in masks:
         match = MASK_FILE.fullmatch(stem(file))
         names.append(match["image"] if match else stem(file))
-    return sorted(names) == sorted(map(stem, images))
+    return sorted(names)
 
 
 def remove_nested_copies(root: Folder) -> list[str]:
