@@ -278,12 +278,12 @@ def test_settings_above_or_beside_several_logs(cli, found):
     assert {name: run.params for name, run in found({}).items()} == {
         "a/fold0": {"wd": 1, "fold": 0},
         "a/fold1": {"wd": 1, "fold": 1},
-        "b/pretrain": {"wd": 2, "folder": "pretrain"},
-        "b/finetune": {"wd": 2, "folder": "finetune"},
+        "b": {"wd": 2},
         "c/x": {"wd": 3},
         "c/y": {"wd": 4},
         "d": {"folder": "d"},
     }
+    assert found({})["b"].results == {"pretrain/loss": 2, "finetune/loss": 1}
 
 
 @pytest.mark.parametrize("name", ["predictions.csv", "outputs.csv"])

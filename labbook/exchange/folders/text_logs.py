@@ -22,7 +22,8 @@ from labbook.stats.units import is_seed
 
 SUFFIXES = (".csv", ".tsv", ".log", ".txt", *JSON)
 _WORDS = "metrics?|results?|logs?|history|progress|scalars|stats|summary|scores|losses|all|final"
-GENERIC = re.compile(rf"(({_WORDS}|train(ing)?|val(id|idation)?|eval|test|rank_?0)[._-]?)+", re.I)
+_PARTS = r"(pre_?)?train(ing)?|fine_?tun(e|ing)|(stage|phase)_?\d|val(id|idation)?|eval|test"
+GENERIC = re.compile(rf"(({_WORDS}|{_PARTS}|rank_?0)[._-]?)+", re.I)
 """A file's name that says nothing about which run it is of."""
 _COUNTER = re.compile(
     rf"(^|[,;\t|{{])\s*\"?({'|'.join(names.COUNTERS)})\"?\s*([,;\t|]|$)", re.I | re.M
@@ -99,7 +100,7 @@ def join(logs: dict[str, Draft]) -> Draft:
     counts = Counter(name for draft in logs.values() for name in draft.curves)
     for file, draft in logs.items():
         for name in [name for name in draft.curves if counts[name] > 1 and name != "epoch"]:
-            if re.search("train|val|test", file.lower()):
+            if re.search(_PARTS, file.lower()):
                 draft.curves[f"{file}/{name}"] = draft.curves.pop(name)
     run, *others = logs.values()
     for other in others:

@@ -102,7 +102,7 @@ class _Tree:
         if used := [str(folder) for folder, found in self.shared.items() if found]:
             self.notes.append(
                 f"The settings in {join_words(used, 3)} lie above several logs. Each log became a "
-                "run with those settings, and with what its own name says."
+                "run with those settings. If they are one sample, name its settings with --unit."
             )
         if unused := [str(folder) for folder, found in self.shared.items() if not found]:
             self.notes.append(
