@@ -11,7 +11,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
 SOURCE = """
     import os, labbook
 
-    def train(lr: float = 1.0):
+    def train(lr: float = 1.0, data: str = __file__):
+        assert os.path.isfile(data)
         with labbook.init(project="own", config={"lr": lr}) as run:
             run.log({"job": int(os.environ["SLURM_JOB_ID"])})
         return {"twice": 2 * lr}
