@@ -84,6 +84,10 @@ _NEXT_STEPS = {
 }
 
 
+class CommError(LabbookError):
+    """Never raised: there is no server. Scripts written for wandb name it in `except` clauses."""
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     return (
         isinstance(error, MemoryError)

@@ -147,7 +147,7 @@ def from_file(file: Annotated[Path, typer.Argument(metavar="FILE.toml")], **exec
     from labbook.execution.spec import read_specs
     from labbook.tracking.sweeping import with_files
 
-    execute(with_files(read_specs(file), file.parent), **execution)
+    execute(with_files(read_specs(file), file.parent, execution["db"]), **execution)
 
 
 def _checked_name(name: str) -> str:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -39,13 +40,13 @@ def traced(folder):
 
 
 @pytest.fixture
-def start():
-    """Start labbook in a process group of its own, as a shell would."""
+def launch():
+    """Start Python in a process group of its own, as a shell would."""
     started = []
 
-    def launch(*args, preexec_fn=None, **environment):
+    def python(*args, preexec_fn=None, **environment):
         process = subprocess.Popen(
-            [sys.executable, "-m", "labbook", *map(str, args)],
+            [sys.executable, *map(str, args)],
             env=os.environ | {name: str(value) for name, value in environment.items()},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -56,12 +57,17 @@ def start():
         started.append(process)
         return process
 
-    yield launch
+    yield python
     for process in started:
         if process.poll() is None:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
+
+
+@pytest.fixture
+def start(launch):
+    return partial(launch, "-m", "labbook")
 
 
 @pytest.fixture

@@ -1,16 +1,12 @@
 """Scripts as real processes, and a clean slate for those that run in this one."""
 
-import os
-import signal
-import subprocess
 import sys
 import textwrap
-from contextlib import suppress
 
 import pytest
 
 import labbook
-from core.conftest import runs, start, until  # noqa: F401
+from core.conftest import launch, runs, start, until  # noqa: F401
 from labbook import file_plugins, plugins
 from labbook.tracking import endings, not_kept, session
 
@@ -41,32 +37,7 @@ def write(folder):
 
 
 @pytest.fixture
-def launch():
-    """Start Python in a process group of its own."""
-    started = []
-
-    def python(*args, **environment):
-        process = subprocess.Popen(
-            [sys.executable, *map(str, args)],
-            env=os.environ | {name: str(value) for name, value in environment.items()},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-        started.append(process)
-        return process
-
-    yield python
-    for process in started:
-        if process.poll() is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
-
-
-@pytest.fixture
-def script(write, launch):
+def script(write, launch):  # noqa: F811
     """Run source to its end, check its exit code, and give what it wrote to stderr."""
 
     def run(source, *args, code=0, **environment):

@@ -218,6 +218,14 @@ def test_namesakes_in_one_process(write, folder):
     assert [list(frame.acc) for frame in frames] == [[2, 2], [1, 1]]
 
 
+def test_a_sweep_file_finds_namesakes_in_the_lab_book_that_it_is_given(cli, write, folder, shown):
+    experiments(folder, write, 1, 2)
+    for name in ("exp1", "exp2"):
+        file = write(f'[[sweep]]\nname = "{name}"\nbackend = "project/{name}/fit.py:fit"', "s.toml")
+        cli("sweep", file, "--db", "other.db")
+    assert [run["results"]["acc"] for run in shown("--db", "other.db")] == [1, 2]
+
+
 def test_a_function_gets_its_paths_and_the_lab_book_none(cli, write, folder, shown, start):
     source = """
         from pathlib import Path

@@ -342,3 +342,4 @@ def test_wandbs_rarer_calls(shown):
         assert (first.project_name(), first.settings.mode) == ("p", "offline")
     with labbook.init(project="p", resume=first.id) as run:
         assert run.resumed and len(shown()) == 1
+    assert issubclass(labbook.errors.CommError, Exception)
