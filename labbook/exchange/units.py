@@ -41,9 +41,12 @@ def from_seeds(drafts: Sequence[Draft], backend: str) -> list[str]:
     if not outer:
         return []
     settings = [name for name in names if not is_seed(name) and _count(drafts, name) < len(drafts)]
+    # No model is shared between data sets, so that setting leaves nothing to ask.
+    data = ["data"] if "data" in settings else []
+    settings = [name for name in settings if name != "data"]
     owning = [one for one in outer if any(_fixes(drafts, one, name) for name in settings)]
     if len(owning) == 1:
-        return owning
+        return [*data, *owning]
     inner = ("", "sae", "probe", backend.lower(), *backend.lower().split("_"))
     if len(outer) > 1:
         outer = [one for one in outer if _whose(one) not in inner] or outer
@@ -52,12 +55,12 @@ def from_seeds(drafts: Sequence[Draft], backend: str) -> list[str]:
         whose = _whose(outer[0])
         own = [name for name in settings if whose and name.lower().startswith(whose)]
         if own or len(settings) <= 1:
-            return [*(own or settings), *outer]
+            return [*data, *(own or settings), *outer]
     raise UsageError(
         f"The runs have several seeds, {join_words(seeds)}, so some may share a trained model. "
         "Name that model's settings and seed, as in "
-        f"--unit {','.join([*settings[:1], outer[0]])}. If each run was trained from scratch, add "
-        f"--unit {NO_UNIT}. Nothing was imported."
+        f"--unit {','.join([*data, *settings[:1], outer[0]])}. If each run was trained from "
+        f"scratch, add --unit {NO_UNIT}. Nothing was imported."
     )
 
 

@@ -73,7 +73,7 @@ def test_the_installed_wheel_does_the_main_job_in_an_empty_folder(dist, tmp_path
     ):
         run(labbook, *command.split())
     assert "n = 4 v 4 vit runs" in run(
-        labbook, "stats", "mannwhitney", "--metric", "l0", "--by", "wd"
+        labbook, "stats", "mannwhitney", "--metric", "explained_variance", "--by", "wd"
     )
     assert "8 vit runs" in (folder / "report.html").read_text()
     for package in FOLDERS:
