@@ -27,8 +27,9 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def ctrl_c():
-    """A shell's background jobs ignore SIGINT, and labbook leaves an ignored signal alone."""
+def signals():
+    """Background jobs ignore SIGINT, nohup SIGHUP, and labbook leaves an ignored signal alone."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

@@ -78,7 +78,7 @@ def refused(cli, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr("labbook_vit.trained.TrainedVit.activations", None)
             message = cli("browse", *args, code=code).stderr
-        assert message.count("\n") == 1 and not list(Path().glob("*.html*"))
+        assert "\n" not in message.strip() and not list(Path().glob("*.html*"))
         return message
 
     return call
