@@ -94,9 +94,9 @@ def _verdict(questions: Sequence[Question]) -> str:
     if leads:
         tables = sum(not f.untestable for q in questions for f in q.findings.families)
         words += (
-            f" {counted(leads, 'test')} {'is' if leads == 1 else 'are'} significant only within "
-            f"one table. Take {'it as a lead' if leads == 1 else 'them as leads'} to confirm with "
-            f"new seeds: with {tables} tables and no true effect, up to {ALPHA * tables:.2g} "
+            f" Within one table only, {counted(leads, 'test')} {'is' if leads == 1 else 'are'} "
+            f"significant. Take {'it as a lead' if leads == 1 else 'them as leads'} to confirm "
+            f"with new seeds: with {tables} tables and no true effect, up to {ALPHA * tables:.2g} "
             "would show one, on average."
         )
     if not could_hold(tests):
