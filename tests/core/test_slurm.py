@@ -236,7 +236,8 @@ def test_vits_then_saes_with_a_cancelled_job_equal_the_local_executor(
 ):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     small = ("--depth", "2", "--width", "32", "--patch", "8", "--classes", "4", "--per-class", "64")
-    vits = ("sweep", "vit", "--name", "vits", "--wd", "0,1", "--epochs", "40", *small)
+    # Long enough that a fast processor still reports progress in the middle of training.
+    vits = ("sweep", "vit", "--name", "vits", "--wd", "0,1", "--epochs", "200", *small)
     saes = ("sweep", "sae", "--parent", "vits", "--steps", "50", "--skip", "monosemanticity")
     cli(*vits, *SLURM, "--no-wait")
     victim = runs()[0]
