@@ -22,7 +22,7 @@ BALANCED_TRAINING = {"lr": 1e-2, "warmup_steps": 10, "batch": 512}
 PLAIN_TRAINING = {"lr": 4e-3, "warmup_steps": 100, "batch": 256}
 FIXED_SIZES = {"tokens": "cls", "expansion": 20, "steps": 1000}
 """The defaults with --split sae_train."""
-PLAIN_ONLY = ("objective", "bias_init", "encoder_init")
+PLAIN_ONLY = ("objective", "bias_init", "encoder_init", "rescale")
 MAX_WEIGHTS = 2**29
 """Entries of the encoder. Training holds eight such matrices in float32: 16 GiB."""
 MAX_CODES = 2**30
@@ -65,7 +65,12 @@ class SaeConfig(VisionBackend):
         "expansion": "dict_size",
     }
     prepare_ignores: ClassVar = ("seed",)
-    added: ClassVar[Mapping[str, Any]] = {"hook": None, "dict_size": None, "split": "sae_train"}
+    added: ClassVar[Mapping[str, Any]] = {
+        "hook": None,
+        "dict_size": None,
+        "split": "sae_train",
+        "rescale": None,
+    }
 
     data: str | None = Field(None, min_length=1)
     """The parent's data. With --model, the images to use; else the newest parent on it is used."""
@@ -106,6 +111,8 @@ class SaeConfig(VisionBackend):
     """Start b_dec at the median of the normalized inputs, or, as ViT-Prisma, of the raw ones."""
     encoder_init: Literal["tied", "prisma"] = "tied"
     """Start the encoder along the decoder, or, as ViT-Prisma, independent of it."""
+    rescale: float | None = Field(None, ge=1, le=1e6)
+    """Train as if the activations had this mean norm, to tell an effect of scale from others."""
     checkpoints: int = Field(1, ge=1, le=100)
     """Checkpoints to keep, evenly spaced. The last is the one that is measured."""
     buffer_mb: int = Field(1024, ge=1)

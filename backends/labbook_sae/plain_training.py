@@ -35,6 +35,9 @@ class PlainTrainer:
     ) -> None:
         self.config, self.dtype = config, dtype
         sample = vectors.sample(MEDIAN_SAMPLE, generator)
+        # Each vector is normalized, so the trained SAE needs no trace of this factor.
+        self.gain = config.rescale / sample.norm(dim=1).mean().item() if config.rescale else 1.0
+        sample = sample * self.gain
         self.unit = spread(normalize(sample)[0]) if config.objective == "scale-free" else 1.0
         self.sae = initial(config, spec, sample.cpu(), self.unit, generator).to(sample.device)
         self.optimizer = torch.optim.Adam(self.sae.parameters(), fused=True)
@@ -44,7 +47,7 @@ class PlainTrainer:
         """Learn from a batch. Returns its loss and its codes."""
         config = self.config
         assert config.lr and config.steps and config.warmup_steps is not None
-        fit = self.sae.fit(make_batch(config, x, self.unit, step, self.dtype))
+        fit = self.sae.fit(make_batch(config, x * self.gain, self.unit, step, self.dtype))
         fit.loss.backward()
         rate = config.lr * warmup_cosine(step, config.steps, config.warmup_steps)
         update(self.sae, self.optimizer, rate)

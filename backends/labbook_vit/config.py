@@ -39,6 +39,7 @@ class VitConfig(BackboneBackend):
     """Everything that decides which ViT is trained."""
 
     presets: ClassVar[Mapping[str, Preset]] = {"paper": paper_preset}
+    added: ClassVar[Mapping[str, Any]] = {"steps_per_epoch": None}
     unseen_split = "sae_train"
 
     wd: float = Field(0.0, ge=0, le=1000)
@@ -51,6 +52,8 @@ class VitConfig(BackboneBackend):
     """Images per step. A large batch is computed in parts, so it needs little memory."""
     epochs: int = Field(6, ge=1, le=100_000)
     """Passes over the training split. The one with the best validation accuracy is kept."""
+    steps_per_epoch: int | None = Field(None, ge=1, le=10**6)
+    """Make an epoch this long, so that runs on different amounts of data take equal steps."""
     warmup: float | None = Field(None, ge=0)
     """Epochs of linear warm-up before the cosine decay; by default a tenth of the run."""
     beta2: float = Field(0.95, ge=0, lt=1)

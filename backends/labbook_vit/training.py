@@ -29,7 +29,8 @@ def train(config: VitConfig, run: Run) -> None:
     generator = Generator().manual_seed(config.seed)
     shape = config.shape(pixels.shape[1], len(images.class_names))
     model = new_model(config, shape, generator).to(device)
-    epochs = Epochs(config.epochs, len(labels), config.batch, drop_last=True)
+    seen = config.steps_per_epoch * config.batch if config.steps_per_epoch else len(labels)
+    epochs = Epochs(config.epochs, seen, config.batch, drop_last=True)
     warmup = config.epochs / 10 if config.warmup is None else config.warmup
 
     def rate(step: int) -> float:
@@ -50,7 +51,7 @@ def train(config: VitConfig, run: Run) -> None:
             model,
             new_optimizer(config, model),
             epochs,
-            order=lambda: send(torch.randperm(len(labels), generator=generator), device),
+            order=lambda: send(epoch_order(len(labels), seen, generator), device),
             rate=rate,
             gradient=lambda at: batch_gradient(config, path, pixels[at], labels[at], generator),
             evaluate=lambda: validate(config, path, *validation),
@@ -62,6 +63,12 @@ def train(config: VitConfig, run: Run) -> None:
     run.save(model.state_dict())
     run.result(val_accuracy=best, best_epoch=epoch)
     run.note(train_images=len(labels), steps=epochs.steps, lr_sum=lr_sum, shrinkage=shrinkage)
+
+
+def epoch_order(images: int, seen: int, generator: Generator) -> Tensor:
+    """The indices of the `seen` images of an epoch: shuffled passes, of which the last is cut."""
+    passes = [torch.randperm(images, generator=generator) for _ in range(math.ceil(seen / images))]
+    return torch.cat(passes)[:seen]
 
 
 def new_model(config: VitConfig, shape: Shape, generator: Generator) -> VisionTransformer:
