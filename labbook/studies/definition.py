@@ -197,8 +197,9 @@ def _known(kind: str, name: str, known: list[str]) -> None:
 
 def built_in() -> dict[str, Path]:
     """In the order of the papers."""
-    names = ["weight-decay", "collapse", "task-complexity", "bilinear", "adversarial", "cifar"]
-    return {name: PAPERS / f"{name}.toml" for name in names}
+    first = ["weight-decay", "collapse", "equal-sparsity", "task-complexity"]
+    second = ["bilinear", "adversarial", "cifar"]
+    return {name: PAPERS / f"{name}.toml" for name in [*first, *second]}
 
 
 def find(name_or_path: str) -> Path:
