@@ -1,4 +1,4 @@
-"""PGD on the cross-entropy, in the maximum norm, with no random start. One step of it is FGSM."""
+"""Attacks in the maximum norm. PGD has no random start, and one step of it is FGSM."""
 
 import math
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from labbook_bilinear.backprop import Backprop
+from labbook_bilinear.model import BilinearMLP
 
 TOTAL_STEP = 2.5
 """All steps together cover this many radii (Madry et al.), so a single one ends on the surface."""
@@ -48,6 +49,20 @@ def robust_images(
                 each.index_select(0, kept) for each in (rows, attacked, labels, low, high)
             )
     survives[rows] &= backprop.logits(attacked).argmax(1) == labels
+    return survives
+
+
+def survives_logit_attack(model: BilinearMLP, pixels: Tensor, labels: Tensor, eps: float) -> Tensor:
+    """Which images are right before and after the study's FGSM, which ignores the other classes.
+
+    It takes one step down the true class's logit, and clips to each image's own range.
+    """
+    with torch.enable_grad():
+        inputs = pixels.clone().requires_grad_()
+        logits = model(inputs)
+        (gradient,) = torch.autograd.grad(logits.gather(1, labels[:, None]).sum(), inputs)
+    attacked = (pixels - eps * gradient.sign()).clamp(*pixels.aminmax(dim=1, keepdim=True))
+    survives: Tensor = (logits.argmax(1) == labels) & (model(attacked).argmax(1) == labels)
     return survives
 
 

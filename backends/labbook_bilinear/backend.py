@@ -39,6 +39,8 @@ class Bilinear(BilinearConfig):
         "absolute_cosine",
         "absolute_cosine_margin",
         "cross_width_cosine",
+        "class_cosine",
+        "logit_fgsm_accuracy",
     )
 
     def train(self, run: Run) -> None:
@@ -83,6 +85,35 @@ class Bilinear(BilinearConfig):
         from labbook_bilinear.measures import masks
 
         masks(run)
+
+    @measure(default=False)
+    def logit_attack(self, run: Run) -> None:
+        """Accuracy under the study's own FGSM, which lowers the true class's logit."""
+        from labbook_bilinear.measures import logit_attack
+
+        logit_attack(run)
+
+    @measure(default=False)
+    def resemblance(self, run: Run) -> None:
+        """How alike the top eigenvectors of every two classes are."""
+        from labbook_bilinear.measures import resemblance
+
+        resemblance(run)
+
+    @measure(default=False)
+    def all_patterns(self, run: Run) -> None:
+        """Keep every class's two outermost eigenvectors, to draw them without the checkpoint."""
+        from labbook_bilinear.measures import all_patterns
+
+        all_patterns(run)
+
+    @measure(default=False)
+    def attack_example(self, run: Run) -> None:
+        """Keep what the explanation figure needs, apart from the image itself."""
+        from labbook_bilinear.attack_example import attack_example
+        from labbook_bilinear.loading import load_holdout, load_model
+
+        attack_example(run, load_model(run), load_holdout(run)).keep(run)
 
     @measure(peers=True)
     def stability(self, run: Run) -> None:

@@ -1,13 +1,15 @@
 """What a trained model scores on its holdout, computed in float32 from the checkpoint."""
 
 import math
-from itertools import product
+from itertools import combinations, product
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from labbook.backend import Run
-from labbook_bilinear.attacks import robust_images
+from labbook.errors import NotApplicable
+from labbook_bilinear.attacks import robust_images, survives_logit_attack
 from labbook_bilinear.backprop import Backprop
 from labbook_bilinear.config import config_of
 from labbook_bilinear.decomposition import (
@@ -20,7 +22,7 @@ from labbook_bilinear.images import Images
 from labbook_bilinear.loading import load_images, load_model
 from labbook_bilinear.masks import mask_outcomes, permuted, unit_masks
 from labbook_bilinear.model import BilinearMLP, model_input
-from labbook_bilinear.stored_arrays import MAX_K, keep_spectrum
+from labbook_bilinear.stored_arrays import MAX_K, keep_all_patterns, keep_spectrum
 from labbook_vision.classifier import accuracy_and_loss
 from labbook_vision.hardware import pick_device
 
@@ -30,6 +32,7 @@ RARE = 0.01
 """A pixel is rarely lit if its mean over the training images is below this."""
 NO_RARE_PIXELS = f"no pixel has a mean below {RARE}"
 MASK_STDS = (0.025, 0.05, 0.1, 0.2, 0.3)
+MAX_PAIRED_CLASSES = 100
 
 
 def score(backprop: Backprop, images: Images) -> tuple[float, float]:
@@ -77,6 +80,33 @@ def robustness(run: Run) -> None:
     robust["worst"] = robust["fgsm"] & robust["pgd"]
     for name, survives in robust.items():
         run.result(robust_accuracy=int(survives.sum()) / len(survives), at={"attack": name})
+
+
+def logit_attack(run: Run) -> None:
+    """Record the share of test images that survive the study's own FGSM."""
+    config, model = config_of(run), _model(run)
+    eps = config.test_fgsm_eps or config.eps
+    batches = _images(run, "holdout").batches()
+    survives = torch.cat([survives_logit_attack(model, *batch, eps) for batch in batches])
+    run.result(logit_fgsm_accuracy=int(survives.sum()) / len(survives))
+
+
+def resemblance(run: Run) -> None:
+    """Record the absolute cosine between the most positive patterns of every two classes."""
+    model = _model(run)
+    if model.head.out_features > MAX_PAIRED_CLASSES:
+        raise NotApplicable(f"Classes are compared only if there are at most {MAX_PAIRED_CLASSES}.")
+    units = F.normalize(model.decompose().outermost(1).patterns()[:, 0]).cpu()
+    cosines = (units @ units.T).abs().tolist()
+    for label, other in combinations(range(len(units)), 2):
+        run.result(class_cosine=cosines[label][other], at={"class": label, "other_class": other})
+
+
+def all_patterns(run: Run) -> None:
+    """Store the two outermost patterns of every class."""
+    model = _model(run)
+    sums = _images(run, "holdout").class_sums(model.head.out_features, model.center)
+    keep_all_patterns(run, model.decompose(), sums, model.image_shape.tolist())
 
 
 def masks(run: Run) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labbook.backend import Run, StoredRun
-from labbook.errors import Unavailable
+from labbook.errors import NotApplicable, Unavailable
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,6 +24,8 @@ KEPT_SPECTRA = 20
 KEPT_CLASSES = 10
 KEPT_PIXELS = 16_000
 """For each sign: ten classes of MNIST, or five of CIFAR."""
+MAX_ALL_PIXELS = 10**6
+"""For each sign, when every class is kept."""
 LEVELS = 15
 """Steps from zero to a pattern's peak: enough for a picture, and they compress well."""
 
@@ -53,10 +55,28 @@ def keep_spectrum(
     total = len(decomposition.values)
     count = min(total, KEPT_CLASSES, max(1, KEPT_PIXELS // decomposition.embed.shape[1]))
     classes = np.arange(count) * total // count
-    values, patterns = outermost(decomposition, sums, classes.tolist(), 1, image_shape)
-    run.array("spectrum/classes", classes)
-    run.array("spectrum/values", values)
-    run.array("spectrum/patterns", np.rint(patterns * LEVELS).astype(np.int8))
+    _keep(
+        run, "spectrum", classes, *outermost(decomposition, sums, classes.tolist(), 1, image_shape)
+    )
+
+
+def keep_all_patterns(
+    run: Run, decomposition: Decomposition, sums: Tensor, image_shape: list[int]
+) -> None:
+    """Store the two outermost patterns of every class."""
+    classes = np.arange(len(decomposition.values))
+    if len(classes) * decomposition.embed.shape[1] > MAX_ALL_PIXELS:
+        raise NotApplicable("These patterns are too large to keep. Draw them from the checkpoint.")
+    found = outermost(decomposition, sums, classes.tolist(), 1, image_shape)
+    _keep(run, "all_patterns", classes, *found)
+
+
+def _keep(
+    run: Run, measure: str, classes: NDArray[Any], values: NDArray[Any], patterns: NDArray[Any]
+) -> None:
+    run.array(f"{measure}/classes", classes)
+    run.array(f"{measure}/values", values)
+    run.array(f"{measure}/patterns", np.rint(patterns * LEVELS).astype(np.int8))
 
 
 def outermost(

@@ -23,6 +23,14 @@ TERMS = {
     "absolute_cosine": (
         "How alike an eigenvector is in models with different seeds: 1 is the same, up to its sign."
     ),
+    "signed_cosine": (
+        "How alike an eigenvector is in models with different seeds, counting its arbitrary sign."
+    ),
+    "cross_width_cosine": "How alike the top eigenvector is at two widths: 1 is the same.",
+    "class_cosine": "How alike the top eigenvectors of two classes are: 1 is the same.",
+    "logit_fgsm_accuracy": (
+        "The share of test images that survive one step against the true class's logit alone."
+    ),
     "noise": "How much random noise is added to the training images.",
     "attack": "The attack that the model is trained against: FGSM takes one step, and PGD many.",
 }

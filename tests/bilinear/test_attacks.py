@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from labbook_bilinear.attacks import attack, robust_images
+from labbook_bilinear.attacks import attack, robust_images, survives_logit_attack
 from labbook_bilinear.backprop import Backprop
 from labbook_bilinear.masks import dual_patterns, mask_outcomes, permuted, unit_masks
 
@@ -144,3 +144,16 @@ def test_mask_outcomes_match_running_the_model_on_masked_images(make_model, batc
             [(g == labels).float().mean(), (g[labels != c] == c).float().mean()] for c, g in guesses
         ]
         torch.testing.assert_close(torch.stack([accuracy, targeted]), torch.tensor(rates).mean(0))
+
+
+def test_the_logit_attack_lowers_the_true_logit_of_each_image_alone(make_model, batch):
+    model, pixels = make_model(), batch[0].double().clamp(0.1, 0.9)
+    labels = model(pixels).argmax(1)
+    labels[0] = (labels[0] + 1) % 4  # wrong from the start
+    expected = []
+    for image, label in zip(pixels, labels, strict=True):
+        gradient = torch.func.grad(lambda x, at=label: model(x[None])[0, at])(image)
+        attacked = (image - 0.02 * gradient.sign()).clamp(image.min(), image.max())
+        expected.append(all(model(x[None]).argmax() == label for x in (image, attacked)))
+    assert 0 < sum(expected) < len(expected) - 1
+    assert survives_logit_attack(model, pixels, labels, 0.02).tolist() == expected

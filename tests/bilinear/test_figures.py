@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cosine
 
 from labbook.errors import Unavailable, UsageError
 from labbook_bilinear import Bilinear
@@ -39,6 +40,37 @@ def test_stored_patterns_are_the_checkpoints_and_outlive_it(train, stored, book)
     assert len(run.config.truncation(run).axes[0].lines[0].get_xdata()) == 16
     with pytest.raises(Unavailable, match="checkpoint"):
         run.config.eigenvectors(run, top=2)
+
+
+def test_all_patterns_draws_any_class_without_the_checkpoint(train, stored, make_data, book):
+    data = make_data("bilinear-twelve", classes=12, train=120, test=24)
+    run = stored(train("--data", data, "--epochs", 1, "--measures", "all_patterns,resemblance"))
+    patterns = run.config.load(run).decompose().patterns().numpy()[:, -1]
+    shutil.rmtree(book.files.folder)
+    assert 11 not in run.arrays()["spectrum/classes"]
+    shown = pictures(run.config.eigenvectors(run, classes="11"))[0]
+    assert abs(np.corrcoef(shown.ravel(), patterns[11])[0, 1]) > 0.99
+    cosines = run.results("class_cosine")
+    assert len(cosines) == 12 * 11 / 2
+    for at, value in cosines:
+        distance = cosine(patterns[at["class"]], patterns[at["other_class"]])
+        assert value == pytest.approx(abs(1 - distance), abs=1e-5)
+
+
+def test_the_explanation_outlives_the_checkpoint_but_keeps_no_pixels(train, stored, book):
+    run = stored(train("--measures", "attack_example"))
+    whole = run.config.explanation(run)
+    shutil.rmtree(book.files.folder)
+    kept = run.config.explanation(run)
+    for before, after in zip(whole.axes, kept.axes, strict=True):
+        assert before.get_title() == after.get_title()
+        assert [bar.get_height() for bar in before.patches] == [
+            bar.get_height() for bar in after.patches
+        ]
+    patterns = [pictures(whole)[index] for index in (1, 3)]
+    np.testing.assert_allclose(pictures(kept), patterns, atol=1e-3)
+    with pytest.raises(Unavailable, match="checkpoint"):
+        run.config.explanation(run, image=79)
 
 
 def test_a_pattern_is_shown_with_the_sign_of_its_class(train, stored, grey):

@@ -146,3 +146,12 @@ def test_bf16_training_ends_where_float32_does():
     exact, rough = (fitted(X, dtype=d, steps=150, l1=1) for d in (torch.float32, torch.bfloat16))
     assert l0(rough) == pytest.approx(l0(exact), rel=0.05)
     assert 0.95 < (rough(X) - X).norm() / (exact(X) - X).norm() < 1.05
+
+
+def test_rescaling_is_training_on_activations_of_that_norm():
+    x = X[:800] + 1
+    settings = {"arch": "relu", "l1": 1e-3, "steps": 20, "objective": "prisma", "bias_init": "raw"}
+    rescaled = fitted(x, rescale=300, **settings)
+    by_hand = fitted(x * 300 / x.norm(dim=1).mean(), **settings)
+    torch.testing.assert_close(rescaled.state_dict(), by_hand.state_dict(), atol=1e-3, rtol=1e-3)
+    assert rescaled.b_dec.norm() > 10 * fitted(x, **settings).b_dec.norm()

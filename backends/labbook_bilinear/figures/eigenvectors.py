@@ -39,6 +39,8 @@ def eigenvectors(run: StoredRun, classes: str, top: int) -> Figure:
     views = VIEWS[stored["patterns"].shape[3]]
     kinds = list(product(range(len(SIGNS)), range(top), views))
     check_panels(len(labels) * len(kinds))
+    if run.arrays("all_patterns/classes"):
+        stored = stored_arrays(run, "all_patterns")
     values, patterns = _patterns(run, stored, labels, top)
 
     across = len(views) == 1  # classes run across for grey images, and down for colour

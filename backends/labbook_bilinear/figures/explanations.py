@@ -1,19 +1,19 @@
 """Figures that explain one test image by the eigenvectors that it activates."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 from torch import Tensor
 
 from labbook.backend import StoredRun
-from labbook.errors import Unavailable
+from labbook.errors import DataNotFound, Unavailable
 from labbook.style import new_figure
-from labbook_bilinear.attacks import attack
-from labbook_bilinear.backprop import Backprop
+from labbook_bilinear.attack_example import AttackExample, attack_example, pattern_for
 from labbook_bilinear.config import config_of
-from labbook_bilinear.decomposition import Decomposition
 from labbook_bilinear.figures.drawing import (
     NEGATIVE,
     POSITIVE,
@@ -23,35 +23,24 @@ from labbook_bilinear.figures.drawing import (
     show_pixels,
     show_signed,
 )
-from labbook_bilinear.images import Images
 from labbook_bilinear.loading import load_holdout, load_model
-from labbook_bilinear.model import BilinearMLP, model_input
-from labbook_bilinear.stored_arrays import class_names, to_unit_peak
+from labbook_bilinear.model import model_input
+from labbook_bilinear.stored_arrays import class_names
 
 BARS = 10
 
 
 @dataclass(frozen=True)
-class Explainer:
-    """A model and its eigenvectors, and the panels that can be drawn from them."""
+class Panels:
+    """Draws eigenvectors and their activations under their names."""
 
-    model: BilinearMLP
-    decomposition: Decomposition
+    values: Tensor
     names: list[str]
-
-    def terms(self, pixels: Tensor) -> Tensor:
-        """One image's activations, [classes, width]."""
-        return self.decomposition.terms(model_input(pixels, self.model.center))[0]
 
     def tag(self, label: int, index: int) -> str:
         """An eigenvector's name: +1 has the most positive eigenvalue, −1 the most negative."""
-        values = self.decomposition.values[label]
+        values = self.values[label]
         return f"+{len(values) - index}" if values[index] > 0 else f"−{index + 1}"
-
-    def image(self, panel: Axes, pixels: Tensor, title: str) -> None:
-        """Draw an image."""
-        show_pixels(panel, pixels.reshape(self.model.image_shape.tolist()).numpy())
-        panel.set_title(title, fontsize=9)
 
     def activations(self, panel: Axes, terms: Tensor, label: int) -> None:
         """Draw a class's largest activations."""
@@ -60,13 +49,9 @@ class Explainer:
         _bars(panel, terms[label, top], [self.tag(label, index) for index in top], title)
         panel.set(xlabel="eigenvector", ylabel="activation")
 
-    def pattern(self, panel: Axes, pixels: Tensor, label: int, index: int) -> None:
-        """Draw one eigenvector in pixel space, with the sign that agrees with an image."""
-        decomposition = self.decomposition.of_classes([label]).aligned_with(
-            model_input(pixels, self.model.center)
-        )
-        pattern = decomposition.vectors[0, index] @ decomposition.embed
-        show_signed(panel, to_unit_peak(pattern.numpy()).reshape(self.model.image_shape.tolist()))
+    def pattern(self, panel: Axes, pattern: NDArray[Any], label: int, index: int) -> None:
+        """Draw one eigenvector in pixel space."""
+        show_signed(panel, pattern)
         panel.set_title(
             f"Class {self.names[label]}, eigenvector {self.tag(label, index)}", fontsize=9
         )
@@ -86,69 +71,69 @@ class Explainer:
 
 def explanation(run: StoredRun, image: int) -> Figure:
     """Rows for the clean image, the attacked one, and the difference between them."""
-    explainer, test = _open(run)
-    config = config_of(run)
-    eps, steps = config.test_pgd_eps or config.eps, config.attack_steps
-    backprop = Backprop.of(explainer.model).folded()
-    check_option("image", image, -1, len(test.labels) - 1)
-    if image < 0:
-        image, attacked = first_fooled(backprop, test, eps, steps)
-    else:
-        attacked = attack(backprop, *test.take(torch.tensor([image])), eps, steps)
-    clean, labels = test.take(torch.tensor([image]))
-    before, after = explainer.terms(clean), explainer.terms(attacked)
-    rival = int(after.sum(1).index_fill(0, labels, -torch.inf).argmax())
-
+    example, config = _example(run, image), config_of(run)
+    panels = Panels(example.values, [short(name) for name in class_names(run)])
     figure, axes = new_figure(3, 3, (9, 7.6))
-    rows = [("Clean", clean, before, int(labels)), ("Attacked", attacked, after, rival)]
-    for panels, (title, pixels, terms, label) in zip(axes, rows, strict=False):
-        guess = explainer.names[int(terms.sum(1).argmax())]
-        explainer.image(panels[0], pixels, f"{title}: predicted {guess}")
-        explainer.activations(panels[1], terms, label)
-        explainer.pattern(panels[2], pixels, label, int(terms[label].argmax()))
-    change = ((attacked - clean) / eps).reshape(explainer.model.image_shape.tolist())
-    show_signed(axes[2, 0], change.numpy())
+    for row, title in enumerate(["Clean", "Attacked"]):
+        terms, label = example.terms[row], example.labels[row]
+        guess = panels.names[int(terms.sum(1).argmax())]
+        axes[row, 0].set_title(f"{title}: predicted {guess}", fontsize=9)
+        panels.activations(axes[row, 1], terms, label)
+        panels.pattern(axes[row, 2], example.patterns[row], label, int(terms[label].argmax()))
+    eps = config.test_pgd_eps or config.eps
     axes[2, 0].set_title(f"Perturbation: PGD, ε = {eps:g}", fontsize=9)
-    explainer.changes(axes[2, 1], axes[2, 2], after - before, {int(labels), rival})
-    set_heading(figure, run, f"Test image {image}, of class {explainer.names[int(labels)]}")
+    if example.pixels is None:
+        for panel in axes[:, 0]:
+            panel.set_axis_off()
+            panel.text(0.5, 0.5, "needs the checkpoint\nand the data", ha="center", fontsize=8)
+    else:
+        clean, attacked = example.pixels.numpy()
+        show_pixels(axes[0, 0], clean)
+        show_pixels(axes[1, 0], attacked)
+        show_signed(axes[2, 0], (attacked - clean) / eps)
+    before, after = example.terms
+    panels.changes(axes[2, 1], axes[2, 2], after - before, set(example.labels))
+    truth = panels.names[example.labels[0]]
+    set_heading(figure, run, f"Test image {example.image}, of class {truth}")
     return figure
 
 
 def contributions(run: StoredRun, image: int) -> Figure:
     """A row for each of the three highest logits: its activations, and its two extreme patterns."""
-    explainer, test = _open(run)
+    model = load_model(run)
+    decomposition, test, shape = model.decompose(), load_holdout(run), model.image_shape.tolist()
+    panels = Panels(decomposition.values, [short(name) for name in class_names(run)])
     check_option("image", image, 0, len(test.labels) - 1)
     pixels, labels = test.take(torch.tensor([image]))
-    terms = explainer.terms(pixels)
+    inputs = model_input(pixels, model.center)
+    terms = decomposition.terms(inputs)[0]
     leaders = terms.sum(1).argsort(descending=True)[:3].tolist()
     figure, axes = new_figure(len(leaders), 4, (11, 2.3 * len(leaders) + 0.3))
-    explainer.image(axes[0, 0], pixels, f"Class {explainer.names[int(labels)]}")
+    show_pixels(axes[0, 0], pixels.reshape(shape).numpy())
+    axes[0, 0].set_title(f"Class {panels.names[int(labels)]}", fontsize=9)
     for panel in axes[1:, 0]:
         panel.set_axis_off()
-    for panels, label in zip(axes, leaders, strict=True):
-        explainer.activations(panels[1], terms, label)
-        explainer.pattern(panels[2], pixels, label, int(terms[label].argmax()))
-        explainer.pattern(panels[3], pixels, label, int(terms[label].argmin()))
+    for row, label in zip(axes, leaders, strict=True):
+        panels.activations(row[1], terms, label)
+        extremes = [int(terms[label].argmax()), int(terms[label].argmin())]
+        for panel, index in zip(row[2:], extremes, strict=True):
+            pattern = pattern_for(decomposition, inputs[0], label, index)
+            panels.pattern(panel, pattern.reshape(shape), label, index)
     set_heading(figure, run, f"For and against the highest logits of test image {image}")
     return figure
 
 
-def first_fooled(backprop: Backprop, test: Images, eps: float, steps: int) -> tuple[int, Tensor]:
-    """The first image that is right before PGD and wrong after it, and its attacked pixels."""
-    for indices in torch.arange(len(test.labels)).split(64):
-        pixels, labels = test.take(indices)
-        attacked = attack(backprop, pixels, labels, eps, steps)
-        right_before = backprop.logits(pixels).argmax(1) == labels
-        fooled = right_before & (backprop.logits(attacked).argmax(1) != labels)
-        if fooled.any():
-            return int(indices[fooled][0]), attacked[fooled][:1]
-    raise Unavailable(f"PGD at {eps:g} turns no right answer into a wrong one. Try --set image=0.")
-
-
-def _open(run: StoredRun) -> tuple[Explainer, Images]:
-    model = load_model(run)
-    explainer = Explainer(model, model.decompose(), [short(name) for name in class_names(run)])
-    return explainer, load_holdout(run)
+def _example(run: StoredRun, image: int) -> AttackExample:
+    """From the checkpoint and the data, or without them from what the lab book keeps."""
+    try:
+        model, test = load_model(run), load_holdout(run)
+    except (Unavailable, DataNotFound):
+        kept = AttackExample.kept(run)
+        if kept is None or image not in (-1, kept.image):
+            raise
+        return kept
+    check_option("image", image, -1, len(test.labels) - 1)
+    return attack_example(run, model, test, None if image < 0 else image)
 
 
 def _largest(values: Tensor) -> list[int]:
