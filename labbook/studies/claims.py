@@ -6,6 +6,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from statistics import median
 from typing import NamedTuple
 
 from labbook.display.answers import answer
@@ -50,10 +52,11 @@ def judge(context: ReportContext, instance: StudyInstance, claim: Claim) -> Judg
     try:
         evidence = Evidence(context, instance, claim)
         found = _means(evidence, claim) if claim.kind == "mean" else _tests(evidence, claim)
+        artefact = _at_ceiling(evidence, claim) or _shown_by_control(evidence, claim)
     except LabbookError as error:
         return Judgement(Verdict.NOT_RUN, claim.published, [str(error)], arm=claim.arm)
     verdict, lines = verdicts.overall(found.assessments), _lines(found.assessments)
-    if obstacle := _obstacle(evidence, instance, claim):
+    if obstacle := _obstacle(evidence, instance, claim) or artefact:
         verdict = Verdict.INCONCLUSIVE
         lines.append(obstacle)
     said = found.answer
@@ -102,7 +105,12 @@ def _means(evidence: Evidence, claim: Claim) -> _Found:
     summary, blocks = evidence.means()
     apart, spell = [*summary.splits, *summary.by], _spelling(claim)
     found = _Found([], blocks, "", [])
-    for group in summary.groups:
+    groups = summary.groups
+    if claim.half_width:
+        halves, more = evidence.of(claim.half_width).means()
+        groups = [_widened(group, halves.groups) for group in groups]
+        blocks += more
+    for group in groups:
         verdict, place = verdicts.of_mean(group, claim), {n: group.at.get(n) for n in apart}
         found.assessments.append(Assessment(verdict, True, group.centre, _mean_line(group, apart)))
         detail = f"one {unit_noun(group.unit)}"
@@ -111,6 +119,30 @@ def _means(evidence: Evidence, claim: Claim) -> _Found:
             detail = f"mean of {counted(group.n, unit_noun(group.unit))}, {interval}"
         found.sizes.append(Size(describe_at(place), spell(group.centre), detail))
     return found
+
+
+def _widened(group: Group, halves: Sequence[Group]) -> Group:
+    half = next((each.centre for each in halves if each.at == group.at), math.nan)
+    return replace(group, low=group.centre - half, high=group.centre + half)
+
+
+def _at_ceiling(evidence: Evidence, claim: Claim) -> str:
+    if claim.ceiling is None:
+        return ""
+    tests = evidence.tests(claim.kind)[0].tests
+    middle = median(y for test in tests for y in test.values[1])
+    if not middle >= claim.ceiling:
+        return ""
+    return f"No verdict: {claim.metric} is at its ceiling, with a median of {number(middle)}."
+
+
+def _shown_by_control(evidence: Evidence, claim: Claim) -> str:
+    if not claim.control:
+        return ""
+    tests = evidence.of(claim.control).tests(claim.kind)[0].tests
+    if not any(verdicts.as_claimed(test, claim) for test in tests):
+        return ""
+    return f"No verdict: the control, {claim.control}, shows the same effect."
 
 
 def _tests(evidence: Evidence, claim: Claim) -> _Found:
@@ -171,7 +203,7 @@ def _test_line(test: TestResult, found: Findings, family: Family) -> str:
     if test.outcome.constant:
         line = f"constant values, n = {size}"
     if test.levels and test.values:
-        medians = (number(median) for median in test.medians)
+        medians = map(number, test.medians)
         line += f"; medians {' v '.join(medians)}"
     return prefixed(place, f"{line}.")
 

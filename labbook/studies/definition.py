@@ -101,6 +101,12 @@ class Claim(Query):
     shift_margin: float | None = Field(None, gt=0)
     """The smallest effect that counts, in the metric's own units, in place of `margin`."""
     between: tuple[float, float] | None = None
+    half_width: str = ""
+    """For a mean of values that aren't independent: the result that holds its interval's half."""
+    control: str = ""
+    """A result that should not show the effect. If it does, the claim gets no verdict."""
+    ceiling: float | None = None
+    """If the metric's median reaches this, the claim gets no verdict."""
     exact: bool = False
     """Whether it is about a number that only the paper's own design and data can give."""
     arm: str = ""
@@ -117,6 +123,12 @@ class Claim(Query):
             raise ValueError(f"kind {self.kind} has no shift, and so takes no shift_margin")
         if self.kind == "effects" and self.expect == "same":
             _require(self, ["shift_margin"])
+        if self.control and (self.kind == "mean" or self.expect == "same"):
+            raise ValueError("control is for a claim that a result rises or falls")
+        if self.ceiling is not None and self.kind != "kendall":
+            raise ValueError("ceiling is for kind kendall")
+        if self.half_width and self.kind != "mean":
+            raise ValueError("half_width is for kind mean")
         if self.between and not self.between[0] <= self.between[1]:
             raise ValueError("between takes the lower bound first")
         return self

@@ -28,7 +28,7 @@ class Evidence:
     """One query on one instance. A question that the rows can't answer raises a `LabbookError`."""
 
     def __init__(self, context: ReportContext, instance: StudyInstance, query: Query) -> None:
-        self.context, self.query = context, query
+        self.context, self.instance, self.query = context, instance, query
         self.sweep = instance.sweep(query.sweep)
         if self.sweep not in context.snapshot.sweeps:
             raise Unavailable(f"The sweep {self.sweep} has not been started.")
@@ -36,6 +36,11 @@ class Evidence:
             context.snapshot.nodes[run_id] for run_id in context.snapshot.sweeps[self.sweep]
         ]
         self.options = Options(query.where, [self.sweep], over=listed(query.over))
+
+    def of(self, metric: str) -> Evidence:
+        """The same question about another result."""
+        query = self.query.model_copy(update={"metric": metric})
+        return Evidence(self.context, self.instance, query)
 
     def tests(self, kind: str, margin: float | None = None) -> tuple[Findings, list[Block]]:
         query, snapshot = self.query, self.context.snapshot

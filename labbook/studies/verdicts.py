@@ -24,6 +24,8 @@ RULE = [
     "A test is inconclusive if it is confounded, or has too few runs ever to be significant. A "
     "result that is one number throughout, such as no dead feature in any run, can't be tested: "
     "it counts neither for a claim nor against it.",
+    "A claim gets no verdict if its control shows the same effect, or if its result is at its "
+    "ceiling.",
     "A claim of a value: a mean agrees if its interval lies inside the claim's range, and "
     "disagrees if it lies wholly outside. A single run is judged by its value.",
     "A claim agrees if all of its tests or means agree. It disagrees if one mean or one "
@@ -78,9 +80,14 @@ def of_test(test: TestResult, claim: Claim) -> Verdict:
         low = -high
     if claim.expect == "same":
         return _either(-margin < low and high < margin, test.significant)
-    sign = 1 if claim.expect == "rises" else -1
-    as_claimed = test.significant and sign * test.outcome.effect > 0
-    return _either(as_claimed, test.significant or (high if sign > 0 else -low) < margin)
+    largest = high if claim.expect == "rises" else -low
+    return _either(as_claimed(test, claim), test.significant or largest < margin)
+
+
+def as_claimed(test: TestResult, claim: Claim) -> bool:
+    """Whether a test is significant in the claim's direction."""
+    sign = {"rises": 1, "falls": -1}.get(claim.expect or "", 0)
+    return test.significant and sign * test.outcome.effect > 0
 
 
 def of_mean(group: Group, claim: Claim) -> Verdict:

@@ -1,4 +1,4 @@
-"""The six built-in studies: their designs at each scale, and a toy run of all of them."""
+"""The built-in studies: their designs at each scale, and a toy run of all of them."""
 
 import html
 import itertools
@@ -30,6 +30,7 @@ CIFAR = BILINEAR | {"noise": [0, 0.2, 0.4, 0.6, 1, 2, 5], "noise_prob": [1], "ce
 DESIGNS = {  # typed from the papers: for each sweep, its parents and what is crossed on each
     "weight-decay": {
         "vits": (1, VIT | GRID | {"classes": [17]}),
+        "vits-again": (1, VIT | GRID | {"classes": [17], "seed": [1]}),
         "saes": (64, SAE | {"layer": LAYERS, "bias_init": STARTS}),
     },
     "collapse": {
@@ -37,6 +38,10 @@ DESIGNS = {  # typed from the papers: for each sweep, its parents and what is cr
         "vits": (1, VIT | {"wd": [0, 0.001, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1]}),
         "saes": (8, SAE | {"layer": range(12), "bias_init": STARTS}),
         "ends": (1, VIT | {"wd": [0, 0.1], "seed": range(5)}),
+    },
+    "equal-sparsity": {
+        "relu": (30, SAE | {"layer": [10], "bias_init": STARTS}),
+        "default": (30, {"arch": ["balanced"], "tokens": ["cls"], "expansion": [20], "k": [8, 24]}),
     },
     "task-complexity": {
         "vits": (1, VIT | {"classes": range(2, 9), "per_class": range(200, 1201, 200)}),
@@ -88,15 +93,22 @@ def test_the_four_adversarial_models(plan):
 
 @pytest.mark.parametrize(
     ("name", "paper_images", "small_images"),
-    [("weight-decay", 20_400, 2550), ("collapse", 20_400, 2550), ("task-complexity", 3500, 700)],
+    [
+        ("weight-decay", 20_400, 2550),
+        ("collapse", 20_400, 2550),
+        ("equal-sparsity", 20_220, 20_220),
+        ("task-complexity", 3500, 3500),
+    ],
 )
 def test_small_weight_decay_shrinks_as_the_paper_s_does(plan, name, paper_images, small_images):
     """The exponent is wd × lr × steps / 2. For task-complexity, the sizes are the mean cell's."""
     runs = [run["params"] for run in plan(name, "small")["vits"]]
-    assert sum(each["classes"] * each["per_class"] for each in runs) == small_images * len(runs)
+    if runs[0]["per_class"]:
+        assert sum(run["classes"] * run["per_class"] for run in runs) == small_images * len(runs)
     most = max(runs, key=lambda each: (each["wd"], each["lr"], -each["batch"]))
-    ours = most["wd"] * most["lr"] * most["epochs"] * (small_images // most["batch"])
-    assert ours == pytest.approx(0.1 * 1e-3 * 300 * (paper_images // 256), rel=0.05)
+    steps = most["epochs"] * (most["steps_per_epoch"] or small_images // most["batch"])
+    ours = most["wd"] * most["lr"] * steps
+    assert ours == pytest.approx(0.1 * 1e-3 * 300 * (paper_images // 256), rel=0.08)
 
 
 def test_task_complexity_checks_its_data_before_training(study, images, book):

@@ -91,6 +91,34 @@ def test_a_margin_in_the_metrics_units_tests_equivalence(book, verdict, kind, ma
     assert verdict(claim).verdict == expected
 
 
+@pytest.mark.parametrize(
+    ("slope", "expected"), [(5, "inconclusive"), (0, "agrees"), (-5, "agrees")]
+)
+def test_an_effect_that_its_control_shows_too_gets_no_verdict(book, verdict, slope, expected):
+    pages, draw = Pages(book), random.Random(0)
+    for seed, wd in itertools.product(range(8), (0, 1)):
+        results = [("score", {}, 5 * wd + draw.random()), ("other", {}, slope * wd + seed / 8)]
+        pages.add("net", {"wd": wd, "seed": seed}, results, sweep="mine/small/a")
+    pages.write()
+    assert verdict(expecting("rises") + '; control = "other"').verdict == expected
+
+
+@pytest.mark.parametrize(("ceiling", "expected"), [(1, "inconclusive"), (9, "agrees")])
+def test_a_result_at_its_ceiling_gets_no_verdict(book, verdict, ceiling, expected):
+    fill(book, [5], 10, noise=0.1).write()
+    assert verdict(expecting("rises", "kendall") + f"; ceiling = {ceiling}").verdict == expected
+
+
+@pytest.mark.parametrize(("half", "expected"), [(0.01, "agrees"), (0.1, "inconclusive")])
+def test_a_mean_takes_its_interval_from_the_result_that_is_named(book, verdict, half, expected):
+    pages = Pages(book)
+    for seed in range(5):
+        results = [("score", {}, 0.85 + seed / 1000), ("half", {}, half)]
+        pages.add("net", {"seed": seed}, results, sweep="mine/small/a")
+    pages.write()
+    assert verdict('kind = "mean"; between = [0.8, 1]; half_width = "half"').verdict == expected
+
+
 @pytest.mark.parametrize("expect", ["falls", "same"])
 def test_a_constant_result_neither_agrees_nor_disagrees(book, verdict, expect):
     fill(book, [0], 16, noise=0).write()
