@@ -48,6 +48,6 @@ def standalone(db: Connection, ids: Collection[str]) -> set[str]:
 
 
 def mark_standalone(db: Connection, ids: Collection[str], alone: Collection[str]) -> None:
-    """Record that of these runs, which are joining a sweep, those in `alone` are standalone."""
+    """Record that of these runs, whose sweeps are changing, those in `alone` are standalone."""
     rows = [(run_id in alone, run_id) for run_id in ids]
     db.executemany("UPDATE run SET standalone = ?1 WHERE id = ?2 AND standalone IS NOT ?1", rows)

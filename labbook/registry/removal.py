@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from sqlite3 import Connection
 
 from labbook.errors import LabbookError
-from labbook.registry import garbage, queries, recording, stages
+from labbook.registry import garbage, membership, queries, recording, stages
 from labbook.registry.database import Database
 from labbook.registry.records import RunRecord
 
@@ -40,6 +40,9 @@ def remove(
     if children := descendants(queries.runs(db, book.files), ids):
         raise LabbookError(f"Run {children[0]} was trained on one of these; nothing was removed.")
     hashes = stages.hashes(db, ids)
+    # Where a run's origin is not recorded, its sweeps' dates tell it, and those are about to go.
+    members = [run_id for sweep in sweeps for run_id in queries.members(db, sweep)]
+    membership.mark_standalone(db, members, membership.standalone(db, members))
     db.execute("PRAGMA secure_delete = ON")  # or the rows' bytes stay in the file
     where, arguments = queries.among(id=ids)
     db.execute(f"DELETE FROM run {where}", arguments)

@@ -140,6 +140,20 @@ def test_removing_a_sweep_spares_a_run_that_it_only_reused(cli, runs, theirs):
     assert [run.id for run in runs()] == [run.id for run in runs(other=theirs)] == [alone]
 
 
+@pytest.mark.parametrize("recorded", [True, False], ids=["today", "from 0.1.0"])
+def test_a_shared_run_goes_with_its_last_sweep(cli, book, runs, recorded):
+    alone = cli("run", "walk", "--json").json["id"]
+    for name in ("a", "b"):
+        cli("sweep", "walk", "--name", name, "--drift", "0,1,2")
+    if not recorded:
+        with book.write() as db:
+            db.execute("UPDATE run SET standalone = NULL")
+    cli("rm", "a", "--yes")
+    assert len(runs()) == 3
+    cli("rm", "b", "--yes")
+    assert [run.id for run in runs()] == [alone]
+
+
 def sweeps_of(book):
     with book.read() as db:
         return {name: len(ids) for name, ids in queries.sweeps(db).items()}
