@@ -64,6 +64,13 @@ def test_every_use_names_the_classes_once_and_a_change_is_told(pets, picture, fr
     assert re.match(r'"pets" has changed.* 13 images of 3 .*\n.* no image of "rare"', said(capsys))
 
 
+def test_of_many_classes_only_the_first_are_named(noise, cli):
+    np.savez("many.npz", x_train=noise(600, 4, 4), y_train=np.arange(600) % 100)
+    first, *_ = cli("data", "add", "many", "many.npz").stdout.splitlines()
+    assert "100 classes: 0 (6), 1 (6), " in first and " 8 (6) and 91 more." in first
+    assert len(cli("data", "--json").json[-1]["class_names"]) == 100
+
+
 def test_running_out_of_memory_is_not_taken_for_damage(pets, noise, fresh, monkeypatch):
     def exhausted(*_, **__):
         raise MemoryError

@@ -23,6 +23,7 @@ from labbook_vision.data.splits import LEFT_OUT, SPLITS
 
 VERSION = b"1"
 """Part of every fingerprint. Raise it when resizing or splitting changes for all data."""
+MOST_CLASSES_NAMED = 10
 DEFAULT_SIZE = 32
 
 
@@ -48,19 +49,23 @@ class Index:
         """The number of images in each split."""
         return {name: int((self.splits == split).sum()) for split, name in enumerate(SPLITS)}
 
-    def contents(self, most: int) -> str:
-        """The number of images, and up to `most` of the classes with their sizes."""
+    def contents(self) -> str:
+        """The number of images, and the first few classes with their sizes."""
         used = self.splits != LEFT_OUT
         if not self.class_names:
             return f"{used.sum():,} images without labels."
         counts = np.bincount(self.labels[used], minlength=len(self.class_names))
         classes = [f"{name} ({n:,})" for name, n in zip(self.class_names, counts, strict=True)]
-        return f"{used.sum():,} images of {len(classes):,} classes: {join_words(classes, most)}."
+        named = join_words(classes, MOST_CLASSES_NAMED)
+        return f"{used.sum():,} images of {len(classes):,} classes: {named}."
 
     def summary(self) -> str:
         """The classes, the sizes of the splits, and the classes that some split lacks."""
         sizes = ", ".join(f"{split} {count:,}" for split, count in self.split_sizes().items())
-        text = f"{self.contents(most=100)}\nSplits: {sizes}."
+        text = self.contents()
+        if len(self.class_names) > MOST_CLASSES_NAMED:
+            text += " `labbook data --json` names them all."
+        text += f"\nSplits: {sizes}."
         if not self.class_names:
             return text
         used = self.splits != LEFT_OUT

@@ -139,7 +139,7 @@ def identify_path(path: Path, name: str | None = None) -> DatasetInfo:
     if not before:
         text = f"Found {index.summary()} From now on, --data {name} names this data."
     elif any(each.fingerprint == index.fingerprint for each in before):
-        text = f"{name} has {index.contents(most=12)}"
+        text = f"{name} has {index.contents()}"
     elif contents.reading.revised and all(each.rules < RULES for each in before):
         text = (
             f'"{name}" is read differently by this version of labbook, or has changed. It now has '
