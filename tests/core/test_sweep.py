@@ -15,32 +15,7 @@ from labbook.backend import Data
 from labbook.cli import live
 from labbook.errors import UsageError, close_names
 from labbook.execution.spec import Spec, expand
-from labbook.registry import queries
-
-STUDY = """
-[[sweep]]
-name = "walks"
-backend = "walk"
-seeds = 2
-grid = { drift = [0, 1], length = 3 }
-
-[[sweep]]
-name = "longer"
-backend = "walk"
-from = "walks"
-best = "distance"
-arms = [{ length = 4, size = 16 }, { length = 6 }]
-
-[[sweep]]
-name = "leaves"
-backend = "leaf"
-parent = "walks"
-grid = { scale = [1, 2], needs = NEEDS }
-"""
-
-
-def settings_of(summary, *names):
-    return [tuple(run["params"][name] for name in names) for run in summary["runs"]]
+from sweep_summaries import settings_of
 
 
 def test_a_grid_trains_each_run_once_in_one_process(cli, traced):
@@ -102,52 +77,6 @@ def test_children_fan_out_over_a_parent_sweep(cli, runs):
     assert sorted(run["parent"] for run in summary["runs"]) == sorted(
         [r.id for r in runs()[:3]] * 2
     )
-
-
-def test_the_best_run_of_a_sweep_can_be_the_base(cli):
-    cli("sweep", "walk", "--name", "s", "--drift", "1,9,5")
-    assert "--best" in cli("sweep", "walk", "--from", "s", code=2).stderr
-    for best, drift in (("distance", 9), ("min:distance", 1)):
-        summary = cli("sweep", "walk", "--from", "s", "--best", best, "--seeds", "2", "--json").json
-        assert settings_of(summary, "drift", "seed") == [(drift, 0), (drift, 1)]
-
-
-def test_a_file_holds_sweeps_that_build_on_each_other(cli, folder, traced):
-    (folder / "study.toml").write_text("\ufeff" + STUDY.replace("NEEDS", "3"), newline="\r\n")
-    assert [each["left"] for each in cli("sweep", "study.toml", "--dry-run", "--json").json] == [
-        4,
-        2,
-        8,
-    ]
-    _, longer, leaves = cli("sweep", "study.toml", "--json").json
-    assert settings_of(longer, "drift", "length", "size") == [(1, 4, 16), (1, 6, 8)]
-    assert leaves["done"] == 8
-    cli("sweep", "study.toml")
-    assert len(traced()) == 14
-
-
-def test_a_bad_run_in_the_last_sweep_stops_the_first(cli, folder, book):
-    (folder / "study.toml").write_text(STUDY.replace("NEEDS", "4"))
-    assert "shorter than 4" in cli("sweep", "study.toml", code=2).stderr
-    assert not book.path.exists()
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ('backend = "walk"\ndrift = [1]', "under [grid]"),
-        ('backend = "walk"\n[grid]\ndrfit = [1]', 'Did you mean "drift"'),
-        ('backend = "walk"\n[grid]\ndrift = []', "no values"),
-        ('backend = "walk"\n[grid]\ndrift = true', "not a switch"),
-        ('backend = "walk"\nseeds = [1, 2]', "seed = [1, 2] under [grid]"),
-        ("backend = walk", "line 1"),
-        ("", "backend"),
-        pytest.param("a = " + "[" * 5000, "not valid TOML", id="nested"),
-    ],
-)
-def test_a_bad_file_names_its_fault(cli, folder, text, message):
-    (folder / "s.toml").write_text(text)
-    assert message in cli("sweep", "s.toml", code=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -212,24 +141,6 @@ def test_a_new_field_with_a_default_orphans_no_run(cli, monkeypatch, traced):
     monkeypatch.setattr(newer, "version", 2)
     cli(*sweep)
     assert len(traced()) == 8
-
-
-def test_a_sweep_in_a_file_waits_only_for_what_it_builds_on(cli, folder, runs):
-    (folder / "s.toml").write_text("""sweep = [
-        {name = "bad", backend = "walk", grid = {fault = "nan"}},
-        {name = "leaves", backend = "leaf", parent = "bad"},
-        {name = "other", backend = "walk"},
-    ]""")
-    assert "leaves must wait" in cli("sweep", "s.toml", code=1).stderr
-    assert [run.sweeps for run in runs("done")] == [["other"]]
-
-
-def test_a_dry_run_of_a_finished_file_has_nothing_left(cli, folder):
-    (folder / "study.toml").write_text(STUDY.replace("NEEDS", "3"))
-    cli("sweep", "study.toml")
-    assert [each["left"] for each in cli("sweep", "study.toml", "--dry-run", "--json").json] == [
-        0
-    ] * 3
 
 
 def test_a_repeated_flag_adds_values(cli):
@@ -297,62 +208,12 @@ def test_a_failed_measure_or_parent_never_exits_with_zero(cli, book, monkeypatch
     assert "waits for its parent" in cli("sweep", "leaf", "--parent", "walks", code=1).stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "twin"),
-    [
-        ("accuracy", "val_accuracy"),
-        ("test_loss", "val_loss"),
-        ("test/acc", "val/acc"),
-        ("acc_test", "acc_valid"),
-        ("testAcc", "valAcc"),
-    ],
-)
-def test_best_refuses_a_holdout_result_that_has_a_validation_twin(cli, monkeypatch, name, twin):
-    def train(self, run):
-        run.result(**{name: self.drift, twin: -self.drift, "train_loss": 0, "test_f1": 0})
-
-    monkeypatch.setattr(plugins.backend("walk"), "train", train)
-    cli("sweep", "walk", "--name", "s", "--drift", "0,1", "--skip", "spread")
-    start = ("run", "walk", "--from", "s", "--json", "--best")
-    assert f"--best min:{twin}" in cli(*start, f"min:{name}", code=2).stderr
-    assert cli(*start, twin).json["params"]["drift"] == 0
-    for other in ("train_loss", "test_f1"):
-        cli(*start, other)
-
-
-def test_a_file_that_picks_by_the_holdout_is_refused_before_it_trains(
-    cli, folder, book, monkeypatch
-):
-    monkeypatch.setattr(plugins.backend("walk"), "reports", ("distance", "val_distance"))
-    (folder / "study.toml").write_text(STUDY.replace("NEEDS", "3"))
-    assert "--best val_distance" in cli("sweep", "study.toml", code=2).stderr
-    assert not book.path.exists()
-
-
 def test_a_sweeps_last_line_counts_runs(cli):
     sweep = ("sweep", "walk", "--name", "s", "--skip", "company", "--fault")
     assert cli(*sweep, "none").stdout == "Sweep s: 1 run done (1 trained now).\n"
     line = cli(*sweep, "none,exit", "--measures", "oddities", code=1).stdout
     assert line == "Sweep s: 1 run done, 1 failed (1 trained now, 1 measured).\n"
     assert cli(*sweep, "none").stdout == "Sweep s: 1 run done (none trained now).\n"
-
-
-def test_a_files_sweeps_do_not_each_read_the_whole_lab_book(cli, folder, monkeypatch):
-    cli("sweep", "walk", "--name", "bulk", "--length", "1", "--seeds", "30", "--skip", "company")
-    read, ids = queries.runs, []
-
-    def counting(*arguments, **options):
-        ids.extend(found := read(*arguments, **options))
-        return found
-
-    sweeps = [f'{{name = "s{i}", backend = "walk", grid = {{drift = {i}}}}}' for i in range(5)]
-    (folder / "s.toml").write_text(f"sweep = [{', '.join(sweeps)}]")
-    bulk = cli("ls", "--json").json[0]["id"]
-    monkeypatch.setattr(queries, "runs", counting)
-    for _ in ("training", "finished"):
-        ids.clear()
-        cli("sweep", "s.toml")
-        assert ids.count(bulk) == 1
 
 
 def test_a_long_name_suggests_its_initials():
