@@ -233,7 +233,7 @@ def test_a_wandb_run_without_its_log(found, book):
 def test_a_missing_reader_names_its_extra(cli, monkeypatch):
     write({"events.out.tfevents.1.host": ""})
     monkeypatch.setitem(sys.modules, "tensorboard.backend.event_processing.event_file_loader", None)
-    assert "pip install 'labbook[tensorboard]'" in cli("import", "runs", code=1).stderr
+    assert "pip install tensorboard" in cli("import", "runs", code=1).stderr
 
 
 def test_batches_and_rounds_are_steps(cli, found):

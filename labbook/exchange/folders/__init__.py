@@ -12,12 +12,13 @@ OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
 
 
 def library(module: str, what: str) -> ModuleType:
-    """Import a tracker's own reader. Its extra has the package's name."""
+    """Import a tracker's own reader."""
     os.environ.update(OFFLINE)
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        extra = module.partition(".")[0]
+        # Not by labbook's extra: in another environment, that name fetches another project.
+        package = module.partition(".")[0].replace("mlflow", "mlflow-skinny")
         raise LabbookError(
-            f"Reading {what} needs {extra} ({error}). Install it: pip install 'labbook[{extra}]'"
+            f"Reading {what} needs {package} ({error}). Install it: pip install {package}"
         ) from None
