@@ -15,7 +15,7 @@ from labbook.formats import format_param
 from labbook.query import frame, selection
 from labbook.query.columns import Names, listed
 from labbook.query.snapshot import Snapshot
-from labbook.registry import curves, labels, queries, user_sql
+from labbook.registry import curves, queries, user_sql
 from labbook.registry.database import Database
 from labbook.stats import tests
 from labbook.stats.comparisons import compare
@@ -93,7 +93,7 @@ class LabBook:
         from labbook.execution.stored import open_run
 
         with self._book.read() as db:
-            run_id = labels.find_run(db, run)
+            run_id = queries.find_run(db, run)
         return open_run(self._book, run_id)
 
     def load(self, run: str) -> Any:

@@ -34,6 +34,14 @@ class DataNotFound(UsageError):
         self.name = name
 
 
+class NeedsDownload(LabbookError):
+    """A dry run can go no further without `missing`, and it downloads nothing."""
+
+    def __init__(self, missing: Iterable[str]) -> None:
+        self.missing = list(dict.fromkeys(missing))
+        super().__init__(f"A dry run downloads nothing, and needs {', '.join(self.missing)}.")
+
+
 class IsASweep(UsageError):
     """A sweep was named where one run is needed."""
 

@@ -8,7 +8,7 @@ from labbook.cli import completion, options, output
 from labbook.display import listing
 from labbook.formats import Format, Table, counted, unrounded
 from labbook.query.snapshot import Snapshot
-from labbook.registry import labels
+from labbook.registry import queries
 from labbook.registry.database import Database
 
 Run = Annotated[
@@ -31,7 +31,7 @@ def diff(
     form = Format.JSON if as_json else form
     book = Database.find(db)
     with book.read() as connection:
-        ids = [labels.find_run(connection, prefix) for prefix in (a, b)]
+        ids = [queries.find_run(connection, prefix) for prefix in (a, b)]
     nodes = Snapshot(book).nodes
     first, second = (nodes[run_id] for run_id in ids)
     table = listing.differences(first, second, everything)

@@ -16,7 +16,7 @@ from labbook.exchange.writing import new_file, new_folder
 from labbook.query.frame import as_table, frame
 from labbook.query.selection import select
 from labbook.query.snapshot import Snapshot
-from labbook.registry import labels
+from labbook.registry import queries
 from labbook.registry.database import Database
 
 
@@ -131,7 +131,7 @@ def _write(
     nodes = [] if metric else select(snapshot, where, sweep)
     if target is not None:
         with book.read() as db:
-            named = set(labels.find_runs(db, target))
+            named = set(queries.find_runs(db, target))
         nodes = [node for node in nodes if node.run.id in named]
     if metric:
         return exporting.write_table(as_table(frame(snapshot, metric, where, sweep)), kind, file)
@@ -147,7 +147,7 @@ def _export_model(book: Database, prefix: str, folder: Path, as_json: bool) -> N
     from labbook.execution.stored import open_run
 
     with book.read() as db:
-        run_id = labels.find_run(db, prefix)
+        run_id = queries.find_run(db, prefix)
     run = open_run(book, run_id)
     with new_folder(folder) as draft:
         run.config.export(run, draft)

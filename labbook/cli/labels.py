@@ -33,7 +33,7 @@ def note(
         raise UsageError("The note is empty. To list the notes, give no text.")
     with book.read() as connection:
         is_sweep = target in queries.sweep_names(connection)
-        owner = target if is_sweep else labels.find_runs(connection, target)[0]
+        owner = target if is_sweep else queries.find_runs(connection, target)[0]
     read = labels.sweep_notes if is_sweep else labels.run_notes
     with book.write() if text or remove else book.read() as connection:
         if remove:
@@ -68,7 +68,7 @@ def tag(
         raise UsageError("Give a tag, as in `labbook tag RUN baseline`.")
     book = Database.find(db)
     with book.read() as connection:
-        ids = labels.find_runs(connection, target)
+        ids = queries.find_runs(connection, target)
     with book.write() as connection:
         change = labels.remove_tags if remove else labels.add_tags
         change(connection, ids, tags)
@@ -91,7 +91,7 @@ def rename(
     book, name = Database.find(db), _checked(name.strip(), "name")
     with book.read() as connection:
         sweeps = queries.sweep_names(connection)
-        owner = target if target in sweeps else labels.find_runs(connection, target)[0]
+        owner = target if target in sweeps else queries.find_runs(connection, target)[0]
     if target in sweeps:
         if not name or "," in name:
             raise UsageError("A sweep needs a name, with no comma in it.")

@@ -15,7 +15,7 @@ from labbook.errors import UsageError
 from labbook.execution import slurm
 from labbook.execution.progress import ProgressListener
 from labbook.formats import counted, join_words
-from labbook.registry import garbage, labels, membership, queries, removal
+from labbook.registry import garbage, membership, queries, removal
 from labbook.registry.database import Database
 from labbook.registry.records import RunRecord
 
@@ -42,7 +42,7 @@ def rm(
     book = Database.find(db)
     with book.read() as connection:
         runs, members = queries.runs(connection, book.files), queries.sweeps(connection)
-        named = [labels.find_runs(connection, each)[0] for each in targets if each not in members]
+        named = [queries.find_runs(connection, each)[0] for each in targets if each not in members]
         sweeps = {each for each in targets if each in members}
         own = [run.id for run in runs.values() if run.sweeps and sweeps.issuperset(run.sweeps)]
         spared = membership.standalone(connection, own).difference(named)

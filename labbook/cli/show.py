@@ -42,7 +42,7 @@ def show(
         return
     book = Database.find(db)
     with book.read() as connection:
-        run_id = labels.find_run(connection, run)
+        run_id = queries.find_run(connection, run)
     print_run(book, run_id, as_json, everything=everything)
 
 

@@ -9,7 +9,7 @@ import typer
 from labbook.cli import completion, options
 from labbook.cli.output import print_json
 from labbook.errors import IsASweep, LabbookError
-from labbook.registry import labels, live, queries, script_books
+from labbook.registry import live, queries, script_books
 from labbook.registry.database import FILE_NAME, Database
 from labbook.registry.files import Files
 
@@ -52,7 +52,7 @@ def _find(book: Database, name: str) -> tuple[str, Files]:
     with book.read() as db:
         if name in queries.sweep_names(db):
             raise IsASweep(name, "Name one of its runs, or end its command with Ctrl-C.")
-        (run_id,) = labels.find_runs(db, name)
+        (run_id,) = queries.find_runs(db, name)
     if book.files.job(run_id).exists():
         return run_id, Database(book.files.job(run_id) / FILE_NAME).files
     return run_id, book.files

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from labbook import downloads
 from labbook.cli import output
 from labbook.cli.sweep import execute, executes
 from labbook.errors import UsageError, unknown
@@ -67,7 +69,9 @@ def study(
         raise UsageError('--label takes up to 50 letters, digits, "-" or "_".')
     chosen = instance.StudyInstance(path.stem, scale, label, scales[scale])
     book, sharded = Database.find(execution["db"]), bool(execution["shard"])
-    execute(instance.checked_specs(book, chosen, data or [], sharded, output.say), **execution)
+    with downloads.refused() if execution["dry_run"] else nullcontext():
+        specs = instance.checked_specs(book, chosen, data or [], sharded, output.say)
+    execute(specs, **execution)
     if not execution["dry_run"]:
         command = ["labbook", "report"]
         if name not in definition.built_in():

@@ -27,7 +27,8 @@ def _count(text: str, least: int = 1) -> Any:
 def execute(
     specs: list[Spec],
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what is done and what is left; train nothing.")
+        bool,
+        typer.Option("--dry-run", help="Show what is done and left. Train and download nothing."),
     ] = False,
     jobs: flags.Jobs = 1,
     device: flags.Device = "auto",

@@ -8,7 +8,7 @@ from typing import Any
 from labbook.cli.output import print_json, print_table, say
 from labbook.execution.spec import Spec
 from labbook.execution.sweep import RunOutcome, SweepOutcome, SweepPlan
-from labbook.formats import Table, counted, duration, escape_terminal, exact
+from labbook.formats import Table, counted, duration, escape_terminal, exact, join_words
 from labbook.registry.records import SETTLED, RunRecord, Status, as_object
 
 MAX_LISTED = 40
@@ -32,25 +32,37 @@ def print_outcomes(outcomes: list[SweepOutcome], several: bool, as_json: bool) -
 
 
 def print_plans(plans: list[SweepPlan], as_json: bool) -> None:
-    summaries = []
-    for plan in plans:
+    summaries = [_plan_summary(plan) for plan in plans]
+    for plan, summary in zip(plans, summaries, strict=True):
         for warning in plan.warnings:
             say(warning)
         if plan.parents_to_retrain:
             parents = counted(plan.parents_to_retrain, "parent")
             say(f"{parents} without checkpoints would be retrained first.")
-        summary = _summary(plan.spec, plan.records)
-        summary["seconds_left"] = plan.seconds_left
-        for run in summary["runs"]:
-            if run["id"] not in plan.stored_ids:
-                run |= {"id": None, "status": "new"}
-            if run["parent"] not in plan.stored_ids:
-                run["parent"] = None
-        summaries.append(summary)
-        if not as_json:
+        if as_json:
+            continue
+        if plan.downloads:
+            needs = join_words(plan.downloads, 8)
+            print(escape_terminal(f"Sweep {plan.spec.name}: would first download {needs}."))
+        else:
             print_table(_plan_table(plan, summary))
     if as_json:
         print_json(summaries[0] if len(plans) == 1 else summaries)
+    if any(plan.downloads for plan in plans):
+        say("A dry run downloads nothing, so it can't check or count the runs that need that.")
+
+
+def _plan_summary(plan: SweepPlan) -> dict[str, Any]:
+    summary = _summary(plan.spec, plan.records)
+    summary |= {"seconds_left": plan.seconds_left, "downloads": plan.downloads}
+    if plan.downloads:
+        summary |= dict.fromkeys(["cells", "done", "left", "seconds_left"])
+    for run in summary["runs"]:
+        if run["id"] not in plan.stored_ids:
+            run |= {"id": None, "status": "new"}
+        if run["parent"] not in plan.stored_ids:
+            run["parent"] = None
+    return summary
 
 
 def _summary(spec: Spec, runs: list[RunRecord]) -> dict[str, Any]:

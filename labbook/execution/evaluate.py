@@ -12,7 +12,7 @@ from labbook.execution.local import Local
 from labbook.execution.peers import Peers
 from labbook.execution.progress import ProgressListener
 from labbook.execution.stored import BookRun
-from labbook.registry import labels, queries, stages
+from labbook.registry import queries, stages
 from labbook.registry.database import Database
 from labbook.registry.records import RunRecord, Status
 
@@ -67,7 +67,7 @@ def _finished(
     book: Database, targets: Iterable[str], listener: ProgressListener
 ) -> list[RunRecord]:
     with book.read() as db:
-        ids = [run_id for target in targets for run_id in labels.find_runs(db, target)]
+        ids = [run_id for target in targets for run_id in queries.find_runs(db, target)]
         runs = list(queries.runs(db, book.files, ids).values())
     done = [run for run in runs if run.status == Status.DONE and not run.imported]
     if not done:

@@ -22,6 +22,8 @@ class Match:
     new: list[RunRecord] = field(default_factory=list)
     """Those that the lab book lacks."""
     notices: list[str] = field(default_factory=list)
+    downloads: list[str] = field(default_factory=list)
+    """In a dry run, what has to be downloaded before the runs can be known."""
 
 
 def all_new(planned: list[PlannedRun]) -> Match:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from labbook.errors import NeedsDownload
 from labbook.execution.implied_parents import ImpliedSpec
 from labbook.execution.known_runs import KnownRuns
 from labbook.execution.matching import Match, all_new, match
@@ -28,13 +29,21 @@ def match_sweeps(
     known, silent = known or KnownRuns(book), ProgressListener()
     built_on = {name for spec in specs for name in (spec.parent, spec.base)}
     upcoming: dict[str, list[RunRecord]] = {}
+    downloads: dict[str | None, list[str]] = {}
     matches = []
     for spec in specs:
         empty = {name for name, members in upcoming.items() if not members}
-        if spec.parent in empty or spec.base in empty:
-            planned = []  # this shard has none of what it builds on
-        else:
-            planned = plan_runs(book, spec, silent, upcoming, known.cache)
+        missing = downloads.get(spec.parent) or downloads.get(spec.base) or []
+        planned = []  # stays so if this shard has none of what the sweep builds on
+        if not (missing or spec.parent in empty or spec.base in empty):
+            try:
+                planned = plan_runs(book, spec, silent, upcoming, known.cache)
+            except NeedsDownload as error:
+                missing = error.missing
+        if missing:
+            downloads[spec.name or ""] = missing
+            matches.append(Match(downloads=missing))
+            continue
         planned, _ = take_shard(book, planned, spec, specs, shard, silent)
         if book.exists():
             with book.read() as db:

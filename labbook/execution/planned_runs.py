@@ -10,13 +10,13 @@ from typing import Any
 
 from labbook import plugins
 from labbook.backend import Backend, Data
-from labbook.errors import DataNotFound, UsageError, unknown
+from labbook.errors import DataNotFound, NeedsDownload, UsageError, unknown
 from labbook.execution import base_run, settings
 from labbook.execution.code import code_of
 from labbook.execution.progress import ProgressListener
 from labbook.execution.spec import Spec, expand
 from labbook.execution.stored import BookRun, all_runs
-from labbook.registry import labels, queries
+from labbook.registry import queries
 from labbook.registry.database import Database
 from labbook.registry.identity import identity
 from labbook.registry.records import SETTLED, RunRecord, Status
@@ -112,11 +112,17 @@ def _records(
 ) -> list[RunRecord]:
     """Each config on each parent, each identity once."""
     bases: Sequence[BookRun | None] = parents or [None]
-    by_identity = {}
+    by_identity, missing = {}, []
     for parent in bases:
         for config in configs:
-            record = _record(name, config, parent, cache)
+            try:
+                record = _record(name, config, parent, cache)
+            except NeedsDownload as error:  # go on, so that a dry run names all that it lacks
+                missing += error.missing
+                continue
             by_identity[record.identity] = record
+    if missing:
+        raise NeedsDownload(missing)
     return list(by_identity.values())
 
 
@@ -183,7 +189,7 @@ def _named_runs(
         ]
     else:
         with book.read() as db:
-            runs = list(queries.runs(db, book.files, labels.find_runs(db, name)).values())
+            runs = list(queries.runs(db, book.files, queries.find_runs(db, name)).values())
     if fitting := [run for run in runs if run.backend in backends and not run.imported]:
         return fitting
     kind = " or ".join(backends)

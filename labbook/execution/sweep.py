@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from labbook import downloads
 from labbook.errors import IsASweep
 from labbook.execution import plan, shards
 from labbook.execution.dispatch import Executor, is_over, run_sweep, runs_with_jobs
@@ -71,6 +72,8 @@ class SweepPlan:
     seconds_left: float | None
     """None if no earlier run gives an estimate."""
     warnings: list[str]
+    downloads: list[str]
+    """What it would fetch first. Until then its runs are not known, and `records` is empty."""
 
 
 def run_one(
@@ -154,13 +157,15 @@ def dry_run(
     device: str = "auto",
     shard: shards.Shard | None = None,
 ) -> list[SweepPlan]:
-    """What `run_sweeps` would do. Nothing is written."""
+    """What `run_sweeps` would do. Nothing is written or downloaded."""
     check_device(device)
     specs = with_implied_parents(specs)
     known = all_runs(book)
     stored_ids = frozenset(known)
+    with downloads.refused():
+        matches = plan.match_sweeps(book, specs, shard)
     plans = []
-    for spec, found in zip(specs, plan.match_sweeps(book, specs, shard), strict=True):
+    for spec, found in zip(specs, matches, strict=True):
         records = found.runs
         left = [run for run in records if run.status not in SETTLED]
         parent_ids = {run.parent_id for run in left}
@@ -170,7 +175,9 @@ def dry_run(
         if seconds:
             seconds /= min(jobs, len(left))
         warnings = [*_why_it_starts_over(book, spec, found), *found.notices]
-        plans.append(SweepPlan(spec, records, stored_ids, len(retrained), seconds, warnings))
+        plans.append(
+            SweepPlan(spec, records, stored_ids, len(retrained), seconds, warnings, found.downloads)
+        )
     return plans
 
 

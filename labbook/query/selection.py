@@ -12,7 +12,7 @@ from labbook.query import columns
 from labbook.query.columns import Ambiguous, Catalog, Column, Names, Row, absent, listed, order
 from labbook.query.snapshot import Lineage, Node, Snapshot
 from labbook.query.where import Comparison, Verdict, parse
-from labbook.registry import labels, queries
+from labbook.registry import queries
 from labbook.registry.database import Database
 from labbook.registry.records import RunRecord, Status
 
@@ -178,7 +178,7 @@ def find_target(book: Database, target: str | None, sweep: Names) -> tuple[str |
     with book.read() as db:
         if target in queries.sweeps(db):
             return None, [target, *listed(sweep)]
-        return labels.find_runs(db, target)[0], listed(sweep)
+        return queries.find_runs(db, target)[0], listed(sweep)
 
 
 def lineages_of(nodes: Iterable[Node]) -> list[Lineage]:

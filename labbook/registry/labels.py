@@ -15,31 +15,6 @@ from labbook.errors import UsageError
 from labbook.registry import queries
 from labbook.registry.queries import among
 from labbook.registry.records import UserNote
-from labbook.registry.schema import select_list
-
-
-def find_runs(db: Connection, name: str) -> list[str]:
-    """As `queries.find_runs`, but that a run also answers to its whole name."""
-    return _named(db, name) or queries.find_runs(db, name)
-
-
-def find_run(db: Connection, name: str) -> str:
-    """As `queries.find_run`, but that a run also answers to its whole name."""
-    return (_named(db, name) or [queries.find_run(db, name)])[0]
-
-
-def _named(db: Connection, name: str) -> list[str]:
-    """The one run of this name, unless that is also a sweep's name or a whole id."""
-    columns = select_list(db, "run", ["id", "display_name"])
-    query = f"SELECT id FROM (SELECT {columns} FROM run) WHERE ? IN (id, display_name)"
-    ids = [run_id for (run_id,) in db.execute(query, [name])]
-    if name in ids or name in queries.sweep_names(db):
-        return []
-    if len(ids) > 1:
-        raise UsageError(
-            f'{len(ids)} runs are called "{name}", such as {ids[0]} and {ids[1]}. Give an id.'
-        )
-    return ids
 
 
 def rename_sweep(db: Connection, old: str, new: str) -> None:

@@ -156,22 +156,38 @@ def column_names(db: Connection) -> list[str]:
     return [name for (name,) in db.execute(query)]
 
 
-def find_run(db: Connection, prefix: str) -> str:
-    """The one id that starts with `prefix`. A sweep's name is never taken for a prefix."""
-    if members(db, prefix):
-        listing = shlex.join(["labbook", "ls", "--sweep", prefix])
-        raise IsASweep(prefix, f"Name one of its runs, from `{listing}`.")
-    return _complete_id(db, prefix, "run", ())
+def find_run(db: Connection, name: str) -> str:
+    """The one run that is called `name`, or whose id starts with it. A sweep's name is refused."""
+    if members(db, name):
+        listing = shlex.join(["labbook", "ls", "--sweep", name])
+        raise IsASweep(name, f"Name one of its runs, from `{listing}`.")
+    return _named(db, name) or _complete_id(db, name, "run", ())
 
 
 def find_runs(db: Connection, name: str) -> list[str]:
-    """The ids in the sweep of that name, or else the one id that starts with it."""
+    """The ids in the sweep of that name, or else the one run that `find_run` would give."""
     if ids := members(db, name):
         return ids
+    if run_id := _named(db, name):
+        return [run_id]
     if len(name) < SHORTEST_PREFIX:  # or a misspelt sweep could hit a run
         error = unknown("run or sweep", name, sweep_names(db))
         raise UsageError(f"{error} An id needs at least {SHORTEST_PREFIX} characters here.")
     return [_complete_id(db, name, "run or sweep", sweep_names(db))]
+
+
+def _named(db: Connection, name: str) -> str | None:
+    """The run with this whole id, or else the one that the user has given this name."""
+    columns = select_list(db, "run", ["id", "display_name"])
+    query = f"SELECT id FROM (SELECT {columns} FROM run) WHERE ? IN (id, display_name)"
+    ids: list[str] = [run_id for (run_id,) in db.execute(query, [name])]
+    if name in ids:
+        return name
+    if len(ids) > 1:
+        raise UsageError(
+            f'{len(ids)} runs are called "{name}", such as {ids[0]} and {ids[1]}. Give an id.'
+        )
+    return ids[0] if ids else None
 
 
 def _complete_id(db: Connection, prefix: str, kind: str, also_suggest: Collection[str]) -> str:

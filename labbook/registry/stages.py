@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from sqlite3 import Connection
 
 from labbook.registry.queries import among
@@ -22,22 +22,20 @@ def completed(db: Connection, run_id: str) -> dict[str, str]:
 
 def completed_by_run(db: Connection, ids: Collection[str]) -> dict[str, dict[str, str]]:
     where, arguments = among(run_id=ids)
-    found: dict[str, dict[str, str]] = defaultdict(dict)
-    for run_id, name, key in db.execute(
-        f"SELECT run_id, name, key FROM stage {where} AND final", arguments
-    ):
-        found[run_id][name] = key
-    return found
+    return _by_run(db.execute(f"SELECT run_id, name, key FROM stage {where} AND final", arguments))
 
 
 def checkpoints(db: Connection, ids: Collection[str] | None = None) -> dict[str, dict[str, str]]:
     """Each run's checkpoint hashes by name."""
     where, arguments = among(run_id=ids)
+    return _by_run(db.execute(f"SELECT run_id, name, sha256 FROM checkpoint {where}", arguments))
+
+
+def _by_run(rows: Iterable[tuple[str, str, str]]) -> dict[str, dict[str, str]]:
+    """Rows of (run id, name, value) as each run's values by name. Any other run has none."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
-    for run_id, name, sha256 in db.execute(
-        f"SELECT run_id, name, sha256 FROM checkpoint {where}", arguments
-    ):
-        found[run_id][name] = sha256
+    for run_id, name, value in rows:
+        found[run_id][name] = value
     return found
 
 

@@ -95,6 +95,35 @@ def test_a_failed_download_names_the_way_out_and_can_be_retried(mnist, fresh, da
     assert fresh("mnist").class_names == ["0", "1"]
 
 
+SWEEPS = """sweep = [
+    {name = "digits", backend = "vit", grid = {data = ["mnist", "fashion-mnist"]}},
+    {name = "saes", backend = "sae", parent = "digits"},
+    {name = "local", backend = "bilinear", seeds = 2, grid = {data = "pets"}},
+]"""
+
+
+def test_a_dry_run_says_what_it_would_download(
+    mnist, server, folder, class_folders, cli, monkeypatch
+):
+    monkeypatch.setattr("torchvision.datasets.FashionMNIST.mirrors", [server.url])
+    class_folders(folder / "pets", count=20)
+    (folder / "s.toml").write_text(SWEEPS)
+    digits, saes, local = cli("sweep", "s.toml", "--dry-run", "--json").json
+    both = ["the data set mnist", "the data set fashion-mnist"]
+    assert digits["downloads"] == saes["downloads"] == both
+    assert (digits["left"], local["left"], local["downloads"]) == (None, 2, [])
+    printed = cli("study", "adversarial", "--scale", "small", "--dry-run").stdout
+    assert "would first download the data set mnist." in printed
+    assert server.requests == [] and not download_folder("mnist").parent.exists()
+
+
+def test_a_dry_run_uses_what_is_downloaded_already(mnist, fresh, cli):
+    sweep = ("sweep", "bilinear", "--data", "mnist", "--dry-run", "--json")
+    assert cli(*sweep).json["left"] is None
+    fresh("mnist")
+    assert cli(*sweep).json["left"] == 1
+
+
 def starts(server):
     return [start for name, start in server.requests if name == "train-images-idx3-ubyte.gz"]
 

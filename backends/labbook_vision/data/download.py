@@ -11,6 +11,7 @@ import urllib3
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
+from labbook import downloads
 from labbook.errors import Unavailable
 from labbook_vision.data.names import DOWNLOADS
 from labbook_vision.data.paths import download_folder, locked, say
@@ -45,6 +46,8 @@ class DownloadFailed(Exception):
 def download(name: str) -> Path:
     """The folder of a downloaded data set. It exists only once the download is whole."""
     folder = download_folder(name)
+    if not folder.exists():
+        downloads.check(f"the data set {name}")
     with locked(folder):
         if folder.exists():
             return folder
