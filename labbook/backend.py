@@ -135,6 +135,10 @@ class Run(StoredRun):
         """Record facts that are neither settings nor results, such as the precision chosen."""
 
     @abstractmethod
+    def noted(self, name: str) -> Scalar | None:
+        """A fact that `note` has recorded, also before an interruption; None if there is none."""
+
+    @abstractmethod
     def say(self, message: str) -> None:
         """Tell the user something, on stderr."""
 

@@ -146,6 +146,9 @@ class ActiveRun(BookRun, Run):
     def note(self, **facts: Scalar) -> None:
         self.recorder.add_facts({name: _plain(value) for name, value in facts.items()})
 
+    def noted(self, name: str) -> Scalar | None:
+        return self.recorder.facts.get(name)
+
     def say(self, message: str) -> None:
         self._listener.say(self.id, message)
 

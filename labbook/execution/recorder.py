@@ -139,6 +139,11 @@ class Recorder:
             self._staged[sha256] = staged
             self._rows.append((Product.CHECKPOINT, (name, sha256, len(content))))
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What `add_facts` has been given, in this attempt and in earlier ones."""
+        return dict(self._columns["notes"])
+
     def add_facts(self, facts: Mapping[str, Any]) -> None:
         """Add to the run's `notes` column, which holds what is neither setting nor result."""
         self._columns["notes"] = {**self._columns["notes"], **facts}
