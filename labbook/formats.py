@@ -119,9 +119,21 @@ def with_interval(centre: float, interval: tuple[float, float], digits: int = 4)
     low, high = interval
     if low != low:
         return number(centre, digits)
-    while low < high and number(low, digits) == number(high, digits) and digits < 17:
-        digits += 1
+    digits = digits_apart(low, high, digits)
     return f"{number(centre, digits)} [{number(low, digits)}, {number(high, digits)}]"
+
+
+def digits_apart(low: float, high: float, least: int) -> int:
+    """Enough digits to tell an interval's bounds apart, unless only rounding parts them."""
+    digits = least
+    while has_width(low, high) and number(low, digits) == number(high, digits):
+        digits += 1
+    return digits
+
+
+def has_width(low: float, high: float) -> bool:
+    """False for an interval of equal values, whose bounds may still differ by rounding."""
+    return low < high and not math.isclose(low, high, rel_tol=1e-12)
 
 
 def span(counts: Collection[int]) -> str:

@@ -115,6 +115,13 @@ def counts(name: str) -> Mapping[str, str]:
     return {}
 
 
+def terms(name: str) -> Mapping[str, str]:
+    """What each result means, if the backend is installed to say so."""
+    with suppress(LabbookError):
+        return backend(name).terms
+    return {}
+
+
 def follows(name: str) -> Mapping[str, str]:
     """The fields that are filled in from another, if the backend is installed to say so."""
     with suppress(LabbookError):

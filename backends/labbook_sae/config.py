@@ -73,7 +73,7 @@ class SaeConfig(VisionBackend):
     }
 
     data: str | None = Field(None, min_length=1)
-    """The parent's data. With --model, the images to use; else the newest parent on it is used."""
+    """With --model, the images to use. Without it, the parent is the newest run on this data."""
     layer: int | None = Field(None, ge=0)
     """Read the residual stream after this block, from 0. Default: the last but one (10 of 12)."""
     hook: str | None = Field(None, min_length=1)
@@ -81,9 +81,9 @@ class SaeConfig(VisionBackend):
     tokens: Tokens | None = None
     """Which tokens to train on. Default: cls from 20,000 images on, and else patches."""
     split: TrainingSplit | None = None
-    """Train on all but the holdout, or as the paper on the 17% that a ViT never saw, with its
-    cls tokens, expansion 20 and 1,000 steps. Default: train; for the other architectures on a ViT,
-    sae_train."""
+    """train: all images but the test ones. sae_train: the 17% that a ViT never saw, with the
+    paper's defaults (cls, expansion 20, 1,000 steps). Default: train, but sae_train on a ViT unless
+    --arch is balanced."""
     arch: Arch | None = None
     """Default: balanced, a tuned TopK; with --l1, relu. relu, gated and jumprelu take --l1, and the
     others --k."""
@@ -106,9 +106,9 @@ class SaeConfig(VisionBackend):
     views: int = Field(0, ge=0, le=1000)
     """Augmented views of each training image, beside the plain one. Each costs a pass."""
     objective: Literal["scale-free", "prisma"] = "scale-free"
-    """scale-free presses equally at any residual norm; ViT-Prisma's loss does not."""
+    """The loss. With scale-free, --l1 means the same whatever the size of the activations."""
     bias_init: Literal["normalized", "raw"] = "normalized"
-    """Start b_dec at the median of the normalized inputs, or, as ViT-Prisma, of the raw ones."""
+    """Start the decoder's bias from the normalized inputs, or as ViT-Prisma from the raw ones."""
     encoder_init: Literal["tied", "prisma"] = "tied"
     """Start the encoder along the decoder, or, as ViT-Prisma, independent of it."""
     rescale: float | None = Field(None, ge=1, le=1e6)
@@ -116,7 +116,7 @@ class SaeConfig(VisionBackend):
     checkpoints: int = Field(1, ge=1, le=100)
     """Checkpoints to keep, evenly spaced. The last is the one that is measured."""
     buffer_mb: int = Field(1024, ge=1)
-    """Memory for shuffling. With --split sae_train, of more vectors a random sample is kept."""
+    """Memory for shuffling. With --split sae_train, vectors that don't fit are left out."""
 
     @property
     def chosen_arch(self) -> Arch:

@@ -56,7 +56,10 @@ def _positives(values: Tensor, dim: int) -> Tensor:
 
 
 def is_dead(codes: Tensor) -> Tensor:
-    """The features with no monosemanticity score: fewer than two images are above the minimum."""
+    """The features that respond to at most one image, and so have no monosemanticity score.
+
+    To respond is to exceed the feature's own minimum, so a constant feature is dead too.
+    """
     floor = codes.amin(0)
     above = [_positives(part - floor, 0) for part in codes.split(IMAGES_AT_ONCE)]
     return torch.stack(above).sum(0) < 2

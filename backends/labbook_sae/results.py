@@ -26,22 +26,33 @@ RESULTS = (  # in the order of their importance
     *("input_norm", "bias_ratio", "most_common_feature", "gini_skipped", "holdout_images"),
 )
 TERMS = {
-    "dead": "How many of the SAE's features (almost) never fire: on at most one test image.",
+    "dead": (
+        "How many of the SAE's features (almost) never fire: they respond to at most one test "
+        "image."
+    ),
+    "never_fires": "How many of the SAE's features fire on no test image at all.",
+    "features": "How many features the SAE has, dead ones included.",
     "dead_share": "The share of the SAE's features that are dead.",
     "l0": "How many features fire at once, on average. Fewer is sparser.",
-    "explained_variance": "The share of the activations' variance that the SAE rebuilds.",
+    "explained_variance": (
+        "How well the SAE rebuilds the model's activations, as a share of their variance. 1 is "
+        "perfect."
+    ),
     "diversity": (
-        "How many different features are among the five strongest of some test image. 5 means "
-        "that the same five lead on every image."
+        "Take each test image's five strongest features. This is how many different features "
+        "that gives: 5 if every image has the same five."
     ),
     "max_frequency": (
-        "The commonest feature's share of all images' five strongest. 0.2 is every image."
+        "Take each test image's five strongest features. This is the commonest feature's share of "
+        "them: 0.2 if it is among the five on every image."
     ),
     "gini": (
-        "How concentrated an image's strongest feature is on a few patches, from 0 (even) to 1."
+        "Whether an image's strongest feature fires evenly all over the image (0), or on a single "
+        "patch (near 1)."
     ),
     "monosemanticity": (
-        "How alike the images are that a feature fires on, as the CLIP model sees them."
+        "Whether a feature stands for one thing: how alike the images are that it fires on, as "
+        "judged by the CLIP model. Higher is more alike."
     ),
     "ce_recovered": (
         "How much of the model's performance is left when the SAE's output replaces its "
@@ -61,27 +72,31 @@ TERMS = {
     "probe_accuracy": "How well a few features tell a class from the rest. 0.5 is chance.",
     "shared_features": "The share of features that an SAE with another seed finds too.",
     "margin_drop": (
-        "How far the true class's lead in logits falls when its most active features are switched"
-        " off."
+        "Switch off a class's most active features. This is how far the right answer's lead over "
+        "the next best falls, in logits."
     ),
     "margin_drop_attribution": (
-        "The fall in the true class's lead, for the features with the largest activation × "
-        "gradient."
+        "How far the right answer's lead falls without the features that add most to it "
+        "(by activation × gradient)."
     ),
     "margin_drop_random": (
-        "The fall in the true class's lead for features drawn at random, as a control."
+        "How far the right answer's lead falls without some random features, as a control."
     ),
     "input_norm": "The mean length of the activations that the SAE reads.",
-    "bias_ratio": "The length of the SAE's bias over that of its normalized input.",
+    "bias_ratio": (
+        "How large the SAE's bias is beside its input. Far above 1, the bias drowns the input, "
+        "and all images look alike to the SAE."
+    ),
     "bias_init": (
-        "Where the SAE's bias starts: among the model's raw activations, or among the normalized "
-        "ones that the SAE reads."
+        "How the SAE's bias is set before training: from the model's raw activations, or from "
+        "normalized ones, which are what the SAE reads."
     ),
     "layer": "Which block of the model the SAE reads, from 0.",
     "pca_explained_variance": (
-        "The share of the variance that PCA rebuilds from as many numbers as the SAE uses."
+        "A control: the explained variance of PCA, with as many components as the SAE has features "
+        "firing at once."
     ),
     "train_explained_variance": (
-        "The share of the variance that the SAE rebuilds on its training images."
+        "The explained variance on the training images. Far above the test value, the SAE overfits."
     ),
 }

@@ -27,7 +27,7 @@ def diff(
     as_json: options.Json = False,
     db: options.Db = None,
 ) -> None:
-    """Show how two runs differ: parameters, inherited ones too, then results and costs."""
+    """Show how two runs differ: settings, inherited ones too, then results and costs."""
     form = Format.JSON if as_json else form
     book = Database.find(db)
     with book.read() as connection:

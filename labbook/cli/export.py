@@ -48,7 +48,10 @@ def export(
         ),
     ] = None,
     kind: Annotated[
-        Kind | None, typer.Option("--format", help="Default: as the file's name says, else csv.")
+        Kind | None,
+        typer.Option(
+            "--format", metavar="csv|xlsx|json", help="Default: as the file's name says, else csv."
+        ),
     ] = None,
     where: output.Where = None,
     sweep: output.Sweep = None,
@@ -67,7 +70,7 @@ def export(
 ) -> None:
     """Write runs as CSV, xlsx or JSON, or with `RUN --to FOLDER`, a trained model.
 
-    Tables hold every parameter and result at full precision, with those of ancestors as
+    Tables hold every setting and result at full precision, with those of ancestors as
     `vit.wd`. `labbook import` reads them back.
     """
     book = Database.find(db)

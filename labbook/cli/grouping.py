@@ -13,12 +13,12 @@ def column_option(flags: str, words: str, metavar: str = "COLUMNS") -> Any:
     )
 
 
-Per = Annotated[str | None, column_option("--per", "Also keep the levels of these columns apart.")]
+Per = Annotated[str | None, column_option("--per", "Keep the values of these columns apart.")]
 Over = Annotated[
     str | None,
-    column_option("--over", "Average over these columns, such as layer, in place of splitting."),
+    column_option("--over", "Ignore these columns, such as layer: pool their values."),
 ]
 Unit = Annotated[
     str | None,
-    typer.Option("--unit", metavar="BACKEND", help="Whose runs count as independent samples."),
+    typer.Option("--unit", metavar="BACKEND", help="Count each run of this backend as one sample."),
 ]

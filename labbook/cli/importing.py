@@ -35,10 +35,11 @@ def import_(
         typer.Option(metavar="NAME", help="What to call this kind of run. No plugin is needed."),
     ] = None,
     metrics: Annotated[
-        str | None, _columns("--metrics", "The results: a,b or a pattern such as 'val/*'.")
+        str | None, _columns("--metrics", "The results to keep: a,b or a pattern such as 'val/*'.")
     ] = None,
     params: Annotated[
-        str | None, _columns("--params", "Settings that would pass for results or for steps.")
+        str | None,
+        _columns("--params", "Columns that are settings, though they look like results or steps."),
     ] = None,
     wide: Annotated[
         str | None,
@@ -53,14 +54,19 @@ def import_(
     sweep: Annotated[
         str | None, typer.Option(metavar="NAME", help="Put the runs in this sweep.")
     ] = None,
-    labels: Annotated[str | None, _columns("--labels", "Parameters to keep as text.")] = None,
-    ignore: Annotated[str | None, _columns("--ignore", "What to leave out.")] = None,
+    labels: Annotated[str | None, _columns("--labels", "Settings to keep as text.")] = None,
+    ignore: Annotated[str | None, _columns("--ignore", "Settings or results to leave out.")] = None,
     decimal: Annotated[
-        Decimal | None, typer.Option(help="The decimal mark, where 1,234 leaves it open.")
+        Decimal | None,
+        typer.Option(metavar="point|comma", help="The decimal mark, where 1,234 leaves it open."),
     ] = None,
     encoding: Annotated[
         str,
-        typer.Option(metavar="NAME", help="Of a CSV file. Default: UTF-8.", show_default=False),
+        typer.Option(
+            metavar="NAME",
+            help="Of a CSV file, such as utf-16 or cp1252. Default: UTF-8.",
+            show_default=False,
+        ),
     ] = "utf-8-sig",
     sheet: Annotated[
         str | None, typer.Option(metavar="NAME", help="The sheet of an xlsx file.")

@@ -26,7 +26,7 @@ def ls(
     columns: Annotated[
         str | None,
         column_option(
-            "--columns", "Show these columns, in place of the results and the parameters that vary."
+            "--columns", "Show these columns, in place of the results and the settings that vary."
         ),
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Show only the first so many.")] = None,
@@ -37,7 +37,7 @@ def ls(
     as_json: options.Json = False,
     db: options.Db = None,
 ) -> None:
-    """List runs, with the parameters that vary and the results."""
+    """List runs, with the settings that vary and the results."""
     form = Format.JSON if as_json else form
     with collector_paused():
         snapshot = Snapshot(Database.find(db))

@@ -40,7 +40,7 @@ def plot(
     ] = None,
     x: Annotated[
         str | None,
-        column_option("--x", "A parameter or coordinate; a result gives a scatter plot.", "COLUMN"),
+        column_option("--x", "A setting or coordinate; a result gives a scatter plot.", "COLUMN"),
     ] = None,
     by: Annotated[
         str | None, column_option("--by", "Columns for colours. Without --x, the first is x.")
@@ -53,7 +53,8 @@ def plot(
         str | None, typer.Option(metavar="NAME", help="Draw a backend's picture of RUN.")
     ] = None,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="OPTION=VALUE", help="For --figure.")
+        list[str] | None,
+        typer.Option("--set", metavar="OPTION=VALUE", help="An option of that picture."),
     ] = None,
     scatter: Annotated[bool, typer.Option("--scatter", help="A point for each run.")] = False,
     median: Annotated[bool, typer.Option("--median", help="Medians, in place of means.")] = False,

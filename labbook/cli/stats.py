@@ -48,7 +48,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Pool = Annotated[bool, typer.Option("--pool", help="Make one table of all sweeps and loose runs.")]
+Pool = Annotated[bool, typer.Option("--pool", help="Test all runs together, not sweep by sweep.")]
 Full = Annotated[
     bool, typer.Option("--full", help="Print every column, and the tables that can't be tested.")
 ]
@@ -64,7 +64,7 @@ Out = Annotated[
 def _comparison(test: Test) -> Callable[..., None]:
     def command(
         metric: Annotated[str, column_option("--metric", "The result, or several.", "RESULTS")],
-        by: Annotated[str, column_option("--by", "The factor, or several: wd,vit.lr.")],
+        by: Annotated[str, column_option("--by", "The setting to compare, or several: wd,lr.")],
         margin: Margin = None,
         out: Out = None,
         title: plot.Title = None,
@@ -111,10 +111,10 @@ def _comparison(test: Test) -> Callable[..., None]:
 
 def _correlation(test: Test) -> Callable[..., None]:
     def command(
-        x: Annotated[str, column_option("--x", "A parameter, coordinate or result.", "COLUMN")],
+        x: Annotated[str, column_option("--x", "A setting, coordinate or result.", "COLUMN")],
         y: Annotated[str, column_option("--y", "A result, or several.", "RESULTS")],
         within: Annotated[
-            str | None, column_option("--within", "Give one tau for each level of these factors.")
+            str | None, column_option("--within", "Give one tau for each value of these settings.")
         ] = None,
         per: Per = None,
         over: Over = None,
@@ -149,7 +149,7 @@ for _test in TESTS.values():
 @app.command()
 def power(
     metric: Annotated[str, column_option("--metric", "The result.", "RESULT")],
-    by: Annotated[str, column_option("--by", "The factor.", "COLUMN")],
+    by: Annotated[str, column_option("--by", "The setting to compare.", "COLUMN")],
     difference: Annotated[
         float, typer.Option(metavar="SIZE", help="The smallest effect worth finding.")
     ],

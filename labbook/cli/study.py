@@ -26,7 +26,7 @@ def study(
         str | None,
         typer.Option(
             metavar="toy|small|paper",
-            help="toy takes seconds, small hours on two cores; paper is the paper's design.",
+            help="toy takes seconds. small takes hours on two cores. paper is the full design.",
         ),
     ] = None,
     data: Annotated[
@@ -38,7 +38,7 @@ def study(
         ),
     ] = None,
     label: Annotated[
-        str, typer.Option(metavar="TEXT", help="Keeps a second go apart, as on other data.")
+        str, typer.Option(metavar="TEXT", help="Keep these runs apart from earlier ones.")
     ] = "",
     copy: Annotated[
         Path | None,

@@ -39,13 +39,18 @@ def execute(
     partition: Annotated[str | None, typer.Option(metavar="NAME", help="Slurm partition.")] = None,
     time: Annotated[
         str | None,
-        typer.Option(metavar="LIMIT", help="Slurm time for a job: 90 (minutes), 4h or 1-12:00:00."),
+        typer.Option(
+            metavar="LIMIT", help="For a Slurm job: 90 (minutes), 2d or 1-12:00:00. Default: 4h."
+        ),
     ] = None,
-    gpus: Annotated[int | None, _count("GPUs for each Slurm job.", 0)] = None,
-    cpus: Annotated[int | None, _count("Cores for each Slurm job.")] = None,
-    concurrency: Annotated[int | None, _count("Slurm jobs that may run at once.")] = None,
+    gpus: Annotated[int | None, _count("GPUs for each Slurm job. Default: 0.", 0)] = None,
+    cpus: Annotated[int | None, _count("Cores for each Slurm job. Default: 4.")] = None,
+    concurrency: Annotated[int | None, _count("Slurm jobs at once. Default: 64.")] = None,
     sbatch: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Any other sbatch option.")
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE", help="Any other sbatch option, such as mem=16G. Repeatable."
+        ),
     ] = None,
     wait: Annotated[bool, typer.Option(help="Wait for the Slurm jobs, and collect them.")] = True,
     db: options.Db = None,
@@ -108,7 +113,9 @@ def from_flags(
         list[str] | None,
         typer.Option(metavar="'A=1 B=2'", help="Settings that go together. Repeat for each arm."),
     ] = None,
-    draws: Annotated[int | None, _count("Draw so many values from each range.")] = None,
+    draws: Annotated[
+        int | None, _count("Draw so many values from each range, such as --lr log:1e-4:1e-2.")
+    ] = None,
     draw_seed: Annotated[int, _count("Seed of the draws.", 0)] = 0,
     preset: flags.Preset = None,
     parent: flags.Parent = None,

@@ -16,10 +16,10 @@ from labbook.stats.population import Options
 def table(
     metric: Annotated[str, column_option("--metric", "The result, or several.", "RESULTS")],
     rows: Annotated[
-        str | None, column_option("--rows --by", "Columns whose levels make rows.")
+        str | None, column_option("--rows --by", "Columns whose values make rows.")
     ] = None,
     columns: Annotated[
-        str | None, column_option("--columns --cols", "Columns whose levels go across.")
+        str | None, column_option("--columns --cols", "Columns whose values go across.")
     ] = None,
     median: Annotated[bool, typer.Option("--median", help="Medians, in place of means.")] = False,
     digits: Annotated[int, typer.Option(min=1, max=17, help="Significant figures.")] = 4,

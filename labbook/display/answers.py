@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 
 from labbook import plugins
-from labbook.formats import format_param, join_words, number, with_interval
+from labbook.formats import digits_apart, format_param, join_words, number
 from labbook.grouping import grouped
 from labbook.stats.findings import ALPHA, Family, Shift, TestResult
 from labbook.stats.tests import Layout
@@ -29,6 +29,7 @@ def answer(family: Family, margin: float | None = None) -> str:
     unanswered = [tests for tests in rest if _no_answer(tests)]
     sentences += list(dict.fromkeys(map(_no_answer, unanswered)))[:2]
     told = {tests[0].by for tests in found + unanswered}
+    told |= {tests[0].by.removesuffix("^2") for tests in found}  # a bend is an effect too
     if others := list(dict.fromkeys(tests[0].by for tests in rest if tests[0].by not in told)):
         sentences.append(f"No clear effect of {join_words(others, 6)} on {family.tests[0].metric}.")
     return " ".join(sentences)
@@ -54,11 +55,11 @@ def _found(family: Family, tests: Sequence[TestResult]) -> str:
     size, low, high = _overall([test.shift or Shift() for test in starred])
     if first.bend:
         setting, way = first.by.removesuffix("^2"), "lowest" if sign > 0 else "highest"
-        return f"{first.metric} bends with {setting}, towards being {way} in the middle{where}."
+        return f"{first.metric} tends to be {way} at middling values of {setting}{where}."
     if not first.values:
         a, b = first.by.rsplit(":", 1)
-        change = with_interval(size, (low, high), 3)
-        return f"The effect of {a} on {first.metric} changes with {b}, by about {change}{where}."
+        change = f"by about {number(size, 3)}{where}{_interval(low, high)}"
+        return f"The effect of {a} on {first.metric} changes with {b}, {change}."
     if sign < 0:
         size, low, high = -size, -high, -low
     noun = plugins.counts(family.backend).get(first.metric.rpartition(".")[2])
@@ -68,19 +69,25 @@ def _found(family: Family, tests: Sequence[TestResult]) -> str:
     lowest, other = _level_names(first)
     if not size > 0:  # with many ties or infinite values, the typical difference says nothing
         return f"{other} tends to have {what} than {lowest}{where}."
-    bounds = with_interval(size, (low, high), 3).partition(" ")[2]
-    return (
-        f"{other} has about {number(size, 3)} {what} than {lowest} {bounds}".strip() + f"{where}."
-    )
+    words = f"{other} has about {number(size, 3)} {what} than {lowest}{where}"
+    return f"{words}{_interval(low, high)}."
+
+
+def _interval(low: float, high: float) -> str:
+    if math.isnan(low):
+        return ""
+    digits = digits_apart(low, high, 3)
+    return f" (95% interval: {number(low, digits)} to {number(high, digits)})"
 
 
 def _no_answer(tests: Sequence[TestResult]) -> str:
     """Why these tests say nothing either way, if that is so."""
     first = tests[0]
     if all(test.confounded for test in tests):
-        return f"No answer: {first.by} can't be told from {join_words(first.confounded, 6)}."
+        others = join_words(first.confounded, 6)
+        return f"No answer: these runs can't separate the effect of {first.by} from {others}."
     if any(any(test.dropouts) and test.p_plain < ALPHA <= test.outcome.p for test in tests):
-        return f"No answer: the runs that dropped out could account for the effect of {first.by}."
+        return f"No answer: the runs that dropped out could explain the effect of {first.by}."
     return ""
 
 
@@ -97,9 +104,7 @@ def _not_found(family: Family, tests: Sequence[TestResult], margin: float | None
         )
     words = f"No clear difference in {first.metric} between {lowest} and {other}"
     _, low, high = _overall([test.shift or Shift() for test in tests])
-    if math.isnan(low):
-        return f"{words}."
-    return f"{words}: it may be from {number(low, 3)} to {number(high, 3)}."
+    return f"{words}{_interval(low, high)}."
 
 
 def _overall(shifts: Sequence[Shift]) -> Shift:

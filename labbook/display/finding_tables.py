@@ -61,7 +61,7 @@ def bare_table(
     about = f"{size} {_units(tests)}; {_origin(family, shared)}"
     if len(set(columns["method"])) == 1:
         method = columns.pop("method")[0]
-        about += "; no test" if method == "none" else f"; {method}"
+        about += "; no test" if method == "none" else f"; p: {method}"
     notes = [f"{about}.", *_notes(tests, quiet), *family.notes, *_left_out(tests)]
     rows = list(zip(*keys.values(), *columns.values(), strict=True))
     title = f"{_question(family)} can't be tested." if family.untestable else answer(family, margin)
@@ -72,8 +72,10 @@ def bare_table(
 
 def legend(tests: Sequence[TestResult]) -> str:
     kind = tests[0].test
-    words = f"{kind.title}; {kind.legend}"
-    return f"{words}; * Holm p < 0.05." if any(test.significant for test in tests) else f"{words}."
+    words = f"Test: {kind.title}. {kind.legend} Holm: p, corrected for the number of tests"
+    if any(test.significant for test in tests):
+        words += "; * marks it below 0.05"
+    return f"{words}."
 
 
 def line(family: Family) -> str:
@@ -82,7 +84,7 @@ def line(family: Family) -> str:
     reasons = texts(notes, Kind.UNTESTABLE)
     words = [f"{_question(family)}: {_origin(family, family.shown_at)}.", *reasons[:2]]
     if reasons[2:]:
-        words.append(f"Likewise {len(reasons) - 2} more; see --full.")
+        words.append(f"--full shows {len(reasons) - 2} more such cases.")
     for kind in (Kind.CONFOUNDED, Kind.STRATIFIED, Kind.OTHER_UNIT, Kind.DROPOUTS):
         words += texts(notes, kind)[:1]
     return " ".join([*words, *_left_out(family.tests)])

@@ -13,6 +13,7 @@ from labbook.formats import (
     counted,
     describe_at,
     format_param,
+    has_width,
     join_words,
     with_interval,
 )
@@ -94,7 +95,7 @@ def _spelling(groups: Sequence[Group], digits: int) -> Callable[[Group], str]:
 
     centres = [group.centre for group in groups]
     least = min(decimals(centres, digits))
-    widths = [group.high - group.low for group in groups]
+    widths = [group.high - group.low for group in groups if has_width(group.low, group.high)]
     most = max(0, least, *decimals(centres, min(digits, 2)), *decimals(widths, 1))
     if most > min(least, digits) + MAX_SPARE_DECIMALS:
         return lambda g: with_interval(g.centre, (g.low, g.high), digits)

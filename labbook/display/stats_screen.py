@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from labbook import plugins
 from labbook.display import finding_tables
 from labbook.display.answers import direction
 from labbook.formats import (
@@ -37,9 +38,9 @@ def tables(findings: Findings, full: bool, brief: bool) -> list[Table]:
     first = _separating(shown)
     found = [finding_tables.bare_table(f, findings.margin, brief, quiet, first) for f in shown]
     tests = [test for family in shown for test in family.tests]
-    notes = [finding_tables.legend(tests)] if tests else []
+    notes = [*_definitions(shown), finding_tables.legend(tests)] if tests else []
     if several and any(note.kind == Kind.PAIRS_EXIST for test in tests for note in test.notes):
-        notes.append("Matched pairs exist, which `stats wilcoxon` would use.")
+        notes.append("Some runs form pairs that differ in nothing else: see `stats wilcoxon`.")
     hidden = sorted({name for family in shown for name in family.redundant.names})
     fixed_by = dict.fromkeys(name for family in shown for name in family.redundant.fixed_by)
     notes += redundant_columns.Redundant(hidden, list(fixed_by)).notes
@@ -55,6 +56,16 @@ def closing(findings: Findings) -> list[str]:
     """What concerns no single test, to go beside JSON or CSV."""
     testable = [family for family in findings.families if not family.untestable]
     return [*texts(findings.notes), *_holm_notes(findings, testable), *_commands(findings)]
+
+
+def _definitions(families: Sequence[Family]) -> list[str]:
+    """What the tested results mean, in their backend's words."""
+    found = {}
+    for family in families:
+        metric = family.tests[0].metric
+        if meaning := plugins.terms(family.backend).get(metric):
+            found[metric] = f"{metric}: {meaning}"
+    return list(found.values())
 
 
 def _places(families: Sequence[Family]) -> list[dict[str, Any]]:
@@ -81,15 +92,18 @@ def _holm_notes(findings: Findings, shown: Sequence[Family]) -> list[str]:
     if len(shown) < 2:
         return []
     if findings.joint:
-        return [f"Holm's adjustment is over the tests of all {len(shown)} tables together."]
+        return [f"Holm's correction counts the tests of all {len(shown)} tables together."]
     if len(shown) <= MANY_TABLES and not any(test.significant for test in findings.tests):
         return []
     places = _places(shown)
     names = dict.fromkeys(name for place in places for name in place if name != "sweep")
     apart = [name for name in names if redundant_columns.differs(places, name)] or ["sweep"]
-    note = f"These {len(shown)} tables differ in {join_words(apart)}; Holm adjusts each alone."
+    note = (
+        f"There are {len(shown)} tables, since runs that differ in {join_words(apart)} are not "
+        "mixed. Holm corrects each table by itself."
+    )
     if len(shown) > MANY_TABLES:
-        note += " --where narrows them, and --over averages over a column."
+        note += " For fewer tables, choose runs with --where, or ignore a column with --over."
     return [note]
 
 
@@ -101,12 +115,12 @@ def _untested(findings: Findings, shown: Sequence[Family], full: bool) -> list[s
         return [*map(finding_tables.line, untestable), *texts(findings.notes)]
     constant = sum(all(test.outcome.constant for test in each.tests) for each in untestable)
     counts = {
-        "constant": constant,
+        "whose result never varies": constant,
         "with too few runs": len(untestable) - constant,
         "with nothing to compare": len(skipped),
     }
     parts = [f"{count} {why}" for why, count in counts.items() if count]
-    line = f"Untestable groups: {join_words(parts)}. See --full."
+    line = f"Other groups of runs gave no test: {join_words(parts)}. --full lists them."
     return [*(note.text for note in findings.notes if note.kind != Kind.SKIPPED), line]
 
 
@@ -134,7 +148,10 @@ def plan_tables(plans: Sequence[Plan], wanted: float) -> list[Table]:
         }
         found.append(_plan_table(own, wanted))
         found[-1].title = prefixed(describe_at(label), found[-1].title)
-    note = "sd is the spread between seeds so far. The cautious number allows for its being larger."
+    note = (
+        "sd: the spread between your seeds so far. power: the chance of finding the difference. "
+        "cautious: the seeds that you need if the spread is larger than it seems."
+    )
     return [*found, Table([], [], notes=[note])]
 
 
@@ -145,7 +162,7 @@ def _plan_table(plans: Sequence[Plan], wanted: float) -> Table:
     title = f"No feasible number of seeds finds {goal}."
     if len(needs) == len(plans):
         title = (
-            f"{counted(max(needs), first.unit)} at each level of {first.by} give a chance of "
+            f"{counted(max(needs), first.unit)} for each value of {first.by} give a chance of "
             f"{wanted:.0%} to find {goal}. You have {min(p.seeds_so_far for p in plans)}."
         )
     places = [plan.at for plan in plans]

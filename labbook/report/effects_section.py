@@ -89,7 +89,7 @@ def _verdict(questions: Sequence[Question]) -> str:
     words = (
         f"Each result below was tested against each setting, in {len(tests)} tests. "
         f"{holding or 'None'} of them {'holds' if holding < 2 else 'hold'} after "
-        f"Holm's adjustment for all {len(tests)}."
+        f"Holm's correction for all {len(tests)}."
     )
     if leads:
         tables = sum(not f.untestable for q in questions for f in q.findings.families)

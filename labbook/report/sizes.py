@@ -61,8 +61,8 @@ def of_test(test: TestResult, spell: Spelling = briefly) -> Size:
     if values[0] == values[1]:
         values = [number(change.before, 6), number(change.after, 6)]
     units = "pairs" if test.test.layout == Layout.PAIRS else f"{unit_noun(test.unit)}s"
-    p = f"p\u00a0=\u00a0{p_value(test.p_holm)}"
+    p = f"{test.test.title} p\u00a0=\u00a0{p_value(test.p_holm)}"
     if test.p_holm > test.outcome.p:
-        p += ", allowing for the other tests of its table"
+        p += ", corrected for the number of tests"
     detail = f"{change.words}; {test.sizes} {units}; {p}"
     return Size(describe_at(test.at), " → ".join(values), detail)

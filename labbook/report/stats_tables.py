@@ -20,8 +20,8 @@ def blocks(found: Findings) -> list[Block]:
         table.title = prefixed(label_of(found, family), table.title)
         if (count := adjusted_with(found, family)) > 1:
             words = (
-                f"Holm's p allows for {count} tests here. Where a claim or table has more or "
-                "fewer, the same test has the same p and another Holm p."
+                f"Holm p allows for {count} tests here. In a table with more or fewer "
+                "tests, the same test has another Holm p."
             )
             table.notes = [*table.notes, words]
         made.append(Numbers(table, behind=behind.tests(family)))

@@ -15,8 +15,8 @@ from labbook.query.snapshot import Lineage
 STATISTICS = {
     "[low, high]": "A 95% interval: the values that the runs are consistent with.",
     "p": "How often chance alone would give a difference this clear. Below 0.05 is significant.",
-    "Holm p": "The same, raised to allow for the other tests of its table. One test can so have "
-    "two Holm p: a smaller one among three layers, say, and a larger one among seven.",
+    "Holm p": "p, raised to correct for the number of tests in its table: the more tests, the "
+    "more likely that one looks significant by chance.",
     "delta, r, tau": "How consistently one group lies above the other, or two results rise "
     "together, from -1 through 0 (not at all) to 1.",
 }

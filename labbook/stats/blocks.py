@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
+from labbook.formats import join_words
 from labbook.grouping import grouped
 from labbook.query.columns import Column, absent, order_all
 from labbook.stats.clusters import parents_differ
@@ -19,6 +20,8 @@ from labbook.stats.samples import Key, Sample, Stratum
 Settings = Mapping[str, Sequence[Any]]
 """For each setting, its value in each sample."""
 
+NOTHING_ALIKE = "no run with the same other settings to compare with"
+"""Why a sample that is alone in its block is left out."""
 MANY_BLOCKS = 5
 MANY_REPLICATED_BLOCKS = 8
 """With fewer different settings than these, a design is no random search."""
@@ -101,7 +104,9 @@ def find(levels: Sequence[Key], settings: Settings) -> Blocks:
 
 def how_to_ignore(names: Sequence[str]) -> str:
     """A few words for a note, if there are few enough settings for a user to vouch for."""
-    return f" If that doesn't matter, add --over {','.join(names)}." if len(names) <= 3 else ""
+    if len(names) > 3:
+        return ""
+    return f" To ignore {join_words(names)}, add --over {','.join(names)}."
 
 
 def has_like(levels: Sequence[Key], keys: Sequence[Hashable]) -> list[bool]:

@@ -134,7 +134,10 @@ def _nesting_notes(stratum: Stratum, parent: _Shared, levels: Sequence[Key]) -> 
     if len(set(levels)) < 2:
         return []
     factor = join_words([each.label for each in stratum.design.factors])
-    text = f"{factor} is confounded with the parent {parent.name}, so each of those counts once."
+    text = (
+        f"Each {parent.name} run was tried with only one value of {factor}, so the "
+        f"{parent.name} runs are the samples."
+    )
     return [Note(text, Kind.CONFOUNDED)]
 
 
@@ -142,13 +145,13 @@ def _scope_note(stratum: Stratum, shared: _Shared) -> Note:
     distinct = sorted(set(shared.keys), key=order)
     if shared.is_parent:
         text = (
-            f"The {stratum.unit_name} runs share {len(distinct)} {shared.name} runs, so this "
-            f"holds for those {shared.name} runs only."
+            f"The {stratum.unit_name} runs were trained on only {len(distinct)} {shared.name} "
+            "runs, so others may give another answer."
         )
     elif len(distinct) == 1:
         seed = format_param(distinct[0])
-        text = f"All runs have {shared.name} {seed}, so this holds for that seed only."
+        text = f"All runs have {shared.name} {seed}, so another seed may give another answer."
     else:
         seeds = join_words([format_param(each) for each in distinct], 6)
-        text = f"The runs share the seeds {seeds}, so this holds for those seeds only."
+        text = f"The runs use only the seeds {seeds}, so other seeds may give another answer."
     return Note(text, Kind.SCOPE)

@@ -93,7 +93,7 @@ def _test_stratum(test: Test, x: Column, y: Column, stratum: Stratum) -> list[Te
     else:
         result = inference.run(test, stratum, list({each.levels for each in samples}), samples)
         if units == 1 and pairing.is_within_units(stratum):
-            text = f"All points are from one {stratum.unit_name}; p treats them as independent."
+            text = f"All points are from one {stratum.unit_name} run, so p says nothing of others."
             result.notes.append(Note(text, Kind.SCOPE))
     if stratum.design.factors and x.measured:
         result.values.reverse()
@@ -180,12 +180,12 @@ def _within_units(test: Test, stratum: Stratum, samples: list[Sample]) -> TestRe
     means = clusters.averaged(one_level, taus, shared.keys)[1]
     outcome = ranktests.trend(means)
     text = (
-        f"{factor} varies within each {unit}, so each has its own tau. "
-        "Their mean is shown, and p is from their signed-rank test."
+        f"{factor} varies within each {unit} run, so each gets its own tau. The table has their "
+        "mean, and p tests whether they lean one way (Wilcoxon's signed-rank test)."
     )
     notes = [Note(text), *shared.notes]
     if flat := len(units) - len(taus):
-        notes.append(Note(f"Of the {unit} runs, {flat} are constant and have no tau."))
+        notes.append(Note(f"Of the {unit} runs, {flat} show no variation and have no tau."))
     values = [[float(each.levels[0]) for each in samples], [each.value for each in samples]]
     return TestResult(
         test,

@@ -29,17 +29,17 @@ def why_untestable(result: TestResult) -> list[Note]:
     if not result.outcome.constant:
         sizes = result.sizes
         if paired and any(a == b for a, b in zip(*result.values, strict=True)):
-            sizes += ", less the equal pairs,"
-        text = f"n = {sizes} is too small for any p below 0.05, which takes {result.test.enough}."
+            sizes += ", and equal pairs don't count"
+        text = f"Too few runs (n = {sizes}). A p below 0.05 takes at least {result.test.enough}."
     elif paired and len({value for values in result.values for value in values}) > 1:
-        text = f"{result.metric} is constant within every pair."
+        text = f"{result.metric} is the same on both sides of every pair."
     elif result.at_bound:
         value = result.values[-1][0] if result.values else result.samples[0].value
-        text = f"{result.metric} is constant at {number(value)}."
+        text = f"{result.metric} is {number(value)} in every run."
     elif len(set(result.values[0])) == 1 and result.test.layout == Layout.POINTS:
-        text = f"{result.by} is constant at {number(result.values[0][0])}."
+        text = f"{result.by} is {number(result.values[0][0])} in every run."
     else:
-        text = f"{result.metric} is constant among like runs."
+        text = f"{result.metric} never differs between runs whose other settings are equal."
     return [Note(text, Kind.UNTESTABLE)]
 
 
@@ -50,13 +50,13 @@ def pairing(stratum: Stratum, first: Sequence[Sample], second: Sequence[Sample])
         return []
     if is_within_units(stratum):
         text = (
-            f"Each {stratum.unit_name} is in several levels, so the samples are matched pairs, "
-            "not independent. Use `stats wilcoxon`."
+            f"The same {stratum.unit_name} runs are on both sides, and this test takes the sides "
+            "to be independent. Use `stats wilcoxon`, which compares each run with itself."
         )
         return [Note(text)]
-    return [
-        Note(f"{matched} matched pairs exist, which `stats wilcoxon` would use.", Kind.PAIRS_EXIST)
-    ]
+    factor = stratum.design.factors[0].label
+    text = f"{matched} pairs of runs differ only in {factor}. `stats wilcoxon` tests pair by pair."
+    return [Note(text, Kind.PAIRS_EXIST)]
 
 
 def about_pairs(
@@ -64,10 +64,10 @@ def about_pairs(
 ) -> list[Note]:
     notes, n = [], len(values[0])
     if equal := sum(a == b for a, b in zip(*values, strict=True)):
-        notes.append(Note(f"{equal} of {n} pairs are equal, and drop out of the ranking."))
+        notes.append(Note(f"The test ignores {equal} of the {n} pairs, whose sides are equal."))
     if any(len(side) > 1 for pair in matched for side in pair):
         unit = stratum.unit_name
-        notes.append(Note(f"Where several {unit} runs match, their mean stands in the pair."))
+        notes.append(Note(f"Where one side of a pair has several {unit} runs, they are averaged."))
     return notes + other_unit(stratum, n, WILCOXON.fewest)
 
 
@@ -77,7 +77,10 @@ def other_unit(stratum: Stratum, n: int, fewest: int) -> list[Note]:
     if depth <= stratum.depth or population.options.unit is not None or n >= fewest:
         return []
     owner = population.backend(depth)
-    hint = f"--unit {owner} would count each {owner} run, to test these parents only."
+    hint = (
+        f"--unit {owner} counts each {owner} run as a sample. The answer then holds only for "
+        f"these {stratum.unit_name} runs."
+    )
     return [Note(hint, Kind.OTHER_UNIT)]
 
 
@@ -88,9 +91,11 @@ def shared_parents(stratum: Stratum, samples: Sequence[Sample]) -> list[Note]:
         return []
     unit, name = stratum.unit_name, stratum.population.backend(stratum.depth - 1)
     if len(parents) == 1:
-        text = f"All {unit} runs are on one {name}, so this says nothing of others."
+        text = (
+            f"All {unit} runs were trained on one {name} run, so another may give another answer."
+        )
     elif stratum.population.options.unit is not None:
-        text = f"Several {unit} runs share each {name}, so this holds for these {name} runs only."
+        text = f"Several {unit} runs share each {name} run, so the answer holds only for those."
     else:
         return []
     return [Note(text, Kind.SCOPE)]
@@ -106,7 +111,7 @@ def averaging(stratum: Stratum, samples: Sequence[Sample]) -> list[Note]:
     names = [c.label for c in mixed if c not in stratum.design.factors and not is_seed(c.name)]
     if not names:
         return []
-    notes = [Note(f"Not split by {join_words(names)}.")]
+    notes = [Note(f"Runs that differ in {join_words(names)} are counted together.")]
     inside = [
         column
         for column in population.over
@@ -116,8 +121,8 @@ def averaging(stratum: Stratum, samples: Sequence[Sample]) -> list[Note]:
     if len(averaged) > 1:
         text = (
             f"The {stratum.unit_name} runs are averaged over different values of "
-            f"{join_words([c.label for c in inside])}, which can pass for an effect. "
-            "Keep the values that all have with --where."
+            f"{join_words([c.label for c in inside])}, and that alone can look like an effect. "
+            "Use --where to keep only the values that all of them have."
         )
         notes.append(Note(text))
     return notes
@@ -136,8 +141,11 @@ def clusters(
             names.append(column.label)
     if not names:
         return []
-    both = f"Both differ by {join_words(names)}"
-    return [Note(f"{both}, so tau may reflect clusters. Try --within {names[0]}.")]
+    text = (
+        f"Both results change with {join_words(names)}, which may be all that links them. "
+        f"To check, add --within {names[0]}."
+    )
+    return [Note(text)]
 
 
 def _explained(levels: Sequence[Any], values: Sequence[float]) -> float:

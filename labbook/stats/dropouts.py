@@ -68,12 +68,12 @@ def p_of_difference(counts: dict[Key, tuple[int, int]], trend: bool) -> float:
 
 
 def describe(stratum: Stratum, counts: dict[Key, tuple[int, int]], p: float | None = None) -> str:
-    """Such as "Dropped out: 0 of 16 at wd = 0 and 8 of 16 at wd = 1"."""
+    """Such as "Dropped out (...): 0 of 16 at wd = 0 and 8 of 16 at wd = 1"."""
     names = [factor.label for factor in stratum.design.factors]
     parts = []
     for levels, (lost, n) in counts.items():
         if lost or len(counts) == 2:
             place = describe_at(dict(zip(names, levels, strict=True)))
             parts.append(f"{lost} of {n} at {place}" if place else f"{lost} of {n}")
-    words = f"Dropped out: {join_words(parts, 6)}"
-    return f"{words}." if p is None else f"{words} (p = {p_value(p)} for the difference)."
+    words = f"Dropped out (diverged, failed, stopped or NaN): {join_words(parts, 6)}"
+    return f"{words}." if p is None else f"{words} (p = {p_value(p)} for these shares)."

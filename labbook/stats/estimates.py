@@ -59,7 +59,8 @@ def notes_on(stratum: Stratum) -> list[str]:
         apart = {level for level, has in zip(levels, has_like, strict=True) if has} != set(levels)
     if apart:
         factors = join_words([factor.label for factor in stratum.design.factors])
-        notes.append(f"Differences by {factors} are confounded with {join_words(found.names, 6)}.")
+        others = join_words(found.names, 6)
+        notes.append(f"The groups differ in {others} too, so {factors} may not be the cause.")
     if stratum.dropouts:
         notes.append(dropouts.describe(stratum, dropouts.tally(stratum.samples, stratum.dropouts)))
     return notes
@@ -80,17 +81,18 @@ def by_level(stratum: Stratum, samples: Sequence[Sample], y: Any, notes: list[st
         like = [index for index in kept if has_like[index]]
         adjusted = {levels[index] for index in like}
         unlike = [index for index in kept if not has_like[index] and levels[index] in adjusted]
-        stratum.exclude([samples[index] for index in unlike], "no like run at another level")
+        stratum.exclude([samples[index] for index in unlike], blocks.NOTHING_ALIKE)
         kept = sorted(set(kept) - set(unlike))
         keys = [found.keys[index] for index in like]
         y[like], widening[like] = adjustment.to_one_mix([levels[i] for i in like], keys, y[like])
         hint = blocks.how_to_ignore(found.names)
-        notes.append(f"Adjusted to one mix of {join_words(found.names, 6)}.{hint}")
+        others = join_words(found.names, 6)
+        notes.append(f"Adjusted as if every group had the same values of {others}.{hint}")
     if np.isfinite(y).all() and (regression := _covariates(stratum, samples, found)):
         factor, covariates = regression
         fit = random_search.fit(factor, covariates.columns, y)
         y[:], widening[:], adjusted = fit.adjusted, fit.widening, set(levels)
-        notes.append(f"Adjusted by regression for {join_words(covariates.names, 6)}.")
+        notes.append(f"Corrected by regression for {join_words(covariates.names, 6)}.")
     result = []
     for key, own in grouped(kept, levels.__getitem__).items():
         members = [samples[index] for index in own]

@@ -27,6 +27,6 @@ def by_reason(exclusions: Iterable[Exclusion]) -> dict[str, list[str]]:
 
 def describe(reasons: Mapping[str, Sequence[str]], of: str = "") -> list[str]:
     return [
-        f"Left out{of}, {reason}: {counted(len(ids), 'run')} ({join_words(ids)})."
+        f"Left out {counted(len(ids), 'run')}{of} ({join_words(ids)}): {reason}."
         for reason, ids in reasons.items()
     ]

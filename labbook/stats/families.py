@@ -119,8 +119,8 @@ def _adjust(families: Sequence[Family]) -> None:
     for family in families:
         if min(best) >= ALPHA and not family.untestable:
             family.notes = [
-                f"With {len(best)} tests, n is too small for any Holm-adjusted p below 0.05. "
-                "Add seeds, or test fewer with --where."
+                f"Too few runs for {len(best)} tests at once: no Holm p could be below 0.05. "
+                "Add seeds, or ask for fewer tests with --where."
             ]
 
 
@@ -158,5 +158,5 @@ def _untested_note(group: SweepGroup, why: str, rows: Sequence[Row], apart: Sequ
     ids = run_ids(rows)
     note = f"No test for {counted(len(ids), 'run')}{group.of} ({join_words(ids, 3)}): {why}."
     if apart:
-        note += f" Runs are compared at equal {join_words(apart)}; --over NAME averages over one."
+        note += f" Runs are compared at equal {join_words(apart)}. To ignore one, add --over NAME."
     return note

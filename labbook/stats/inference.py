@@ -51,7 +51,7 @@ def finish(
 ) -> None:
     """Give a star the largest p that the drop-outs allow, and say what was left out."""
     used = set(map(id, result.samples))
-    why = "no partner" if result.test.layout == Layout.PAIRS else "no like run at another level"
+    why = "no partner" if result.test.layout == Layout.PAIRS else blocks.NOTHING_ALIKE
     unused = excluded([sample for sample in samples if id(sample) not in used], why)
     result.left_out = by_reason([*stratum.exclusions, *unused])
     result.notes[:0] = diagnostics.why_untestable(result)
@@ -70,8 +70,8 @@ def finish(
         p = 1.0 if turned or math.isnan(outcome.p) else max(p, outcome.p)
     if result.outcome.p < ALPHA <= p:
         text += (
-            " The runs that finished differ, but these could account for that. "
-            "For the survivors alone, add --where 'status = done'."
+            " The runs that finished do differ, but the missing ones might have evened that out. "
+            "To ask about finished runs only, add --where 'status = done'."
         )
     result.notes.append(Note(text, Kind.DROPOUTS))
     result.outcome = replace(result.outcome, p=p)
@@ -81,9 +81,10 @@ def confounded(result: TestResult, names: Sequence[str]) -> TestResult:
     """The same numbers, but no evidence."""
     result.outcome = replace(result.outcome, p=1.0, method="none")
     result.confounded = list(names)
-    text = f"{result.by} is confounded with {join_words(names, 6)}: the effect may be either's."
+    others = join_words(names, 6)
+    text = f"{result.by} never changes without {others} changing too, so either may be the cause."
     if result.test.layout != Layout.MODEL:
-        text += f" If only {result.by} can matter, add --over {','.join(names)}."
+        text += f" If you know that only {result.by} matters, add --over {','.join(names)}."
     result.notes.insert(0, Note(text, Kind.CONFOUNDED))
     return result
 
@@ -200,13 +201,17 @@ def _stratify(
     result.samples, result.unit = samples, shared.unit
     if test.layout == Layout.TWO_LEVELS:
         result.shift_at = partial(shifts.within_blocks, clustered)
-    text = f"The mix of {join_words(names, 6)} differs by level, so only like runs are compared."
+    others = join_words(names, 6)
+    text = (
+        f"The groups differ in {others} as well as in {result.by}, so runs are compared only "
+        f"at equal {others}."
+    )
     text += blocks.how_to_ignore(names)
     if test.layout != Layout.POINTS:
         result.levels = [level for (level,) in order if (level,) in set(levels)]
     if np.isfinite(y).all() and len(set(levels)) <= adjustment.MAX_LEVELS:
         y = adjustment.to_one_mix(levels, keys, y[:, None])[0][:, 0]
-        text += " Means and medians are adjusted to one mix."
+        text += " Means and medians are adjusted to match."
     averaged = clusters.averaged(levels, y.tolist(), shared.keys)
     result.values, result.n = _by_level(test, order, *averaged)
     if shared.keys is not None and test.layout != Layout.POINTS and np.isfinite(y).all():
@@ -256,11 +261,11 @@ def _allow_for_draws(
         result.outcome = replace(test.compute(result.values), p=fit.p, method="least squares")
         if test.layout == Layout.TWO_LEVELS:
             result.shift_at = partial(shifts.from_t, fit.slopes[0], fit.errors[0], fit.freedom)
-        text = f"{result.by} goes with {names}, so all numbers are adjusted for that by regression."
+        text = f"{result.by} is correlated with {names}, so a regression corrects all the numbers."
         result.notes.append(Note(text, Kind.STRATIFIED))
         return
     turned = test.layout != Layout.ALL_LEVELS and fit.slopes[0] * result.outcome.effect < 0
     if result.outcome.p < ALPHA and (turned or fit.p >= ALPHA):
         result.outcome = replace(result.outcome, p=1.0 if turned else fit.p)
-        text = f"{result.by} goes with {names}, which could account for the effect."
+        text = f"{result.by} happens to be correlated with {names}, which could explain the effect."
         result.notes.append(Note(text, Kind.CONFOUNDED))

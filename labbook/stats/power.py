@@ -182,7 +182,7 @@ def _draws(stratum: Stratum) -> list[list[float]]:
     found = blocks.find(levels, blocks.settings_to_hold(stratum, samples))
     if found.confounded:
         factor = stratum.design.factors[0].label
-        raise NoTest(f"{factor} is confounded with {join_words(found.names)}, whatever the seeds")
+        raise NoTest(f"{factor} changes only with {join_words(found.names)}, and seeds can't help")
     if not found.random_search:
         return []
     own, means = clusters.averaged(levels, [sample.value for sample in samples], found.draws)

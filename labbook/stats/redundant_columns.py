@@ -23,7 +23,7 @@ class Redundant(NamedTuple):
         if not self.names:
             return []
         names = join_words(self.names, 8)
-        return [f"Not shown, since they change with {join_words(self.fixed_by)}: {names}."]
+        return [f"Runs that differ in {join_words(self.fixed_by)} also differ in {names}."]
 
 
 def find(places: Places, optional: Collection[str]) -> Redundant:

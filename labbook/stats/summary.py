@@ -72,7 +72,7 @@ class Summary:
     def notes(self) -> list[str]:
         notes = []
         if self.pooled:
-            notes.append(f"Groups mix runs that differ in {join_words(self.pooled, 8)}.")
+            notes.append(f"Runs that differ in {join_words(self.pooled, 8)} are counted together.")
         notes += [*dict.fromkeys(self.cautions), *self.redundant.notes]
         return notes + exclusions.describe(self.left_out)
 

@@ -35,7 +35,7 @@ class SweepGroup:
     @property
     def words(self) -> str:
         if not self.sweeps:
-            return "all runs, pooled" if self.pooled else "loose runs"
+            return "all runs, pooled" if self.pooled else "runs outside sweeps"
         noun = "sweeps" if len(self.sweeps) > 1 else "sweep"
         return f"{noun} {join_words(self.sweeps)}"
 

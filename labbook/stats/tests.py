@@ -90,12 +90,15 @@ def _stratified(name: str, data: Blocked) -> Outcome:
 MANN_WHITNEY = Test(
     name="mannwhitney",
     title="Mann-Whitney",
-    help="Compare each level of a factor with the lowest, as independent samples.",
+    help="Test whether a setting changes a result. Each value is compared with the lowest.",
     layout=Layout.TWO_LEVELS,
     compute=_mannwhitney,
     effect_name="Cliff's delta",
     effect_symbol="delta",
-    legend="shift and Cliff's delta are positive when the second level is higher",
+    legend=(
+        "shift: the typical difference. delta (Cliff's): from -1, always lower, to 1, always "
+        "higher."
+    ),
     statistic="U",
     enough="4 v 4",
     fewest=4,
@@ -104,27 +107,30 @@ MANN_WHITNEY = Test(
 WILCOXON = Test(
     name="wilcoxon",
     title="Wilcoxon",
-    help="Compare each level with the lowest, over runs that differ in nothing else.",
+    help="Test whether a setting changes a result, on pairs of runs that differ in nothing else.",
     layout=Layout.PAIRS,
     compute=_wilcoxon,
     effect_name="rank-biserial r",
     effect_symbol="r",
-    legend="shift and the rank-biserial r are positive when the second level is higher",
+    legend=(
+        "shift: the typical difference in a pair. r (rank-biserial): from -1, lower in every "
+        "pair, to 1, higher in every pair."
+    ),
     statistic="W",
-    enough="6",
+    enough="6 pairs",
     fewest=6,
 )
 KRUSKAL = Test(
     name="kruskal",
     title="Kruskal-Wallis",
-    help="Test whether any of a factor's levels differ.",
+    help="Test whether a result differs among any of a setting's values.",
     layout=Layout.ALL_LEVELS,
     compute=_kruskal,
     effect_name="epsilon squared",
     effect_symbol="eps²",
-    legend="eps² is the share of rank variance between levels",
+    legend="eps²: how much the setting explains of the runs' order, from 0 to 1.",
     statistic="H",
-    enough="4 in each",
+    enough="4 in each group",
     fewest=4,
     within_blocks=partial(_stratified, "kruskal"),
     statistic_digits=3,
@@ -137,7 +143,10 @@ KENDALL = Test(
     compute=_kendall,
     effect_name="tau-b",
     effect_symbol="tau",
-    legend="medians and means are of x, then y",
+    legend=(
+        "tau: from -1, one always falls as the other rises, to 1, they always rise together. "
+        "Medians and means are of x, then y."
+    ),
     statistic=None,
     enough="5 or 6",
     fewest=4,
@@ -153,9 +162,9 @@ EFFECTS = Test(
     compute=None,
     effect_name="estimate",
     effect_symbol="estimate",
-    legend="a:b is how much the effect of a changes with b",
+    legend="estimate: how much the setting changes the result. a:b: how that changes with b.",
     statistic=None,
-    enough="two runs of some setting",
+    enough="two runs with the same settings",
     fewest=4,
 )
 TESTS = {test.name: test for test in (MANN_WHITNEY, WILCOXON, KRUSKAL, KENDALL, EFFECTS)}

@@ -89,7 +89,7 @@ def test_curves_of_unequal_length_are_averaged_where_all_have_points(plot, book)
     pages.write()
     drawn = plot("--curve", "loss")
     assert lines(drawn)[""]["y"] == [3.0, 2.0]
-    assert drawn["notes"][1] == "Dropped out: 1 of 3."
+    assert drawn["notes"][1] == "Dropped out (diverged, failed, stopped or NaN): 1 of 3."
     assert "range that they share" in drawn["notes"][2]
     assert "diverged" in drawn["notes"][3]
     assert lines(plot(failed.id, "--curve", "all"))[""]["y"] == [9.0, "NaN"]

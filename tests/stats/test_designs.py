@@ -276,7 +276,7 @@ def test_few_seeds_are_named_as_the_limit_of_a_result(lab, cli):
         ["table"],
     ):
         shown = cli(*command, "--metric", "score", "--by", "wd").stdout
-        assert "share the seeds 0 and 1, so this holds for those seeds only" in shown
+        assert "use only the seeds 0 and 1, so other seeds may give another" in shown
 
 
 def test_an_effect_is_found_in_its_own_direction_against_a_drawn_setting(lab, cli):

@@ -70,7 +70,7 @@ def test_a_constant_column_has_no_tau(lab, kendall):
         lab.run("vit", {"a": seed, "b": 0}, seed=seed)
     lab.save()
     [test] = kendall("a", "b")
-    assert (test["statistic"], test["p"], test["notes"]) == ("NaN", "NaN", ["b is constant at 0."])
+    assert (test["statistic"], test["p"], test["notes"]) == ("NaN", "NaN", ["b is 0 in every run."])
 
 
 def test_words_among_numbers_are_left_out(lab, kendall):

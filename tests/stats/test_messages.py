@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import shlex
 
 import pytest
@@ -22,9 +21,10 @@ def test_the_table_has_every_figure_and_fits_80_columns(lab, cli, monkeypatch):
     monkeypatch.setattr(output, "terminal_width", lambda: 80)
     shown = cli(*COMMAND).stdout
     assert max(map(len, shown.splitlines())) <= 80
-    title, heading, _, last, *notes = shown.splitlines()
-    assert re.fullmatch(
-        r"wd 0.1 has about 309 .*dead.* than wd 0 \[11.1, 589\], at both layers.", title
+    title, more, heading, _, last, *notes = shown.splitlines()
+    assert f"{title} {more.strip()}" == (
+        "wd 0.1 has about 309 fewer dead features than wd 0, at both layers "
+        "(95% interval: 11.1 to 589)."
     )
     assert heading.split() == [
         "layer",
@@ -38,9 +38,10 @@ def test_the_table_has_every_figure_and_fits_80_columns(lab, cli, monkeypatch):
         "median",
     ]
     assert last.split()[7:10] == ["25", "0.00794", "0.0159*"]
-    assert notes[0] == "n = 5 v 5 vit runs; sweep wd, data = signs (synthetic); exact."
+    assert notes[0] == "n = 5 v 5 vit runs; sweep wd, data = signs (synthetic); p: exact."
     assert "mean" in cli(*COMMAND, "--full").stdout
-    assert "5 matched pairs exist" in shown
+    assert "5 pairs of runs differ only in wd" in shown
+    assert "dead: How many of the SAE's features (almost) never fire" in shown
 
 
 def test_csv_has_one_row_for_each_test_at_full_precision(lab, cli):
@@ -53,7 +54,7 @@ def test_csv_has_one_row_for_each_test_at_full_precision(lab, cli):
 def test_a_table_that_can_not_be_significant_is_one_line(lab, cli):
     lab.study(seeds=3)
     first, _, commands = prose(cli(*COMMAND)).partition(" These runs would give a test")
-    assert first.endswith("n = 3 v 3 is too small for any p below 0.05, which takes 4 v 4.")
+    assert first.endswith("Too few runs (n = 3 v 3). A p below 0.05 takes at least 4 v 4.")
     assert "delta" not in first
     assert "labbook sweep vit" in commands
     assert "delta" in cli(*COMMAND, "--full").stdout
@@ -62,7 +63,7 @@ def test_a_table_that_can_not_be_significant_is_one_line(lab, cli):
 
 def test_it_says_when_holm_leaves_no_chance(lab, cli):
     lab.study(seeds=4)
-    assert "too small for any Holm-adjusted p" in cli(*COMMAND).stdout
+    assert "no Holm p could be below 0.05" in cli(*COMMAND).stdout
 
 
 @pytest.mark.parametrize("test", ["mannwhitney", "wilcoxon", "kruskal"])
@@ -73,7 +74,7 @@ def test_constant_values_are_called_so(lab, cli, test):
             lab.run("sae", {"dead": 0.1}, parent=vit, seed=seed)
     lab.save()
     [line] = cli("stats", test, *COMMAND[2:]).stdout.splitlines()
-    assert line.endswith("dead is constant at 0.1.")
+    assert line.endswith("dead is 0.1 in every run.")
     assert cli("stats", test, *COMMAND[2:], "--json").json[0]["p"] == 1
 
 
@@ -100,7 +101,7 @@ def test_confounding(lab, cli, lrs, method):
     lab.save()
     [test] = cli(*COMMAND, "--json").json
     assert (test["method"], test["confounded"]) == (method, ["lr"] if method == "none" else [])
-    assert ("wd can't be told from lr" in cli(*COMMAND).stdout) == (method == "none")
+    assert ("the effect of wd from lr" in cli(*COMMAND).stdout) == (method == "none")
     assert cli(*COMMAND, "--over", "lr", "--json").json[0]["p"] == test["p_plain"]
 
 
@@ -110,7 +111,7 @@ def test_a_childs_factor_can_be_confounded_with_its_parent(lab, cli):
         for seed in range(5):
             lab.run("sae", {"dead": seed + 10 * l1}, parent=vit, l1=l1, seed=seed)
     lab.save()
-    assert "confounded with the parent vit" in prose(cli(*COMMAND[:-1], "l1"))
+    assert "so the vit runs are the samples" in prose(cli(*COMMAND[:-1], "l1"))
 
 
 def test_children_with_no_counterpart_are_explained(lab, cli):
@@ -233,7 +234,7 @@ def test_a_diverged_parent_is_named_whichever_sweep_is_asked_for(lab, cli):
         for words in (COMMAND, ["stats", "kendall", "--x", "l0", "--y", "dead"]):
             tests = cli(*words, "--sweep", sweep, "--json").json
             assert [test["left_out"] for test in tests] == [{"vit diverged": [lost.id]}] * 2
-    assert f"vit diverged: 1 run ({lost.id})" in cli("table", "--metric", "dead").stdout
+    assert f"1 run ({lost.id}): vit diverged" in cli("table", "--metric", "dead").stdout
 
 
 def test_means_over_unlike_layers_are_pointed_out(lab, cli):

@@ -243,7 +243,9 @@ def test_tables_tests_and_plots_adjust_to_the_least_squares_means(lab, cli):
     fit = smf.ols("score ~ wd * lr", frame).fit()
     expected = pytest.approx([fit.predict(frame.assign(wd=wd)).mean() for wd in (0, 1)])
     book = labbook.open()
-    with pytest.warns(labbook.api.LabbookWarning, match="Adjusted to one mix of lr"):
+    with pytest.warns(
+        labbook.api.LabbookWarning, match="as if every group had the same values of lr"
+    ):
         assert list(book.table("score", "wd")["mean"]) == expected
     assert book.mannwhitney("score", "wd").means[0] == expected
     drawn = cli("plot", "--y", "score", "--x", "wd", "--json").json
@@ -316,9 +318,7 @@ def test_a_drawn_setting_with_an_optimum_gets_a_bend(lab, cli):
     slope, bend = effects(cli, "x")
     assert (slope["significant"], bend["term"]) == (False, "x^2")
     assert bend["low"] < -2 < bend["high"] < 0
-    assert (
-        "highest in the middle" in cli("stats", "effects", "--metric", "score", "--by", "x").stdout
-    )
+    assert "highest at middling" in cli("stats", "effects", "--metric", "score", "--by", "x").stdout
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ def test_settings_that_follow_the_data_are_named_in_a_note_and_kept_in_json(lab,
         return [{"batch": size, "steps": size, "expansion": size, "l1": l1} for l1 in (1, 2)]
 
     fill(lab, settings, data=("mnist", "cifar10"))
-    note = "Not shown, since they change with data: batch, expansion and steps."
+    note = "Runs that differ in data also differ in batch, expansion and steps."
     table = cli(*TABLE).stdout.splitlines()
     assert (table[1].split(), table[-1]) == (["data", "l1", "wd", "dead"], note)
     assert [cell["steps"] for cell in cli(*TABLE, "--json").json] == [7] * 4 + [5] * 4
@@ -71,6 +71,7 @@ def test_a_trial_run_stays_out_of_a_sweeps_mean(lab, cli):
         ([[0.0002], [0.368]], ["0.00020", "0.36800"]),
         ([[5], [795]], ["5", "795"]),
         ([[0, 0], [0, 0]], ["0 [0, 0]", "0 [0, 0]"]),
+        ([[0.25, 0.25 + 1e-15], [0.5]], ["0.2500 [0.2500, 0.2500] n=2", "0.5000 n=1"]),
         ([[1e-9], [3]], ["1e-09", "3"]),
         ([[1e20], [float("inf")]], ["1e+20", "inf"]),
     ],

@@ -115,7 +115,7 @@ def test_settings_other_than_the_layer_make_tables_of_their_own(lab, run_test):
     assert found == [(1, "normalized", 3), (1, "normalized", 10), (2, "raw", 3), (2, "raw", 10)]
     [merged] = run_test("--over", "layer,bias-init", metric="l0")
     assert (merged["n"], merged["means"]) == ([5, 5], [8.5, 8.5])
-    assert "Not split by bias_init and layer." in merged["notes"]
+    assert "Runs that differ in bias_init and layer are counted together." in merged["notes"]
 
 
 def test_data_sets_are_told_apart_by_content_and_versions_are_not_mixed(lab, run_test):
@@ -178,7 +178,7 @@ def test_runs_left_out_are_named_with_the_reason(lab, run_test, cli):
         assert test["n"] == [5, 5]
         assert test["left_out"] == {reason: [run.id] for reason, run in expected.items()}
     shown = cli("stats", "mannwhitney", "--metric", "dead", "--by", "wd").stdout
-    assert all(f"{reason}: 1 run ({run.id})" in shown for reason, run in expected.items())
+    assert all(f"1 run ({run.id}): {reason}" in shown for reason, run in expected.items())
 
 
 def test_infinities_are_ranked_and_survive_every_format(lab, run_test, cli):
@@ -232,7 +232,7 @@ def test_a_childs_own_factor_is_paired_within_parents(lab, run_test):
     assert (unpaired["n"], unpaired["unit"]) == ([10, 10], "vit")
     [unpaired] = run_test("--unit", "sae", by="layer")
     assert (unpaired["n"], unpaired["unit"]) == ([20, 20], "sae")
-    assert any("these vit runs only" in note for note in unpaired["notes"])
+    assert any("share each vit run" in note for note in unpaired["notes"])
 
 
 def test_a_coordinate_as_the_factor_is_paired_within_runs(lab, run_test):
@@ -241,7 +241,7 @@ def test_a_coordinate_as_the_factor_is_paired_within_runs(lab, run_test):
     [test] = run_test(*where, test="wilcoxon", metric="effective_rank", by="layer")
     assert (test["n"], test["levels"]) == (10, [0, 11])
     [test] = run_test(*where, metric="effective_rank", by="layer")
-    assert any("not independent" in note for note in test["notes"])
+    assert any("are on both sides" in note for note in test["notes"])
 
 
 def test_children_can_not_be_the_units_of_a_parents_factor(lab, cli):

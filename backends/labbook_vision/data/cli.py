@@ -21,7 +21,7 @@ from labbook_vision.data.paths import (
 )
 
 app = typer.Typer(help="Name local data sets, and list them.")
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print strict JSON.")]
 
 
 @app.callback(invoke_without_command=True)
