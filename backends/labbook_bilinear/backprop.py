@@ -10,7 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from labbook_bilinear.model import BilinearMLP, model_input
+from labbook_bilinear.model import BilinearMLP, inverse_rms, model_input
 from labbook_vision.kernels import linear
 
 
@@ -20,13 +20,15 @@ class Backprop:
 
     matrices: list[Tensor]
     center: bool
+    norm_eps: Tensor | None
     first_block: int = 1
     """Where the bilinear layers start in `matrices`. They go on up to the head."""
 
     @classmethod
     def of(cls, model: BilinearMLP, dtype: torch.dtype = torch.float32) -> Self:
         """The model's present weights."""
-        return cls([weight.detach().to(dtype) for weight in model.parameters()], model.center)
+        matrices = [weight.detach().to(dtype) for weight in model.parameters()]
+        return cls(matrices, model.center, model.norm_eps)
 
     def folded(self) -> Self:
         """The same function with the embedding folded into L and R, if that is less work."""
@@ -43,7 +45,10 @@ class Backprop:
             y = linear(x, matrix)
             trace.append((x, y))
             x = torch.mul(*y.chunk(2, dim=1)) if self._is_block(index) else y
-        return x.float(), trace
+        if self.norm_eps is None:
+            return x.float(), trace
+        # The head is linear, so scaling its output does as well as scaling its input.
+        return x.float() * inverse_rms(trace[-1][0].float(), self.norm_eps), trace
 
     def logits(self, pixels: Tensor) -> Tensor:
         """Logits [images, classes], in float32."""
@@ -69,11 +74,25 @@ class Backprop:
 
     def _backward(self, d_logits: Tensor, trace: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
         """The gradient at each matrix's output."""
-        d_outputs = [d_logits.to(self.matrices[0].dtype).contiguous()]
+        d_head, d = self._through_head(d_logits, trace[-1][0])
+        d_outputs = [d_head]
         for index in reversed(range(len(self.matrices) - 1)):
-            d = linear(d_outputs[0], self.matrices[index + 1].T)
             d_outputs.insert(0, _product_rule(d, trace[index][1]) if self._is_block(index) else d)
+            if index > 0:
+                d = linear(d_outputs[0], self.matrices[index].T)
         return d_outputs
+
+    def _through_head(self, d_logits: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradients at the head's output, and at its input `hidden`."""
+        head = self.matrices[-1]
+        if self.norm_eps is None:
+            d_head = d_logits.to(head.dtype).contiguous()
+            return d_head, linear(d_head, head.T)
+        scale = inverse_rms(hidden.float(), self.norm_eps)
+        d_head = (d_logits * scale).to(head.dtype).contiguous()
+        d, unit = linear(d_head, head.T), hidden * scale
+        # The logits don't depend on the length of `hidden`, so no gradient points along it.
+        return d_head, (d - unit * (d * unit).mean(1, keepdim=True)).to(head.dtype)
 
     def _is_block(self, index: int) -> bool:
         return self.first_block <= index < len(self.matrices) - 1

@@ -23,6 +23,7 @@ def paper(given: Mapping[str, Any]) -> dict[str, Any]:
         "seed": 42,
         "hidden": 256,
         "layers": 1,
+        "final_norm": False,
         "lr": 1e-3,
         "wd": 0.5,
         "batch": 2048,
@@ -45,12 +46,16 @@ class BilinearConfig(ClassifierBackend):
     """What a bilinear run can be told."""
 
     presets: ClassVar[Mapping[str, Preset]] = {"paper": paper}
+    added: ClassVar[Mapping[str, Any]] = {"final_norm": False}
+    follows: ClassVar[Mapping[str, str]] = {"final_norm": "layers"}
     prepare_ignores: ClassVar = ("seed",)
 
     hidden: int = Field(256, ge=2, le=4096)
     """Width of the embedding and of each bilinear layer."""
     layers: int = Field(1, ge=1, le=3)
     """Bilinear layers. Only a model with one has eigenvectors."""
+    final_norm: bool | None = None
+    """Scale the last layer's output to a fixed length; by default with three layers only."""
     image_size: int | None = Field(None, ge=2, le=MAX_SIDE)
     """Side of the images in pixels; by default their own, or 32 if it varies."""
     center: bool | None = None
@@ -98,6 +103,8 @@ class BilinearConfig(ClassifierBackend):
             "data": source.data.name,
             "image_size": None if self.image_size == source.native_size else self.image_size,
             "center": source.channels == 3 if self.center is None else self.center,
+            # The logits of three layers grow as the eighth power of an image's contrast.
+            "final_norm": self.layers > 2 if self.final_norm is None else self.final_norm,
         }
         return self.model_copy(update=resolved), source.data
 

@@ -27,7 +27,9 @@ def train(config: BilinearConfig, run: Run) -> None:
     data = load_images(run)
     images, test = Images.of(data, "train", device), Images.of(data, "holdout", device)
     shape, classes = data.images.shape[1:], len(data.class_names)
-    model = BilinearMLP(shape, classes, config.hidden, config.layers, bool(config.center))
+    model = BilinearMLP(
+        shape, classes, config.hidden, config.layers, bool(config.center), bool(config.final_norm)
+    )
     # The study seeds torch before it builds the model, and again before it trains.
     model.initialize(torch.Generator().manual_seed(config.seed))
     model.to(device)
