@@ -87,6 +87,18 @@ def cli(capsys):
     return call
 
 
+@pytest.fixture(scope="session")
+def gpu():
+    """For tests marked `gpu`: the device that `make gpu-check` names, or the first that works."""
+    from labbook_vision.hardware import pick_device
+
+    name = os.environ.get("LABBOOK_TEST_DEVICE", "auto")
+    device = pick_device(name)
+    if name == "auto" and device.type == "cpu":
+        pytest.skip("needs a GPU")
+    return device
+
+
 @pytest.fixture(scope="module")
 def chromium():
     from playwright.sync_api import sync_playwright

@@ -72,8 +72,8 @@ def set_gradients(
     """Add noise to a batch, attack it, and set the gradient of the loss, which is returned."""
     pixels, labels = images.take(indices)
     if config.noise:
-        # Beside a CPU's bf16 products, a full draw of noise would take a third of the step.
-        overlap = pixels.is_cpu and dtype == torch.bfloat16
+        # On one core, a full draw takes a tenth of a float32 step and a third of a bf16 one.
+        overlap = pixels.is_cpu and config.precision != "fp32"
         add_noise(pixels, config.noise, config.noise_kind, config.noise_prob, generator, overlap)
     backprop = Backprop.of(model, dtype)
     if config.attack != "none":

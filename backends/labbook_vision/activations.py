@@ -11,7 +11,7 @@ from rich.filesize import decimal
 from torch import Tensor
 
 from labbook.backend import Run, StoredRun
-from labbook_vision import cache
+from labbook_vision import cache, kernels
 from labbook_vision.backbone import Backbone
 from labbook_vision.data.raw import Indices
 from labbook_vision.parent import backbone_config
@@ -105,6 +105,7 @@ class Activations:
                 self.config.backbone_key(self.parent, self.device),
                 (self.indices(split).tobytes(), view),
                 (self.device.type, self.batch, str(torch.__version__)),
+                kernels.in_use() if self.device.type == "cpu" else None,
             )
         return self._keys[split, view]
 

@@ -1,19 +1,22 @@
 """Random augmentation of a batch of square images, with a separate draw for each image.
 
 The distributions are torchvision's. Every draw comes from the given CPU generator, so a seed means
-the same on every device, and the host never waits for the device that holds the images.
+the same on every device, and the host never waits for the device that holds the images. All of a
+batch's draws are made first, as `Stage`s, so that `apply` can send them in one copy.
 """
 
 import math
 from collections.abc import Callable
 from functools import cache
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Generator, Tensor
 
 from labbook_vision import image_ops as ops
-from labbook_vision.hardware import send
+from labbook_vision.hardware import send_together
 
 Operation = Callable[[Tensor, Tensor], Tensor]
 """From images and one amount for each to images."""
@@ -23,6 +26,25 @@ MAGNITUDE = 9 / 30
 """RandAugment's strength: level 9 on its scale from 0 to 30."""
 MIXUP_ALPHA = 0.8
 CUTMIX_ALPHA = 1.0
+
+
+class Stage(NamedTuple):
+    """A change to a batch whose draws are made: `function(images, *arguments)`."""
+
+    function: Callable[..., Tensor]
+    arguments: list[Tensor]
+    """On the CPU."""
+
+
+def apply(images: Tensor, stages: list[Stage]) -> Tensor:
+    """Take the images through the stages, in order."""
+    arguments = []
+    for stage in stages:
+        arguments += stage.arguments
+    sent = iter(send_together(arguments, images.device))
+    for stage in stages:
+        images = stage.function(images, *islice(sent, len(stage.arguments)))
+    return images
 
 
 def draw_seed(generator: Generator) -> int:
@@ -49,42 +71,47 @@ def random_boxes(
 
 
 def random_resized_crop(images: Tensor, generator: Generator) -> Tensor:
+    """`draw_crop`, applied at once."""
+    return apply(images, draw_crop(images, generator))
+
+
+def draw_crop(images: Tensor, generator: Generator) -> list[Stage]:
     """Crop 80 to 100% of each image, and stretch it back."""
     size = images.shape[-1]
     boxes, _ = random_boxes(len(images), size, (0.8, 1.0), (3 / 4, 4 / 3), size, generator)
-    return ops.resized_crop(images, send(boxes, images.device))
+    return [Stage(ops.resized_crop, [boxes])]
 
 
-def random_flip(images: Tensor, generator: Generator) -> Tensor:
+def draw_flip(images: Tensor, generator: Generator) -> list[Stage]:
     """Mirror each image with probability 0.5."""
-    chosen = send(torch.rand(len(images), generator=generator) < 0.5, images.device)
-    return images.lerp(images.flip(3), ops.per_image(chosen.float()))
+    chosen = torch.rand(len(images), generator=generator) < 0.5
+    return [Stage(ops.mirror, [chosen.float()])]
 
 
-def random_erase(images: Tensor, generator: Generator) -> Tensor:
+def draw_erase(images: Tensor, generator: Generator) -> list[Stage]:
     """With probability 0.25, set a box of 2 to 33% of an image to zero."""
     size = images.shape[-1]
     boxes, found = random_boxes(
         len(images), size, (0.02, 0.33), (1 / 3.3, 1 / 0.3), size - 1, generator
     )
     chosen = found & (torch.rand(len(images), generator=generator) < 0.25)
-    return images * ~ops.box_mask(send(boxes * chosen[:, None], images.device), size)
+    return [Stage(ops.erase, [boxes * chosen[:, None]])]
 
 
-def apply_chosen(
-    images: Tensor, operations: list[Operation], choices: Tensor, amounts: Tensor
-) -> Tensor:
+def chosen_operations(operations: list[Operation], choices: Tensor, amounts: Tensor) -> Stage:
     """Give image i the operation `choices[i]` with `amounts[i]`, in one call per operation."""
-    order = choices.argsort(stable=True)
     counts = choices.bincount(minlength=len(operations)).tolist()
-    groups = images.index_select(0, send(order, images.device)).split(counts)
-    shares = send(amounts[order], images.device).split(counts)
-    done = [
-        operation(group, share)
-        for operation, group, share in zip(operations, groups, shares, strict=True)
-        if len(group)
-    ]
-    return torch.cat(done).index_select(0, send(order.argsort(), images.device))
+
+    def by_group(images: Tensor, order: Tensor, amounts: Tensor, back: Tensor) -> Tensor:
+        groups = images.index_select(0, order).split(counts)
+        done = []
+        for operation, group, own in zip(operations, groups, amounts.split(counts), strict=True):
+            if len(group):
+                done.append(operation(group, own))
+        return torch.cat(done).index_select(0, back)
+
+    order = choices.argsort(stable=True)
+    return Stage(by_group, [order, amounts[order], order.argsort()])
 
 
 JITTER: list[Operation] = [
@@ -96,19 +123,21 @@ JITTER: list[Operation] = [
 """Colour jitter (0.4, 0.4, 0.4, 0.1), for amounts from -1 to 1."""
 
 
-def color_jitter(images: Tensor, generator: Generator) -> Tensor:
+def draw_jitter(images: Tensor, generator: Generator) -> list[Stage]:
     """Change brightness, contrast, saturation and hue, in an order of each image's own."""
+    stages = []
     for choices in torch.rand(len(JITTER), len(images), generator=generator).argsort(0):
         amounts = torch.empty(len(images)).uniform_(-1, 1, generator=generator)
-        images = apply_chosen(images, JITTER, choices, amounts)
-    return images
+        stages.append(chosen_operations(JITTER, choices, amounts))
+    return stages
 
 
 def _warp(size: int, change: list[list[float]], scale: float = 1) -> Operation:
     """The warp by the matrix `scale × identity + sign × change`."""
     signed = torch.tensor([-1.0, 1.0])[:, None, None] * torch.tensor(change)
     both = ops.warp_sources(scale * torch.eye(2, 3) + signed, size)
-    return lambda x, signs: ops.warp(x, send(both, x.device).index_select(0, (signs > 0).long()))
+    both_on = cache(both.to)  # each device gets its copy once
+    return lambda x, signs: ops.warp(x, both_on(x.device).index_select(0, (signs > 0).long()))
 
 
 @cache
@@ -136,13 +165,14 @@ def rand_augment_operations(size: int) -> dict[str, Operation]:
     }
 
 
-def rand_augment(images: Tensor, generator: Generator) -> Tensor:
+def draw_rand_augment(images: Tensor, generator: Generator) -> list[Stage]:
     """Give each image two of RandAugment's operations."""
     operations = list(rand_augment_operations(images.shape[-1]).values())
+    stages = []
     for choices in torch.randint(len(operations), (2, len(images)), generator=generator):
         signs = torch.randint(2, (len(images),), generator=generator) * 2.0 - 1
-        images = apply_chosen(images, operations, choices, signs)
-    return images
+        stages.append(chosen_operations(operations, choices, signs))
+    return stages
 
 
 def random_mix(images: Tensor, targets: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:

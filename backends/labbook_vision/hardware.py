@@ -1,4 +1,4 @@
-"""Choose the device and the number format for a run."""
+"""Choose the device, the number format and the kernels for a run."""
 
 import ctypes
 import platform
@@ -8,7 +8,7 @@ import torch
 
 from labbook.backend import Run
 from labbook.errors import UsageError
-from labbook_vision import devices
+from labbook_vision import devices, kernels, private_ops
 from labbook_vision.config import Precision
 
 _announced: set[torch.device] = set()
@@ -40,20 +40,21 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def device_for(run: Run) -> torch.device:
+    """The device to train or measure a run on. The run keeps the kernels that it began with."""
+    noted = run.noted("kernels_used")
+    kernels.use(noted if isinstance(noted, str) else None)
+    return pick_device(run.device)
+
+
 def native_bf16(device: torch.device) -> bool:
     """Whether the device multiplies bf16 in hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     if device.type != "cpu":
         return False
-    # oneDNN "supports" bf16 on any AVX-512 CPU by emulation, so ask for the instructions too.
-    x86 = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    instructions = x86 or platform.machine() in ("aarch64", "arm64")  # on Arm, oneDNN asks itself
-    return bool(
-        instructions
-        and torch.backends.mkldnn.is_available()
-        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    )
+    arm = platform.machine() in ("aarch64", "arm64")  # there oneDNN itself asks for instructions
+    return (arm or private_ops.has_x86_bf16()) and private_ops.onednn_takes_bf16()
 
 
 def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:
@@ -63,10 +64,12 @@ def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:
 
 
 def training_hardware(run: Run, precision: Precision) -> tuple[torch.device, torch.dtype]:
-    """Choose the device and number format for training, and record both with the run."""
-    device = pick_device(run.device)
+    """Choose the device and number format for training, and record the choices with the run."""
+    device = device_for(run)
     dtype = pick_dtype(precision, device)
     run.note(device_used=device.type, precision_used="bf16" if dtype == torch.bfloat16 else "fp32")
+    if device.type == "cpu":
+        run.note(kernels_used=kernels.in_use())
     if run.device == "auto" and device not in _announced:  # once, however long the sweep
         _announced.add(device)
         if device.type == "cpu":
@@ -74,6 +77,16 @@ def training_hardware(run: Run, precision: Precision) -> tuple[torch.device, tor
         else:
             run.say(f"Using {device}, the first GPU that works.")
     return device, dtype
+
+
+def gpu_memory(device: torch.device) -> tuple[int, int]:
+    """The bytes of a GPU's memory that this process could still use, and all that it has."""
+    if device.type == "mps":
+        total = torch.mps.recommended_max_memory()
+        return total - torch.mps.current_allocated_memory(), total
+    free, total = torch.cuda.mem_get_info(device)
+    # The driver counts as taken what torch's allocator keeps from earlier runs.
+    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device), total
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
@@ -86,3 +99,13 @@ def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
     if device.type == "cuda":
         return values.pin_memory().to(device, non_blocking=True)
     return values.to(device)
+
+
+def send_together(tensors: list[torch.Tensor], device: torch.device) -> list[torch.Tensor]:
+    """`send` in one copy, for float32 tensors and for int64 ones with values below 2²⁴."""
+    if device.type == "cpu" or not tensors:
+        return tensors
+    floats = send(torch.cat([each.flatten().float() for each in tensors]), device)
+    sizes = [each.numel() for each in tensors]
+    pieces = {torch.float32: floats.split(sizes), torch.int64: floats.long().split(sizes)}
+    return [pieces[each.dtype][index].view(each.shape) for index, each in enumerate(tensors)]

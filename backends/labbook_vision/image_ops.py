@@ -50,11 +50,16 @@ def warp(images: Tensor, sources: Tensor) -> Tensor:
     return padded.gather(2, sources[:, None].expand(-1, images.shape[1], -1)).view_as(images)
 
 
-def box_mask(boxes: Tensor, size: int) -> Tensor:
-    """Whether each pixel lies in its image's box (top, left, height, width)."""
-    offset = torch.arange(size, device=boxes.device) - boxes[:, :2, None]
+def mirror(images: Tensor, chosen: Tensor) -> Tensor:
+    """Swap left and right in the images for which `chosen` is 1 rather than 0."""
+    return images.lerp(images.flip(3), per_image(chosen))
+
+
+def erase(images: Tensor, boxes: Tensor) -> Tensor:
+    """Set each image's box (top, left, height, width) to zero."""
+    offset = torch.arange(images.shape[-1], device=boxes.device) - boxes[:, :2, None]
     inside = (offset >= 0) & (offset < boxes[:, 2:, None])  # [batch, axis, size]
-    return inside[:, None, 0, :, None] & inside[:, None, 1, None, :]
+    return images * ~(inside[:, None, 0, :, None] & inside[:, None, 1, None, :])
 
 
 def grey(images: Tensor) -> Tensor:

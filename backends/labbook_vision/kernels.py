@@ -8,29 +8,47 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
-ONEDNN_BF16 = ONEDNN and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+from labbook_vision import kernel_choice
+from labbook_vision.private_ops import has_onednn, onednn_linear, onednn_takes_bf16
+
 SHORT_SEQUENCE = 300
 """Up to this many tokens, bf16 attention by plain products beats the CPU's fused kernel."""
+
+_chosen: str | None = None
+
+
+def use(name: str | None) -> None:
+    """Compute float32 with these kernels from now on; with None, with this processor's choice."""
+    global _chosen
+    _chosen = name if has_onednn() else "torch"
+
+
+def in_use() -> str:
+    """Whose kernels compute float32 on the CPU: "onednn" or "torch"."""
+    global _chosen
+    _chosen = _chosen or kernel_choice.for_this_processor()
+    return _chosen
 
 
 def _suits_onednn(x: Tensor, *others: Tensor | None) -> bool:
     """oneDNN's operators have no derivatives, and ignore autocast."""
-    known = (x.dtype == torch.float32 and ONEDNN) or (x.dtype == torch.bfloat16 and ONEDNN_BF16)
-    if not (known and x.is_cpu) or torch.is_autocast_enabled("cpu"):
+    if not x.is_cpu or torch.is_autocast_enabled("cpu"):
         return False
     learning = any(each is not None and each.requires_grad for each in (x, *others))
-    return not (learning and torch.is_grad_enabled())
+    if learning and torch.is_grad_enabled():
+        return False
+    if x.dtype == torch.bfloat16:
+        return has_onednn() and onednn_takes_bf16()
+    return x.dtype == torch.float32 and in_use() == "onednn"
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """x W^T + b. Torch gives float32 to MKL, which on AMD runs at under half of oneDNN's speed."""
+    """x W^T + b."""
     # In bf16 the gain is only the fused bias, and the operator would copy a transposed x.
     gains = x.dtype == torch.float32 or bias is not None
     if not (gains and _suits_onednn(x, weight, bias)):
         return F.linear(x, weight, bias)
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-    return product
+    return onednn_linear(x, weight, bias)
 
 
 def softmax(x: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
@@ -12,30 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from labbook_vision.hardware import autocast
+from labbook_vision.private_ops import agrees
 from labbook_vit.backprop import Backprop
+from labbook_vit.init import initialize
+from labbook_vit.micro_batches import part_count
 from labbook_vit.model import VisionTransformer
 from labbook_vit.shape import Shape
-
-CPU_PART = 1600 * 192
-"""Values of the residual stream in one micro-batch: a block's work then fits in the cache."""
-GPU_PART = 24 * CPU_PART
-
-
-def part_size(shape: Shape, device: torch.device) -> int:
-    """The most images to put through the model at once."""
-    values = CPU_PART if device.type == "cpu" else GPU_PART
-    # A wide model needs as many rows as ViT-Tiny to keep its matrix products efficient. With
-    # very many tokens, it is the attention scores that fill the memory.
-    per_token = max(min(shape.width, 192), shape.heads * shape.tokens // 4)
-    return max(1, values // (shape.tokens * per_token))
-
-
-def part_count(shape: Shape, device: torch.device, batch: int) -> int:
-    """How many micro-batches a batch makes. Results must not change with the number of cores."""
-    size = part_size(shape, device)
-    if device.type == "cpu" and 2 * batch > size:
-        return min(batch, 2 * math.ceil(batch / size / 2))  # even, to keep two cores equally busy
-    return math.ceil(batch / size)
 
 
 def dropout_masks(
@@ -56,12 +39,13 @@ def dropout_masks(
 
 
 class GradientPath(ABC):
-    """A way to put batches through a model, forwards and backwards, in a given precision."""
+    """A way to put batches through a model, forwards and backwards, `part` images at a time."""
 
-    def __init__(self, model: VisionTransformer, dtype: torch.dtype, dropout: float) -> None:
-        self.model, self.dtype, self.dropout = model, dtype, dropout
+    def __init__(
+        self, model: VisionTransformer, dtype: torch.dtype, dropout: float, part: int
+    ) -> None:
+        self.model, self.dtype, self.dropout, self.part = model, dtype, dropout, part
         self.device = model.cls_token.device
-        self.part = part_size(model.shape, self.device)
 
     @abstractmethod
     def gradient(self, images: Tensor, targets: Tensor, seed: int, clip: float) -> Tensor:
@@ -73,7 +57,7 @@ class GradientPath(ABC):
 
     def parts(self, images: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Micro-batches of nearly equal size."""
-        count = part_count(self.model.shape, self.device, len(images))
+        count = part_count(self.part, self.device, len(images))
         return list(zip(images.tensor_split(count), targets.tensor_split(count), strict=True))
 
 
@@ -103,9 +87,14 @@ class Threaded(GradientPath):
     """The CPU path. Each thread takes whole micro-batches, so cores seldom wait for each other."""
 
     def __init__(
-        self, model: VisionTransformer, dtype: torch.dtype, dropout: float, pool: ThreadPoolExecutor
+        self,
+        model: VisionTransformer,
+        dtype: torch.dtype,
+        dropout: float,
+        part: int,
+        pool: ThreadPoolExecutor,
     ) -> None:
-        super().__init__(model, dtype, dropout)
+        super().__init__(model, dtype, dropout, part)
         self.pool = pool
         self.masters = {name: each.detach() for name, each in model.named_parameters()}
         self.weights = {
@@ -160,22 +149,44 @@ class Threaded(GradientPath):
 
 @contextmanager
 def fastest_path(
-    model: VisionTransformer, dtype: torch.dtype, dropout: float, batch: int
+    model: VisionTransformer, dtype: torch.dtype, dropout: float, part: int, batch: int
 ) -> Iterator[GradientPath]:
     """The way to compute gradients on the model's device."""
-    if not model.cls_token.is_cpu:
-        yield Autograd(model, dtype, dropout)
+    if not (model.cls_token.is_cpu and hand_written_pass_works()):
+        yield Autograd(model, dtype, dropout, part)
         return
     threads = torch.get_num_threads()
-    workers = min(threads, part_count(model.shape, torch.device("cpu"), batch))
+    workers = min(threads, part_count(part, torch.device("cpu"), batch))
     pool = ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,))
     # Between steps, idle helpers of this thread spin on the cores that the workers need.
     torch.set_num_threads(max(1, threads // 2))
     try:
-        yield Threaded(model, dtype, dropout, pool)
+        yield Threaded(model, dtype, dropout, part, pool)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
+
+
+@cache
+def hand_written_pass_works() -> bool:
+    """`Threaded` calls private operators of torch, so it is first held to autograd's gradient."""
+    shape = Shape(image_size=4, patch=2, channels=1, classes=2, depth=2, width=4, heads=2)
+    generator = torch.Generator().manual_seed(0)
+    with torch.random.fork_rng(devices=[]):
+        model = VisionTransformer(shape)
+    initialize(model.state_dict(), shape, "prisma", generator)
+    images, targets = torch.randn(2, 1, 4, 4, generator=generator), torch.eye(2)
+
+    def gradient(path: GradientPath) -> Tensor:
+        path.gradient(images, targets, seed=0, clip=0)
+        grads = [each.grad for each in model.parameters() if each.grad is not None]
+        return nn.utils.parameters_to_vector(grads)
+
+    with torch.enable_grad(), ThreadPoolExecutor(1) as pool:
+        return agrees(
+            lambda: gradient(Threaded(model, torch.float32, 0, 1, pool)),
+            lambda: gradient(Autograd(model, torch.float32, 0, 1)),
+        )
 
 
 def _use_threads(count: int) -> None:

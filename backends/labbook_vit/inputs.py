@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from labbook_vision import augment
-from labbook_vision.hardware import send
 from labbook_vit.config import VitConfig
 
 PAPER_MEAN = (0.4112, 0.3572, 0.3556)
@@ -28,22 +27,32 @@ def channel_statistics(config: VitConfig, channels: int) -> tuple[list[float], l
 
 def normalized(config: VitConfig, images: Tensor) -> Tensor:
     """Centre and scale [batch, channels, size, size] with values from 0 to 1."""
-    if config.normalize == "image":
-        centred = images - images.mean((1, 2, 3), keepdim=True)
-        return centred / (centred.square().mean((1, 2, 3), keepdim=True).sqrt() + IMAGE_EPS)
-    statistics = torch.tensor(channel_statistics(config, images.shape[1]))
-    mean, std = send(statistics, images.device)[..., None, None].unbind()
-    return (images - mean) / std
+    return augment.apply(images, [_normalization(config, images.shape[1])])
 
 
 def augmented(config: VitConfig, pixels: Tensor, generator: torch.Generator) -> Tensor:
     """The model's input for uint8 pixels, with a separate draw of augmentation for each image."""
-    images = pixels / 255
+    stages = []
     if config.augment != "none":
-        images = augment.random_resized_crop(images, generator)
+        stages += augment.draw_crop(pixels, generator)
     if config.flip:
-        images = augment.random_flip(images, generator)
-    if config.augment != "full":
-        return normalized(config, images)
-    images = augment.rand_augment(augment.color_jitter(images, generator), generator)
-    return augment.random_erase(normalized(config, images), generator)
+        stages += augment.draw_flip(pixels, generator)
+    if config.augment == "full":
+        stages += augment.draw_jitter(pixels, generator)
+        stages += augment.draw_rand_augment(pixels, generator)
+    stages.append(_normalization(config, pixels.shape[1]))
+    if config.augment == "full":
+        stages += augment.draw_erase(pixels, generator)
+    return augment.apply(pixels / 255, stages)
+
+
+def _normalization(config: VitConfig, channels: int) -> augment.Stage:
+    if config.normalize == "image":
+        return augment.Stage(_by_own_statistics, [])
+    mean, std = torch.tensor(channel_statistics(config, channels))[..., None, None]
+    return augment.Stage(lambda images, mean, std: (images - mean) / std, [mean, std])
+
+
+def _by_own_statistics(images: Tensor) -> Tensor:
+    centred = images - images.mean((1, 2, 3), keepdim=True)
+    return centred / (centred.square().mean((1, 2, 3), keepdim=True).sqrt() + IMAGE_EPS)

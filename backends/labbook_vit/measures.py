@@ -8,8 +8,8 @@ from torch import Tensor
 from labbook.backend import Run
 from labbook_vision.classifier import accuracy_and_loss
 from labbook_vision.geometry import record_layer
-from labbook_vision.hardware import pick_device
-from labbook_vit.gradients import part_size
+from labbook_vision.hardware import device_for
+from labbook_vit.micro_batches import part_size
 from labbook_vit.trained import load_images, load_model, split_tensors
 
 
@@ -30,7 +30,7 @@ def holdout_pass(run: Run) -> Holdout:
     key = run.checkpoints()["final"], run.config, run.data, run.device
     if key not in _latest:
         _latest.clear()
-        device = pick_device(run.device)
+        device = device_for(run)
         model = load_model(run).to(device)
         pixels, labels = split_tensors(load_images(run), "holdout", device)
         parts = pixels.split(part_size(model.shape, device))

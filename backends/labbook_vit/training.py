@@ -12,9 +12,10 @@ from labbook_vision.classifier import Epochs, accuracy_and_loss, fit, warmup_cos
 from labbook_vision.data import mirror_pairs
 from labbook_vision.hardware import send, training_hardware
 from labbook_vit.config import VitConfig
-from labbook_vit.gradients import GradientPath, fastest_path
+from labbook_vit.gradients import GradientPath, fastest_path, hand_written_pass_works
 from labbook_vit.init import initialize
 from labbook_vit.inputs import augmented, normalized
+from labbook_vit.micro_batches import training_part_size
 from labbook_vit.model import VisionTransformer
 from labbook_vit.shape import Shape
 from labbook_vit.trained import load_images, split_tensors
@@ -45,7 +46,10 @@ def train(config: VitConfig, run: Run) -> None:
     if config.wd:
         factor = f"exp(-{config.wd:g} × {lr_sum:.3g}) = {shrinkage:.3g}"
         run.say(f"Weight decay alone scales the weights by {factor}.")
-    with fastest_path(model, dtype, config.dropout, config.batch) as path:
+    if device.type == "cpu" and not hand_written_pass_works():
+        run.say(f"The fast backward pass fails on torch {torch.__version__}. Using autograd.")
+    part = training_part_size(run, shape, device, dtype)
+    with fastest_path(model, dtype, config.dropout, part, config.batch) as path:
         history = fit(
             run,
             model,
@@ -110,6 +114,7 @@ def validate(
     config: VitConfig, path: GradientPath, pixels: Tensor, labels: Tensor
 ) -> dict[str, float]:
     """Accuracy and plain cross-entropy, computed in the training precision."""
-    logits = [path.logits(normalized(config, each / 255)) for each in pixels.split(32 * path.part)]
+    chunk = 32 * path.part if pixels.is_cpu else path.part  # a part for each of many cores
+    logits = [path.logits(normalized(config, each / 255)) for each in pixels.split(chunk)]
     accuracy, loss = accuracy_and_loss(torch.cat(logits), labels)
     return {"val_accuracy": accuracy, "val_loss": loss}

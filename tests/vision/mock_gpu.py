@@ -101,6 +101,7 @@ def tensor(values, device=None, make=torch.tensor, **options):
 if __name__ == "__main__":
     torch.Generator, torch.tensor = Generator, tensor
     hardware.pick_device = lambda name: GPU
+    hardware.gpu_memory = lambda _: (2**22, 2**22)  # so little that a batch makes several parts
     hardware.autocast = lambda *_: torch.autocast("cpu", enabled=False)
     with Kernels(), torch.autograd.set_multithreading_enabled(False):
         for command in sys.argv[1:]:

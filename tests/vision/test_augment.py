@@ -3,11 +3,24 @@
 import pytest
 import torch
 from scipy.stats import ks_2samp
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tv
 
 from labbook_vision import augment
 from labbook_vision import image_ops as ops
+from labbook_vit import Vit
+from labbook_vit.config import paper_preset
+from labbook_vit.inputs import augmented
+
+DRAWS = [
+    augment.draw_crop,
+    augment.draw_flip,
+    augment.draw_jitter,
+    augment.draw_rand_augment,
+    augment.draw_erase,
+]
 
 
 def seeded(seed=0):
@@ -21,6 +34,10 @@ def pixels(channels=3, size=32):
     images[2] //= 8
     images[3] = images[3, :1].clone()
     return images
+
+
+def applied(draw, images, generator):
+    return augment.apply(images, draw(images, generator))
 
 
 def same_distribution(ours, theirs):
@@ -86,7 +103,7 @@ def test_erasing_is_distributed_as_torchvisions():
     torch.manual_seed(0)
     ones, transform = torch.ones(4000, 1, 16, 16), v2.RandomErasing(0.25)
     theirs = torch.stack([transform(x) for x in ones]) == 0
-    ours = augment.random_erase(ones, seeded()) == 0
+    ours = applied(augment.draw_erase, ones, seeded()) == 0
     assert same_distribution(ours.sum((1, 2, 3)), theirs.sum((1, 2, 3)))
     assert (ours.float().mean(0) - theirs.float().mean(0)).abs().max() < 0.025
 
@@ -94,27 +111,26 @@ def test_erasing_is_distributed_as_torchvisions():
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
-        (augment.color_jitter, v2.ColorJitter(0.4, 0.4, 0.4, 0.1)),
-        (augment.rand_augment, v2.RandAugment()),
-        (augment.random_flip, v2.RandomHorizontalFlip()),
+        (augment.draw_jitter, v2.ColorJitter(0.4, 0.4, 0.4, 0.1)),
+        (augment.draw_rand_augment, v2.RandAugment()),
+        (augment.draw_flip, v2.RandomHorizontalFlip()),
     ],
 )
 def test_copies_of_one_image_get_their_own_draws_as_in_torchvision(ours, theirs):
     torch.manual_seed(0)
     image = (pixels(size=16)[5] * torch.tensor([0.9, 0.5, 0.2])[:, None, None]).byte()
     image[..., :8] //= 2
-    found = ours((image / 255).expand(800, -1, -1, -1), seeded())[..., :8].mean((2, 3))
+    copies = (image / 255).expand(800, -1, -1, -1)
+    found = applied(ours, copies, seeded())[..., :8].mean((2, 3))
     expected = torch.stack([theirs(image) / 255 for _ in range(800)])[..., :8].mean((2, 3))
     torch.testing.assert_close(found.mean(0), expected.mean(0), atol=0.015, rtol=0)
     torch.testing.assert_close(found.std(0), expected.std(0), atol=0, rtol=0.2)
 
 
-@pytest.mark.parametrize(
-    "step", ["random_resized_crop", "random_flip", "color_jitter", "rand_augment", "random_erase"]
-)
-def test_draws_come_only_from_the_generator_and_leave_the_input_alone(step):
+@pytest.mark.parametrize("draw", DRAWS)
+def test_draws_come_only_from_the_generator_and_leave_the_input_alone(draw):
     images, before = pixels() / 255, torch.get_rng_state()
-    first, again, other = (getattr(augment, step)(images, seeded(seed)) for seed in (1, 1, 2))
+    first, again, other = (applied(draw, images, seeded(seed)) for seed in (1, 1, 2))
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
     assert torch.equal(images, pixels() / 255)
@@ -124,7 +140,8 @@ def test_draws_come_only_from_the_generator_and_leave_the_input_alone(step):
 def test_each_image_keeps_its_place_when_grouped_by_operation():
     images, choices = torch.arange(5.0).view(5, 1, 1, 1), torch.tensor([2, 0, 2, 0, 0])
     operations = [lambda x, a: x + ops.per_image(a), None, lambda x, a: x * ops.per_image(a)]
-    found = augment.apply_chosen(images, operations, choices, torch.arange(10.0, 15.0))
+    stage = augment.chosen_operations(operations, choices, torch.arange(10.0, 15.0))
+    found = augment.apply(images, [stage])
     assert found.flatten().tolist() == [0, 12, 24, 16, 18]
 
 
@@ -141,9 +158,31 @@ def test_mixed_targets_give_each_class_its_share_of_the_pixels():
     assert shares == pytest.approx([0.5, 0.25, 0.25], abs=0.06)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("step", ["random_resized_crop", "color_jitter", "random_erase"])
-def test_a_seed_means_the_same_on_cuda(step):
-    images, function = pixels() / 255, getattr(augment, step)
-    found = function(images.cuda(), seeded()).cpu()
-    torch.testing.assert_close(found, function(images, seeded()), atol=1e-4, rtol=0)
+def test_a_step_of_full_augmentation_makes_one_copy_to_the_device():
+    copies = []
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            result = operator(*args, **kwargs or {})
+            from_cpu = any(torch.is_tensor(each) and each.is_cpu for each in tree_leaves(args))
+            if from_cpu and torch.is_tensor(result) and not result.is_cpu:
+                copies.append(operator)
+            return result
+
+    # This device holds no values, so waiting for one would be an error.
+    images = torch.empty(256, 3, 8, 8, dtype=torch.uint8, device="meta")
+    config, generator = Vit.model_validate(paper_preset({})), seeded()
+    augmented(config, images, generator)  # the warps' tables go once
+    with Counting():
+        inputs = augmented(config, images, generator)
+        augment.random_mix(inputs, torch.empty(256, 5, device="meta"), generator)
+    assert len(copies) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("draw", DRAWS)
+def test_a_seed_means_the_same_on_a_gpu(draw, gpu):
+    images = pixels() / 255
+    difference = applied(draw, images.to(gpu), seeded()).cpu() - applied(draw, images, seeded())
+    # After a blend, rounding can put a rare value on the other side of a threshold.
+    assert (difference.abs() > 1e-4).float().mean() < 0.01

@@ -38,7 +38,7 @@ def machine(monkeypatch):
 
 def choose():
     said = []
-    run = SimpleNamespace(device="auto", say=said.append, note=lambda **_: None)
+    run = SimpleNamespace(device="auto", say=said.append, note=lambda **_: None, noted={}.get)
     for _ in range(2):
         device, _ = hardware.training_hardware(run, "auto")
     (message,) = said

@@ -164,7 +164,7 @@ def test_smoothing_gives_torchs_smoothed_loss():
     pixels = torch.randint(256, (5, 3, 32, 32), dtype=torch.uint8, generator=generator)
     logits, labels = model(augmented(config, pixels, generator)), torch.arange(5)
     expected = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=0.2)
-    with training.fastest_path(model, torch.float32, 0, 5) as path:
+    with training.fastest_path(model, torch.float32, 0, 100, 5) as path:
         found = training.batch_gradient(config, path, pixels, labels, generator)
     torch.testing.assert_close(found, expected)
 
@@ -214,7 +214,7 @@ def test_the_config_imports_nothing_heavy():
     assert not {"torch", "numpy", "timm"} & set(loaded)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_a_run_learns_on_cuda(cli, tiny):
-    flags = ["--device", "cuda", "--augment", "full", "--dropout", "0.1", "--epochs", "10"]
+@pytest.mark.gpu
+def test_a_run_learns_on_a_gpu(cli, tiny, gpu):
+    flags = ["--device", gpu, "--augment", "full", "--dropout", "0.1", "--epochs", "10"]
     assert value(cli("run", *tiny, *flags, "--json").json, "accuracy") > 0.8
