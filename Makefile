@@ -9,8 +9,9 @@ SERIES ?= 3
 UV := $(BIN)/python -m uv
 MNIST ?= mnist
 CIFAR ?= cifar100
+DEVICE ?= auto
 
-.PHONY: install demo test test-slow test-lowest test-newest peers bench lint clean
+.PHONY: install demo test test-slow test-lowest test-newest peers bench gpu-check docs lint clean
 
 install: $(VENV)/.installed
 
@@ -79,6 +80,14 @@ $(PEERS)/.installed: benchmarks/peers.txt benchmarks/peers-bare.txt | install
 # Needs a quiet machine. `make bench ONLY=sae` runs one group.
 bench: install peers
 	LABBOOK_PEER_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python -m benchmarks --mnist $(MNIST) --cifar $(CIFAR) $(ONLY)
+
+# Tries labbook on a GPU, and prints a table for a bug report. `DEVICE=cuda:1` picks the GPU.
+gpu-check: install
+	LABBOOK_PEER_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python -m benchmarks.gpu_check --device $(DEVICE)
+
+# Rewrites docs/commands.md from the commands' own help.
+docs: install
+	$(BIN)/python docs/write_commands.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import huggingface_hub
 
+from labbook import downloads
 from labbook.errors import Unavailable
 
 PATIENCE_SECONDS = 5
@@ -15,6 +16,7 @@ def cached(repository: str, file: str) -> str | None:
 
 def download(repository: str, file: str, advice: str) -> str:
     """Fetch a file and return its path. A failure comes within seconds, and ends with `advice`."""
+    downloads.check(f"the weights of {repository}")
     try:
         # The download retries for minutes, so first see whether the hub answers at all.
         url = huggingface_hub.hf_hub_url(repository, file)
