@@ -48,6 +48,14 @@ def test_even_noise_makes_a_small_thumbnail(side):
     assert len(thumbnail(noise)) <= THUMBNAIL_BYTES
 
 
+def test_without_a_run_it_takes_the_newest_sae(cli, lab, folder):
+    newest = cli("ls", "--where", "backend = sae", "--db", lab.db, "--json").json[-1]["id"]
+    assert cli("browse", "--max-images", 4, "--db", lab.db, "--json").json["run"] == newest
+    (folder / "other.csv").write_text("lr,loss\n1,0.5\n")
+    cli("import", "other.csv", "--backend", "net", "--metrics", "loss")
+    assert "labbook run sae" in cli("browse", code=2).stderr
+
+
 def test_a_folder_of_pictures(cli, lab):
     folder = lab.photos / "__proto__"
     assert (

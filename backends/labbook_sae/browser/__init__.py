@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import labbook
+from labbook.errors import UsageError
 
 if TYPE_CHECKING:
     from labbook_sae.browser.page import FeatureBrowser
@@ -17,7 +18,7 @@ DEFAULT_IMAGES = 2000
 
 
 def browse(
-    run: str,
+    run: str | None = None,
     *,
     against: str | None = None,
     images: str | Path | Sequence[str | Path] = (),
@@ -31,6 +32,13 @@ def browse(
     Mistakes raise `LabbookError`, before the model has seen any image.
     """
     book = labbook.open(db)
+    if run is None:
+        finished = book.frame(where="backend = sae and status = done")
+        if finished.empty:
+            raise UsageError(
+                "There is no finished SAE to browse. Train one with `labbook run sae`."
+            )
+        run = finished["id"].iloc[-1]
     runs = [book.stored(each) for each in (run, against) if each is not None]
     files = [images] if isinstance(images, str | Path) else images
     from labbook_sae.browser.opening import open_browser  # torch, which `--help` is spared

@@ -17,7 +17,9 @@ class Split(StrEnum):
 
 
 def browse(
-    run: Annotated[str, typer.Argument(help="An SAE's id, or the start of it.")],
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="An SAE's id, or the start of it.")
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path(
         "features.html"
     ),
@@ -44,7 +46,10 @@ def browse(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print strict JSON.")] = False,
 ) -> None:
-    """Write an offline page of an SAE's features. It holds images of your data."""
+    """Write an offline page of an SAE's features, by default the newest SAE's.
+
+    The page holds images of your data.
+    """
     check_target(out)
     found = browser.browse(
         run,
@@ -72,5 +77,7 @@ def browse(
         print(to_json(facts))
         return
     summary = f"{facts['features']:,} features over {facts['images']:,} images"
-    print(escape_terminal(f"Wrote {out} ({size / 1e6:.1f} MB): {summary}."))
+    print(
+        escape_terminal(f"Wrote {out} ({size / 1e6:.1f} MB): {summary}, from run {found.run.id}.")
+    )
     print(escape_terminal(found.gallery.notice))
