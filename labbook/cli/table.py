@@ -37,19 +37,24 @@ def table(
     JSON and CSV have one record for each cell, at full precision.
     """
     from labbook.display.pivot import pivot
-    from labbook.stats.summary import summarize
+    from labbook.query.metric_lookup import Unrecorded
+    from labbook.stats.advice import is_reported
+    from labbook.stats.summary import Summary, summarize
 
     form = Format.JSON if as_json else form
-    with collector_paused():
-        summary = summarize(
-            Snapshot(Database.find(db)),
-            metric,
-            [*listed(rows), *listed(columns)],
-            Options(where, sweep, over=over, unit=unit),
-            "median" if median else "mean",
-        )
+    by, chosen = [*listed(rows), *listed(columns)], Options(where, sweep, over=over, unit=unit)
+    why_empty = f"No finished run that matches has {metric}."
+    try:
+        with collector_paused():
+            snapshot = Snapshot(Database.find(db))
+            summary = summarize(snapshot, metric, by, chosen, "median" if median else "mean")
+    except Unrecorded as error:
+        if not is_reported(error.name):
+            raise  # it is misspelt
+        summary = Summary(by, "mean")
+        why_empty = f"No run has {error.name}. `labbook eval` computes it, or says why it can't."
     if not summary.groups:
-        output.say(f"No finished run that matches has {metric}.")
+        output.say(why_empty)
     if summary.groups and form not in output.FOR_PROGRAMS:
         output.print_table(pivot(summary, listed(columns), digits), form)
         return

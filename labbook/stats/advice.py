@@ -51,6 +51,11 @@ def unrecorded(
     return Findings([], notes, _commands(snapshot, chain, factor, test, backends))
 
 
+def is_reported(metric: str) -> bool:
+    """Whether an installed backend has a result of this name."""
+    return any(metric in backend.reports for backend in _backends().values())
+
+
 def completed(
     findings: Findings, snapshot: Snapshot, lineages: Sequence[Lineage], factor: str, test: Test
 ) -> Findings:
