@@ -9,14 +9,14 @@ from labbook.errors import NotApplicable
 from labbook_vision.activations import OUTPUT, Activations
 from labbook_vision.classifier import accuracy_and_loss
 from labbook_vision.geometry import record_layer
-from labbook_vision.hardware import pick_device
+from labbook_vision.hardware import device_for
 from labbook_vision.stream import Tap
 
 
 @lru_cache(maxsize=1)
 def holdout_pass(run: Run) -> tuple[Activations, list[Tap]]:
     """One pass for both measures, and the taps that stand for an image at each layer."""
-    activations = Activations(run, pick_device(run.device), run)
+    activations = Activations(run, device_for(run), run)
     shape = activations.shape
     taps = [Tap(layer, None, "cls" if shape.has_cls else "mean") for layer in range(shape.depth)]
     activations.store("holdout", [OUTPUT, *taps])

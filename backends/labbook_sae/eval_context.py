@@ -16,7 +16,7 @@ from labbook_sae.measures import Totals, gini
 from labbook_sae.splicing import Splicer, taps_for
 from labbook_vision.activations import OUTPUT, Activations
 from labbook_vision.data.raw import Pixels
-from labbook_vision.hardware import pick_device
+from labbook_vision.hardware import device_for
 from labbook_vision.stream import Tokens
 
 SAMPLE_VECTORS, SAMPLE_PER_CLASS, MAX_SAMPLE_IMAGES = 2**17, 20, 8192
@@ -114,7 +114,7 @@ def open_context(run: StoredRun, device: torch.device, user: Run | None = None) 
 @lru_cache(maxsize=1)
 def context_of(run: Run) -> EvalContext:
     """What all measures of the current run share. One pass over the holdout serves its sweep."""
-    context = open_context(run, pick_device(run.device), run)
+    context = open_context(run, device_for(run), run)
     taps = {OUTPUT}
     for sibling in run.siblings(unfinished=True) or run.siblings():
         assert isinstance(sibling.config, SaeConfig)

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labbook_vision.kernels import linear
+from labbook_vision.private_ops import sampled_product
 
 SPARSE_BELOW = {torch.bfloat16: 0.04, torch.float32: 0.1}
 """The share of entries under which `Sparse` beats a CPU's dense products, by their format."""
@@ -85,10 +86,7 @@ class Pattern:
 
     def overlaps(self, vectors: Tensor, table: Tensor) -> Tensor:
         """The entries of the product vectors tableᵀ."""
-        found: Tensor = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-            vectors, table, self.columns, self.row_starts, self.rows, 0
-        )
-        return found
+        return sampled_product(vectors, table, self.rows, self.columns, self.row_starts)
 
     def transposed(self, values: Tensor, vectors: Tensor) -> Tensor:
         """The product valuesᵀ vectors, [features, width]."""

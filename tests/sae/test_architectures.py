@@ -198,9 +198,9 @@ def test_a_step_frees_its_memory_without_the_garbage_collector(monkeypatch):
         gc.enable()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("arch", ARCHS)
-def test_cuda_gradients_equal_the_plain_formula(arch):
-    sae, batch = random_sae(arch).cuda(), random_batch()
-    batch = batch._replace(u=batch.u.cuda())
+def test_gpu_gradients_equal_the_plain_formula(arch, gpu):
+    sae, batch = random_sae(arch).to(gpu), random_batch()
+    batch = batch._replace(u=batch.u.to(gpu))
     assert_same_gradients(sae, sae.fit(batch).loss, plain_loss(sae, batch.u, batch.penalty))
