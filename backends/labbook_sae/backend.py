@@ -154,7 +154,7 @@ class Sae(SaeConfig):
     def _need_patches(self, run: Run) -> None:
         """The paper applies a CLS autoencoder to patches, so with its split that is not refused."""
         if self.tokens == "cls" and self.split == "train" and not run.requested:
-            raise Unavailable("This SAE never saw a patch. --measures gives it all the same.")
+            raise Unavailable("This SAE never saw a patch. To compute it anyway, use --measures.")
 
     def load(self, run: StoredRun) -> Autoencoder:
         from labbook_sae.checkpoints import from_tensors

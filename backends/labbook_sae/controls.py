@@ -81,13 +81,13 @@ def controls(run: Run, context: EvalContext) -> None:
             remedy = "--split train"
         run.say(
             f"There are too few images for {spec.features:,} features: the SAE explains "
-            f"{in_training:.2f} of the variance that it trained on, but "
-            f"{totals.explained_variance:.2f} of the holdout's. Try {remedy}."
+            f"{in_training:.2f} of the variance on its training images, but only "
+            f"{totals.explained_variance:.2f} on the test images. Try {remedy}."
         )
     elif spec.arch == "balanced" and dead_share > MAX_DEAD:
         run.say(
             f"{dead_share:.0%} of the features are dead on the {len(context.holdout.codes):,} "
-            f"holdout images. Try --dict-size {spec.features // 2}."
+            f"test images. Try --dict-size {spec.features // 2}."
         )
 
 

@@ -120,8 +120,8 @@ def import_(
     for line in (
         f"{batch.file}: {source}{counted(len(runs), 'run')} ({kinds}); "
         + ("nothing was written." if dry_run else f"{written}."),
-        f"Parameters: {_listed(settings)}",
-        f"Metrics: {_listed(results)}",
+        f"Settings: {_listed(settings)}",
+        f"Results: {_listed(results)}",
     ):
         print(escape_terminal(line))
 

@@ -82,7 +82,8 @@ def line(family: Family) -> str:
     """Why no test of a family could be significant."""
     notes = [note for test in family.tests for note in test.notes]
     reasons = texts(notes, Kind.UNTESTABLE)
-    words = [f"{_question(family)}: {_origin(family, family.shown_at)}.", *reasons[:2]]
+    words = [f"{_question(family)} can't be tested: {_origin(family, family.shown_at)}."]
+    words += reasons[:2]
     if reasons[2:]:
         words.append(f"--full shows {len(reasons) - 2} more such cases.")
     for kind in (Kind.CONFOUNDED, Kind.STRATIFIED, Kind.OTHER_UNIT, Kind.DROPOUTS):

@@ -196,6 +196,6 @@ def _note_repeats(batch: Batch) -> None:
         if not repeats[0].line:
             where = join_words([draft.name or "one without a name" for draft in repeats])
         batch.notes.append(
-            "These repeat the parameters and seed of an earlier run, and statistics count only "
+            "These repeat the settings and seed of an earlier run, and statistics count only "
             f"the newest: {where}. If they are separate samples, add --ignore seed."
         )

@@ -85,7 +85,9 @@ def read_folder(path: Path, request: Request) -> Batch:
     if not request.keep_short:
         mark_short_runs(drafts, notes)
     if any(draft.named_by_path and draft.params for draft in drafts):
-        notes.append("Took parameters from folders' names, where no settings tell runs apart.")
+        notes.append(
+            "Took settings from the folders' names, where the logs don't tell the runs apart."
+        )
     batch = assemble(source, drafts, list(choices.unit), notes)
     batch.backend_is_stated = request.backend is not None
     batch.params_are_stated = bool(choices.ignore or choices.unit)
@@ -123,6 +125,8 @@ def _name_backends(drafts: list[Draft], backend: str | None, source: str) -> Non
     """The project, or else that of all the others, or else the folder's name."""
     projects = {draft.project for draft in drafts if draft.project}
     default = min(projects) if len(projects) == 1 else source
+    if default == "runs":  # or messages would count "5 runs runs"
+        default = "imported"
     for draft in drafts:
         if backend is None:
             draft.project = logged.backend_name(draft.project or default)

@@ -68,7 +68,7 @@ def read_columns(sheet: Sheet, layout: Layout, mark: str | None) -> Table:
 
 def same_place(table: Table, row: int, other: int, what: str) -> Exception:
     cause = (
-        f"the parameters and {what} are those of line {table.line(other)}. "
+        f"the settings and {what} are those of line {table.line(other)}. "
         "Add a seed column that tells the runs apart."
     )
     return table.sheet.fault(table.line(row), None, cause)

@@ -197,7 +197,7 @@ def _lines(
             lines.append((level, Series("", steps.astype(int).tolist(), middle, low, high)))
             rows = rows_of(level.samples)
             if mixed := [column.label for column in stratum.others if varies(column, rows)]:
-                notes.append(f"Lines mix runs that differ in {join_words(mixed, 8)}.")
+                notes.append(f"Runs that differ in {join_words(mixed, 8)} share a line.")
     return lines
 
 

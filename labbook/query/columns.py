@@ -214,7 +214,7 @@ class Catalog:
         return None
 
     def _ambiguous(self, name: str, found: list[Column], option: str) -> Ambiguous:
-        kinds = {"parameter" if column.kind == "param" else column.kind for column in found}
+        kinds = {"setting" if column.kind == "param" else column.kind for column in found}
         owners = list(dict.fromkeys(self.lineage.chain[c.depth].backend for c in found))
         whose = " and ".join(owners)
         if len(owners) == 2:
@@ -242,7 +242,7 @@ def no_such_column(name: str, catalogs: Iterable[Catalog], kind: str = "column")
         return UnknownName(
             f'There is no column "{name}". The parameters that vary: '
             f"{join_words(sorted(varying), 20)}. "
-            "`labbook show RUN` lists a run's other parameters, and its results."
+            "`labbook show RUN` lists a run's other settings, and its results."
         )
     return error
 

@@ -71,7 +71,7 @@ def _grid(
             f"{bent.label} asks if a result peaks or dips at middling {bent.factor.label}."
         )
     if constant:
-        notes.append(f"Constant: {join_words(constant, 12)}.")
+        notes.append(f"The same in every run: {join_words(constant, 12)}.")
     return [*blocks, Paragraph(" ".join([*notes, *_not_tested(experiment)]), "faint")]
 
 

@@ -35,7 +35,7 @@ def compare(
     """
     names, options = listed(by), options or Options()
     if not names:
-        raise UsageError("--by names no column. Give a parameter, such as --by wd.")
+        raise UsageError("--by names no column. Give a setting, such as --by wd.")
     try:
         metrics = metric_lookup.owners(snapshot, metric)
     except metric_lookup.Unrecorded as error:

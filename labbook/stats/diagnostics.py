@@ -54,6 +54,8 @@ def pairing(stratum: Stratum, first: Sequence[Sample], second: Sequence[Sample])
             "to be independent. Use `stats wilcoxon`, which compares each run with itself."
         )
         return [Note(text)]
+    if matched < WILCOXON.fewest:
+        return []
     factor = stratum.design.factors[0].label
     text = f"{matched} pairs of runs differ only in {factor}. `stats wilcoxon` tests pair by pair."
     return [Note(text, Kind.PAIRS_EXIST)]

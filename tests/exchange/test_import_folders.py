@@ -52,7 +52,7 @@ def test_a_folder_that_was_trained_over_keeps_its_earlier_run(found, runs):
 
 
 def test_a_backend_can_be_named_later_and_stays(found):
-    assert found({"a/log.csv": log(1)})["a"].backend == "runs"
+    assert found({"a/log.csv": log(1)})["a"].backend == "imported"
     assert found({}, "--backend", "cnn")["a"].backend == "cnn"
     assert found({"a/log.csv": log(1, 2)})["a"].backend == "cnn"
 

@@ -40,8 +40,13 @@ def test_the_table_has_every_figure_and_fits_80_columns(lab, cli, monkeypatch):
     assert last.split()[7:10] == ["25", "0.00794", "0.0159*"]
     assert notes[0] == "n = 5 v 5 vit runs; sweep wd, data = signs (synthetic); p: exact."
     assert "mean" in cli(*COMMAND, "--full").stdout
-    assert "5 pairs of runs differ only in wd" in shown
+    assert "wilcoxon" not in shown  # five pairs are too few for it
     assert "dead: How many of the SAE's features (almost) never fire" in shown
+
+
+def test_it_points_to_the_paired_test_once_that_could_be_significant(lab, cli):
+    lab.study(seeds=6)
+    assert "6 pairs of runs differ only in wd. `stats wilcoxon`" in cli(*COMMAND).stdout
 
 
 def test_csv_has_one_row_for_each_test_at_full_precision(lab, cli):
@@ -159,7 +164,7 @@ def test_a_misspelt_name_is_an_error_even_before_any_run_has_it(lab, cli):
     [
         (
             "--metric dead --by lr",
-            '"lr" is a parameter of both vit and sae. Use --by vit.lr or --by sae.lr.',
+            '"lr" is a setting of both vit and sae. Use --by vit.lr or --by sae.lr.',
         ),
         ("--metric daed --by wd", 'no result "daed". Did you mean "dead"?'),
         ("--metric dead --by vit.wdd", 'Did you mean "vit.wd"'),
