@@ -206,7 +206,6 @@ def _stratify(
         f"The groups differ in {others} as well as in {result.by}, so runs are compared only "
         f"at equal {others}."
     )
-    text += blocks.how_to_ignore(names)
     if test.layout != Layout.POINTS:
         result.levels = [level for (level,) in order if (level,) in set(levels)]
     if np.isfinite(y).all() and len(set(levels)) <= adjustment.MAX_LEVELS:
@@ -227,7 +226,7 @@ def _stratify(
         result.outcome = replace(result.outcome, p=p, smallest_p=of_means.smallest_p)
         if test.layout == Layout.TWO_LEVELS:
             result.shift_at = partial(shifts.two_samples, result.values[0], result.values[1])
-    result.notes = [Note(text, Kind.STRATIFIED), *shared.notes]
+    result.notes = [Note(text + blocks.how_to_ignore(names), Kind.STRATIFIED), *shared.notes]
 
 
 def _allow_for_draws(
