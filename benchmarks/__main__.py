@@ -18,7 +18,11 @@ GROUPS = [
 def line(row):
     peers = sorted(row.peers.items(), key=lambda peer: peer[1])
     cells = [f"{name}: {spelt(s, row.items)} ({s / row.seconds:.1f}x)" for name, s in peers]
-    return f"| {row.work} | {row.remark or spelt(row.seconds, row.items)} | {'; '.join(cells)} |"
+    own = row.remark or spelt(row.seconds, row.items)
+    if row.operations:
+        share = row.operations / row.seconds / row.fastest
+        own += f", {share:.0%} of {row.fastest / 1e9:,.0f} GFLOP/s"
+    return f"| {row.work} | {own} | {'; '.join(cells)} |"
 
 
 def main():

@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
-from benchmarks.timing import Row, in_turn, labbook, ours, skipping
+from benchmarks.timing import Measurement, in_turn, labbook, ours, skipping
 
 IMAGES, FEATURES = 2000, 3072
 BOOK = ("--db", "browser.db")
@@ -66,8 +66,8 @@ def rows():
     sae += ["--dict-size", FEATURES, "--steps", 300, *skipping("sae")]
     run = json.loads(labbook("run", "sae", *sae, *BOOK, "--json"))["id"]
     writing = in_turn({"labbook": ours(write_page, run)})
-    yield Row.of(f"`browse`, {WORK}, beside the model's pass", writing)
+    yield Measurement.of(f"`browse`, {WORK}, beside the model's pass", writing)
     size = Path("features.html").stat().st_size
-    yield Row("the size of that page", None, remark=f"{size / 1e6:.1f} MB")
+    yield Measurement("the size of that page", None, remark=f"{size / 1e6:.1f} MB")
     if shutil.which("chromium"):
-        yield Row.of("opening it in Chromium", in_turn({"labbook": open_page}))
+        yield Measurement.of("opening it in Chromium", in_turn({"labbook": open_page}))

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.pretrained import DINO, pictures, write_images
-from benchmarks.timing import LABBOOK, Row, labbook, process, skipping, spelt, timed
+from benchmarks.timing import LABBOOK, Measurement, labbook, process, skipping, spelt, timed
 
 DB = ("--db", "defaults.db")
 REGISTERS, CLIP = "vit_small_patch14_reg4_dinov2.lvd142m", "ViT-B-32.openai"
@@ -57,7 +57,7 @@ def verdict(name, run):
         f"explains {explained:.3f} (PCA {pca:.3f}, training {train:.3f}), "
         f"{values['dead_share']:.1%} dead{'' if good else ': MISSED'}"
     )
-    return Row(work, None, remark=remark)
+    return Measurement(work, None, remark=remark)
 
 
 def rows():
@@ -69,4 +69,6 @@ def rows():
     command = ("run", "sae", "--model", DINO, "--data", "photos", "--db", "photos.db")
     seconds = timed(process, LABBOOK, *command)
     yield verdict("DINOv2-S, 1,000 photos", json.loads(labbook(*command, "--json")))
-    yield Row("that SAE by one command, with every default measure", None, remark=spelt(seconds))
+    yield Measurement(
+        "that SAE by one command, with every default measure", None, remark=spelt(seconds)
+    )

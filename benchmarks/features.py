@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.queries import fill_labbook, make_runs
-from benchmarks.timing import LABBOOK, Row, process, timed
+from benchmarks.timing import LABBOOK, Measurement, process, timed
 
 
 def make_folder(root, count):
@@ -25,7 +25,7 @@ def data_rows(count):
     make_folder(root, count)
     for which in ("first", "second"):
         seconds = timed(process, LABBOOK, "data", "add", root.name, root)
-        yield Row(f"{which} load of {count:,} PNG files", seconds)
+        yield Measurement(f"{which} load of {count:,} PNG files", seconds)
 
 
 def book_rows(count):
@@ -37,7 +37,7 @@ def book_rows(count):
         "export": ["export", "--out", table, "--db", book],
         "import": ["import", table, "--db", f"imported-{count}.db"],
     }.items():
-        yield Row(f"`{label}`, {count:,} runs", timed(process, LABBOOK, *words))
+        yield Measurement(f"`{label}`, {count:,} runs", timed(process, LABBOOK, *words))
 
 
 def rows():

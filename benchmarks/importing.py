@@ -8,7 +8,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import LABBOOK, Row, in_turn, process, timed
+from benchmarks.timing import LABBOOK, Measurement, in_turn, process, timed
 
 RUNS, CURVES, STEPS = 100, 4, 2_500
 READ = """
@@ -54,6 +54,6 @@ def rows():
     write_events()
     work = f"`import` of {RUNS} TensorBoard runs, {RUNS * CURVES * STEPS:,} points"
     ours, theirs = partial(timed, fresh_import), partial(timed, tensorboard_reads)
-    yield Row.of(work, in_turn({"labbook": ours, "TensorBoard's reader": theirs}))
+    yield Measurement.of(work, in_turn({"labbook": ours, "TensorBoard's reader": theirs}))
     peak = int(fresh_import(sys.executable, "-c", PEAK))
-    yield Row(f"{work}: peak memory", None, remark=f"{peak} MB")
+    yield Measurement(f"{work}: peak memory", None, remark=f"{peak} MB")

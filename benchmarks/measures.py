@@ -7,7 +7,7 @@ import json
 
 import numpy as np
 
-from benchmarks.timing import Row, labbook, skipping, spelt, timed
+from benchmarks.timing import Measurement, labbook, skipping, spelt, timed
 from labbook import plugins
 from labbook_vision.data import identify, load
 
@@ -39,7 +39,7 @@ def rows():
     small, large = map(measure_seconds, HOLDOUTS)
     for (backend, name), seconds in small.items():
         times = f"{spelt(seconds)}, {spelt(large[backend, name])}"
-        yield Row(
+        yield Measurement(
             f"`{backend}` measure `{name}`, {HOLDOUTS[0]} and {HOLDOUTS[1]:,} images",
             None,
             remark=times,

@@ -12,7 +12,7 @@ import timm
 import torch
 from PIL import Image
 
-from benchmarks.timing import Row, in_turn, labbook, ours, skipping, spelt, timed
+from benchmarks.timing import Measurement, in_turn, labbook, ours, skipping, spelt, timed
 from labbook.execution.stored import open_run
 from labbook.registry.database import Database
 from labbook_vision import cache
@@ -86,8 +86,8 @@ def rows():
     own = ours(labbook_extraction, data, 112)
     contenders = {"labbook": lambda: own()[0], "timm": ours(timm_extraction, data, 112)}
     work = "DINOv2-S at 112 pixels to block 10; timm at its best batch size"
-    yield Row.of(work, in_turn(contenders), (TIMED_IMAGES, "images"))
+    yield Measurement.of(work, in_turn(contenders), (TIMED_IMAGES, "images"))
     for count in (600, 6000):
         seconds, memory = ours(labbook_extraction, write_images(f"n{count}", count), 56)()
         remark = f"{spelt(seconds)}, {memory / 1e9:.2f} GB of memory"
-        yield Row(f"the same at 56 pixels, {count:,} images", None, remark=remark)
+        yield Measurement(f"the same at 56 pixels, {count:,} images", None, remark=remark)

@@ -12,7 +12,16 @@ from functools import partial
 from pathlib import Path
 
 import labbook
-from benchmarks.timing import LABBOOK, Row, in_turn, ours, peer_python, process, theirs, timed
+from benchmarks.timing import (
+    LABBOOK,
+    Measurement,
+    in_turn,
+    ours,
+    peer_python,
+    process,
+    theirs,
+    timed,
+)
 from labbook.execution.spec import Spec, read_specs
 from labbook.execution.sweep import dry_run
 from labbook.registry import recording, tables
@@ -130,10 +139,10 @@ def rows():
     programs = {"labbook": LABBOOK}
     programs |= {n: peer_python().with_name(n.lower()) for n in ("Optuna", "Trackio", "MLflow")}
     helps = {name: partial(timed, process, each, "--help") for name, each in programs.items()}
-    yield Row.of("`--help`", in_turn(helps, warm_up=1))
+    yield Measurement.of("`--help`", in_turn(helps, warm_up=1))
     for size in (20, 666):
         work = f"30 finished sweeps of {size} ViTs, in a lab book of 20,000 runs"
-        yield Row.of(work, in_turn({"labbook": finished_sweeps(size)}))
+        yield Measurement.of(work, in_turn({"labbook": finished_sweeps(size)}))
     for count in (1_000, 10_000):
         book, store = Path(f"labbook-{count}.db"), Path(f"mlflow-{count}.db")
         runs, results = make_runs(count)
@@ -141,7 +150,7 @@ def rows():
         fill_mlflow(store, runs, results)
         for label, words in COMMANDS.items():
             command = partial(timed, process, LABBOOK, *words, "--db", book)
-            yield Row.of(f"`{label}`, {count:,} runs", in_turn({"labbook": command}))
+            yield Measurement.of(f"`{label}`, {count:,} runs", in_turn({"labbook": command}))
         search = theirs(mlflow_frame, str(store), count)
         frames = {"labbook": ours(labbook_frame, str(book), count), "MLflow": search}
-        yield Row.of(f"`.frame()`, {count:,} runs", in_turn(frames))
+        yield Measurement.of(f"`.frame()`, {count:,} runs", in_turn(frames))

@@ -14,7 +14,16 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.timing import Row, in_turn, labbook, ours, peer_python, process, theirs, timed
+from benchmarks.timing import (
+    Measurement,
+    in_turn,
+    labbook,
+    ours,
+    peer_python,
+    process,
+    theirs,
+    timed,
+)
 
 INIT = {"labbook": {}, "trackio": {"auto_log_cpu": False, "auto_log_gpu": False}}
 
@@ -96,22 +105,24 @@ def rows():
         "MLflow": theirs(mlflow_runs, 30, 1),
         "Trackio": theirs(script_runs, "trackio", 30, 1),
     }
-    yield Row.of("an empty sweep cell", in_turn(cells))
-    yield Row("one bare SQLite commit on this disk", bare_commit())
+    yield Measurement.of("an empty sweep cell", in_turn(cells))
+    yield Measurement("one bare SQLite commit on this disk", bare_commit())
     points = {
         "labbook": ours(labbook_runs, 1, 1_000_000),
         "MLflow, batched": theirs(mlflow_runs, 1, 20_000),
         "Trackio": theirs(script_runs, "trackio", 1, 100_000),
     }
-    yield Row.of("logging a curve", in_turn(points), (1, "points"))
+    yield Measurement.of("logging a curve", in_turn(points), (1, "points"))
     points = {
         "labbook": ours(script_runs, "labbook", 1, 100_000),
         "Trackio": theirs(script_runs, "trackio", 1, 100_000),
     }
-    yield Row.of("`log` from a script", in_turn(points), (1, "points"))
+    yield Measurement.of("`log` from a script", in_turn(points), (1, "points"))
     for warm, where in ((True, "an existing"), (False, "a new")):
         scripts = {
             "labbook": partial(short_script, sys.executable, "labbook", warm),
             "Trackio": partial(short_script, peer_python(), "trackio", warm),
         }
-        yield Row.of(f"`import`, `init` and `finish`, in {where} database", in_turn(scripts))
+        yield Measurement.of(
+            f"`import`, `init` and `finish`, in {where} database", in_turn(scripts)
+        )

@@ -11,7 +11,7 @@ import timm
 import torch
 from torch import nn
 
-from benchmarks.timing import Row, in_turn, labbook, ours, skipping, theirs, timed
+from benchmarks.timing import Measurement, at_its_best, in_turn, labbook, ours, skipping, timed
 from labbook.execution.stored import open_run
 from labbook.registry.database import Database
 from labbook_sae.measures import monosemanticity
@@ -124,15 +124,11 @@ def pair_loop(codes, embeddings):
 
 def step_rows():
     peers = {
-        "relu": {
-            "SAELens float32": theirs(saelens_step, "relu"),
-            "SAELens autocast": theirs(saelens_step, "relu", True),
-            "SAELens all bf16": theirs(saelens_step, "relu", True, "bfloat16"),
-        },
-        "topk": {
-            "SAELens float32": theirs(saelens_step, "topk"),
-            "SAELens autocast": theirs(saelens_step, "topk", True),
-        },
+        "relu": at_its_best("SAELens float32", saelens_step, "relu")
+        | at_its_best("SAELens autocast", saelens_step, "relu", True)
+        | at_its_best("SAELens all bf16", saelens_step, "relu", True, "bfloat16"),
+        "topk": at_its_best("SAELens float32", saelens_step, "topk")
+        | at_its_best("SAELens autocast", saelens_step, "topk", True),
     }
     settings = {
         "relu": {
@@ -147,16 +143,18 @@ def step_rows():
     for arch, own in settings.items():
         timings = in_turn(own | peers[arch])
         for name in own:
-            yield Row(f"SAE step, {name}", timings[name], {p: timings[p] for p in peers[arch]})
+            yield Measurement(
+                f"SAE step, {name}", timings[name], {p: timings[p] for p in peers[arch]}
+            )
 
 
 def rows():
     vit = json.loads(labbook("run", "vit", "--patch", 8, "--epochs", 2, *DB, "--json"))["id"]
     yield from step_rows()
     seven = {"labbook": ours(labbook_seven, vit), "plain loop": ours(plain_seven, vit)}
-    yield Row.of("7 SAEs on one ViT, 40 epochs, with evaluation", in_turn(seven))
+    yield Measurement.of("7 SAEs on one ViT, 40 epochs, with evaluation", in_turn(seven))
     for images, others in ((1_700, {"pair loop": pair_loop}), (17_000, {})):
         inputs = torch.randn(images, FEATURES).relu(), torch.randn(images, 512)
         scorers = {"labbook": monosemanticity, **others}
         timings = in_turn({name: partial(timed, each, *inputs) for name, each in scorers.items()})
-        yield Row.of(f"monosemanticity, {images:,} × {FEATURES:,}", timings)
+        yield Measurement.of(f"monosemanticity, {images:,} × {FEATURES:,}", timings)

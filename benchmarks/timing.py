@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
@@ -24,7 +24,7 @@ NO_TELEMETRY = {
 
 
 @dataclass
-class Row:
+class Measurement:
     """Seconds that labbook and each peer took for one piece of work."""
 
     work: str
@@ -34,11 +34,15 @@ class Row:
     """How many of what the work holds, to show a rate in place of a time."""
     remark: str = ""
     """Shown in place of labbook's time, for what is no time."""
+    operations: float = 0
+    """In the work's matrix products."""
+    fastest: float = 0
+    """Operations a second in the processor's fastest matrix product."""
 
     @classmethod
-    def of(cls, work, timings, items=None):
+    def of(cls, work, timings, items=None, **rest):
         peers = {name: seconds for name, seconds in timings.items() if name != "labbook"}
-        return cls(work, timings["labbook"], peers, items)
+        return cls(work, timings["labbook"], peers, items, **rest)
 
 
 def spelt(seconds, items=None):
@@ -74,10 +78,11 @@ def labbook(*args):
     return stdout.getvalue()
 
 
-def process(*command, **variables):
+def process(*command, timeout=None, **variables):
     """Run a program to its end, and return what it printed."""
     environment = os.environ | NO_TELEMETRY | {k: str(v) for k, v in variables.items()}
-    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    words = list(map(str, command))
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=timeout)
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
     return done.stdout
@@ -105,6 +110,41 @@ def ours(function, *arguments, **variables):
 def theirs(function, *arguments, **variables):
     """The same in the peers' venv."""
     return partial(_call, peer_python(), function, arguments, variables)
+
+
+def thread_counts():
+    """What a peer may choose from: all cores, a half, and a quarter."""
+    from labbook.execution.provenance import cores
+
+    return sorted({max(1, cores() // share) for share in (1, 2, 4)}, reverse=True)
+
+
+def on_threads(count):
+    return {"OMP_NUM_THREADS": count, "MKL_NUM_THREADS": count}
+
+
+def at_its_best(name, function, *arguments, batches=(), **variables):
+    """A peer at the threads, and then the batch size, that were fastest in one trial each.
+
+    The batch size is the function's last argument, and the first of `batches` is labbook's.
+    Returns {name with these settings: contender}.
+    """
+
+    def contender(threads, batch):
+        own = arguments if batch is None else (*arguments, batch)
+        return theirs(function, *own, **variables, **on_threads(threads))
+
+    @cache
+    def trial(threads, batch):
+        return contender(threads, batch)()
+
+    batches = batches or [None]
+    threads = min(thread_counts(), key=lambda each: trial(each, batches[0]))
+    batch = min(batches, key=lambda each: trial(threads, each))
+    settings = "1 thread" if threads == 1 else f"{threads} threads"
+    if batch is not None:
+        settings += f", batch {batch}"
+    return {f"{name} at {settings}": contender(threads, batch)}
 
 
 def _call(python, function, arguments, variables):

@@ -10,7 +10,7 @@ import torch
 
 from benchmarks import sae_trainers as trainers
 from benchmarks.pretrained import DINO, frozen_activations, write_images
-from benchmarks.timing import Row, ours, theirs
+from benchmarks.timing import Measurement, on_threads, ours, theirs, thread_counts
 from labbook_vision.hardware import native_bf16
 from labbook_vision.stream import Tap
 
@@ -49,8 +49,12 @@ def rows():
     for name, (function, rate, setting) in PEERS.items():
         if os.environ.get("LABBOOK_BENCH_TUNE"):
             rate, tried = tuned_rate(function, rate, setting)
-            yield Row(f"{name}'s explained variance by learning rate", None, remark=tried)
-        peer = theirs(function, FILE, "test", rate, setting)()
+            yield Measurement(f"{name}'s explained variance by learning rate", None, remark=tried)
+        trials = [
+            theirs(function, FILE, "test", rate, setting, **on_threads(count))()
+            for count in thread_counts()
+        ]
+        peer = min(trials, key=lambda each: each["seconds"])
         for steps in LADDER:
             if steps not in own:
                 own[steps] = ours(trainers.labbook_trainer, FILE, "test", steps)()
@@ -62,4 +66,4 @@ def rows():
             f"{peer['dead']:.1%} dead (labbook: {found['explained']:.3f} with {found['dead']:.1%}, "
             f"in {steps} steps)"
         )
-        yield Row(work, found["seconds"], {name: peer["seconds"]})
+        yield Measurement(work, found["seconds"], {name: peer["seconds"]})

@@ -15,16 +15,18 @@ from timm.data.mixup import Mixup
 from torch.nn import functional as F
 from torchvision.transforms import v2
 
-from benchmarks.timing import Row, in_turn, labbook, ours, skipping, theirs, timed
+from benchmarks import processor
+from benchmarks.timing import Measurement, at_its_best, in_turn, labbook, ours, skipping, timed
 from labbook_vision.augment import random_mix
 from labbook_vision.data import identify, load
 from labbook_vision.hardware import native_bf16
 from labbook_vit import Vit
 from labbook_vit.config import paper_preset
 from labbook_vit.inputs import PAPER_MEAN, PAPER_STD, augmented
+from labbook_vit.model import VisionTransformer
 
 CLASSES, SIZE, BATCH = 17, 56, 64
-WITHOUT_BF16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+PEER_BATCHES = (BATCH, 16, 32, 128)
 
 
 def make_data(count):
@@ -81,17 +83,18 @@ def peer_model(name, patch):
     return HookedViT(HookedViTConfig(12, 192, 64, 768, return_type="class_logits", **sizes))
 
 
-def peer_epoch(path, patch, name):
+def peer_epoch(path, patch, name, batch):
+    """As many images as labbook's epoch has, whatever the batch size."""
     model, augment = peer_model(name, patch), torchvision_augmentation()
-    forward = torch.compile(model) if name == "compiled" else model
+    forward = torch.compile(model, dynamic=False) if name == "compiled" else model
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.1, fused=True)
     # Prisma's trainer has no mixed precision.
     bf16 = name != "prisma" and native_bf16(torch.device("cpu"))
     autocast = partial(torch.autocast, "cpu", torch.bfloat16, bf16)
     (pixels, labels), (held_out, _) = split(path, "vit_train"), split(path, "vit_val")
 
-    def epoch(steps):
-        for chosen in torch.randperm(len(pixels)).split(BATCH)[:steps]:
+    def epoch(batches):
+        for chosen in batches:
             images, targets = augment(pixels[chosen], labels[chosen])
             with autocast():
                 loss = F.cross_entropy(forward(images), targets)
@@ -100,11 +103,19 @@ def peer_epoch(path, patch, name):
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
         with torch.no_grad(), autocast():
-            for batch in held_out.split(BATCH):
-                model(v2.functional.normalize(batch / 255, PAPER_MEAN, PAPER_STD))
+            for some in held_out.split(batch):
+                model(v2.functional.normalize(some / 255, PAPER_MEAN, PAPER_STD))
 
-    epoch(1)  # compiling is not timed
-    return timed(epoch, len(pixels) // BATCH)
+    batches = torch.randperm(len(pixels))[: len(pixels) // BATCH * BATCH].split(batch)
+    epoch([batches[0], batches[-1]])  # compiling is not timed, and the last may be smaller
+    return timed(epoch, batches)
+
+
+def epoch_operations(path, images, patch):
+    """Of labbook's model, whose last block computes only the CLS token."""
+    model = VisionTransformer(Vit(image_size=SIZE, patch=patch).shape(3, CLASSES))
+    forward, both = processor.operations_per_image(model, (3, SIZE, SIZE))
+    return images * both + len(split(path, "vit_val")[0]) * forward
 
 
 def augmentation_row(path):
@@ -118,25 +129,38 @@ def augmentation_row(path):
     tenfold = {
         name: partial(timed, lambda f=f: [f() for _ in range(10)]) for name, f in ways.items()
     }
-    return Row.of("the paper's augmentation alone", in_turn(tenfold, 1), (10 * BATCH, "images"))
+    return Measurement.of(
+        "the paper's augmentation alone", in_turn(tenfold, 1), (10 * BATCH, "images")
+    )
 
 
 def largest_batch(path):
     return train(path, "--patch", 4, "--batch", 512, "--epochs", 1)["cost"]["peak_memory"]
 
 
+def training_row(work, data, patch, peers, variables):
+    path, images = data
+    contenders = {"labbook": ours(labbook_epoch, path, patch, **variables)}
+    for label, name in peers.items():
+        settings = path, patch, name
+        contenders |= at_its_best(label, peer_epoch, *settings, batches=PEER_BATCHES, **variables)
+    return Measurement.of(
+        f"ViT-Tiny training, {work}",
+        in_turn(contenders),
+        (images, "images"),
+        operations=epoch_operations(path, images, patch),
+        fastest=ours(processor.fastest_product, "auto", **variables)(),
+    )
+
+
 def rows():
     large, small = make_data(1000), make_data(340)
     peers = {"timm": "timm", "timm compiled": "compiled", "ViT-Prisma": "prisma"}
-    for work, (path, images), patch, names, variables in [
-        ("patch 8", large, 8, peers, {}),
-        ("patch 4", small, 4, peers, {}),
-        ("patch 8, AVX2 only (float32)", small, 8, {"timm": "timm"}, WITHOUT_BF16),
-    ]:
-        contenders = {"labbook": ours(labbook_epoch, path, patch, **variables)}
-        for label, name in names.items():
-            contenders[label] = theirs(peer_epoch, path, patch, name, **variables)
-        yield Row.of(f"ViT-Tiny training, {work}", in_turn(contenders), (images, "images"))
+    yield training_row("patch 8", large, 8, peers, {})
+    yield training_row("patch 4", small, 4, peers, {})
+    if processor.has_more_than_avx2():
+        work = f"patch 8, {processor.EMULATED}"
+        yield training_row(work, small, 8, {"timm": "timm"}, processor.AVX2_ONLY)
     yield augmentation_row(large[0])
     peak = ours(largest_batch, large[0])()
-    yield Row("peak memory at patch 4, batch 512", None, remark=f"{peak / 1e9:.2f} GB")
+    yield Measurement("peak memory at patch 4, batch 512", None, remark=f"{peak / 1e9:.2f} GB")

@@ -1,12 +1,11 @@
-"""Run labbook commands on a mock GPU, which computes on the CPU but refuses what real ones do.
+"""Compare every backend's results on the CPU with those on a mock GPU, and print the outcomes.
 
-It refuses operations that mix devices, and, as Apple's GPUs do, float64 and operators without an
-MPS kernel. Torch can't forget a device, so this is a script: `mock_gpu.py COMMAND...`.
+The mock computes on the CPU. It refuses operations that mix devices, and, as Apple's GPUs do,
+float64 and operators without an MPS kernel. Torch can't forget a device, so this is a script.
 """
 
+import json
 import re
-import shlex
-import sys
 from importlib.resources import files
 from typing import ClassVar
 
@@ -15,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from labbook.cli.main import app
+from benchmarks.gpu_check.results import compare
 from labbook_vision import hardware
 
 _setup_privateuseone_for_python_backend("mock")
@@ -100,9 +99,8 @@ def tensor(values, device=None, make=torch.tensor, **options):
 
 if __name__ == "__main__":
     torch.Generator, torch.tensor = Generator, tensor
-    hardware.pick_device = lambda name: GPU
+    hardware.pick_device = lambda name: CPU if name == "cpu" else GPU
     hardware.gpu_memory = lambda _: (2**22, 2**22)  # so little that a batch makes several parts
     hardware.autocast = lambda *_: torch.autocast("cpu", enabled=False)
     with Kernels(), torch.autograd.set_multithreading_enabled(False):
-        for command in sys.argv[1:]:
-            assert not app(shlex.split(command), standalone_mode=False), command
+        print(json.dumps(compare("cuda")))
