@@ -186,15 +186,18 @@ class Backend(BaseModel):
     version: ClassVar[int] = 1
     """Raise it when a fix changes results, so that older runs no longer count as done."""
     added: ClassVar[Mapping[str, Any]] = {}
-    """For a field that was added later, the value that the runs from before it had."""
+    """For a field that was added later, the value that the runs from before it had. It is written
+    into them before newer runs join them, so that queries see it without the backend."""
     removed: ClassVar[Mapping[str, Any]] = {}
     """For a field that is gone, the value that all runs have now."""
     parent_backend: ClassVar[str | tuple[str, ...] | None] = None
     """The backend whose runs this one is trained on, or several that all will do."""
     parent_flags: ClassVar[tuple[str, tuple[str, ...]] | None] = None
     """A parent backend, and fields of it that this one's commands also take as flags. Given the
-    first of them, a command makes that parent before its own runs."""
+    first of them, a command makes that parent before its own runs. A sweep's parents are the sweep
+    NAME-parents."""
     presets: ClassVar[Mapping[str, Preset]] = {}
+    """Named settings, for `--preset`."""
     follows: ClassVar[Mapping[str, str]] = {}
     """Fields that `prepare` fills in from another. `--from` drops them when that one changes."""
     prepare_ignores: ClassVar[tuple[str, ...]] = ()
@@ -210,8 +213,8 @@ class Backend(BaseModel):
     counts: ClassVar[Mapping[str, str]] = {}
     """What a result counts, in the plural, for sentences: {"dead": "dead features"}."""
     terms: ClassVar[Mapping[str, str]] = {}
-    """What a result or setting means, in plain words, for a reader of the report. A setting that
-    is not here is explained by its docstring."""
+    """What a result or setting means, in plain words, for `stats` and the report. A setting that
+    is not here is explained by its docstring. Name a coordinate as "at.k"."""
     commands: ClassVar[Mapping[str, str]] = {}
     """Command lines that the report offers for a run, each with what it gives. `{run}` stands for
     the run's id."""
@@ -222,7 +225,9 @@ class Backend(BaseModel):
     def prepare(self, parent: StoredRun | None) -> tuple[Self, Data | None]:
         """Check the config against its data and parent, and return it resolved, with its data.
 
-        This runs for every run of a sweep before any trains. Raise `UsageError` to refuse.
+        This runs for every run of a sweep before any trains, so use only the parent's `config` and
+        `data`. Turn a path into a name here, since lab books get shared. Raise `UsageError` to
+        refuse, or `DataNotFound` if a name leads to no data.
         """
         return self, None
 

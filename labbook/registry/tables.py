@@ -1,4 +1,4 @@
-"""The lab book's tables. Changing one needs a migration; see docs/storage.md."""
+"""The lab book's tables. Changing one needs a migration; see docs/architecture.md."""
 
 from typing import Any
 
