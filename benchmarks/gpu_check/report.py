@@ -20,7 +20,7 @@ from labbook_vision.hardware import gpu_memory, native_bf16
 SECONDS = {"tests": 120, "results": 150, "timing": 55}
 """The limits. With five timings they add up to under ten minutes."""
 TOLERANCE = 0.01
-TEST_FOLDERS = ("tests/vision", "tests/vit", "tests/sae")
+TEST_FOLDERS = ("tests/vision", "tests/vit", "tests/sae", "tests/bilinear")
 FAULTS = (RuntimeError, subprocess.TimeoutExpired)
 OK, FAILED, SKIPPED = "ok", "FAILED", "skipped"
 

@@ -236,8 +236,8 @@ def test_importing_the_backend_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_learns_as_the_cpu_does(train, value):
+@pytest.mark.gpu
+def test_a_gpu_learns_as_the_cpu_does(train, value, gpu):
     flags = ["--noise", 0.2, "--attack", "pgd", "--eps", 0.1, "--measures", "masks"]
-    run = train(*flags, "--precision", "auto", "--device", "cuda")
+    run = train(*flags, "--precision", "auto", "--device", gpu)
     assert value(run, "accuracy") > 0.9

@@ -169,3 +169,17 @@ def test_a_resumed_run_keeps_its_kernels(cli, monkeypatch, first, later):
     assert [run["notes"]["kernels_used"] for run in (whole, resumed, new)] == [first, first, later]
     assert resumed["checkpoints"] == whole["checkpoints"]
     assert resumed["results"] == whole["results"]
+
+
+@x86
+def test_a_later_measure_takes_the_runs_kernels_and_the_next_run_its_own(cli, monkeypatch):
+    pixels = np.random.default_rng(0).integers(0, 256, (100, 8, 8, 3), dtype=np.uint8)
+    np.savez("b.npz", x_train=pixels, y_train=np.arange(100) % 3)
+    command = "run vit --data b.npz --image-size 8 --depth 1 --width 8 --epochs 1 --device cpu"
+    runs = []
+    for seed, name in enumerate(("torch", "onednn")):
+        monkeypatch.setenv(kernel_choice.VARIABLE, name)
+        runs.append(cli(*command.split(), "--seed", seed, "--skip", "geometry", "--json").json)
+        assert kernels.in_use() == name
+    cli("eval", runs[0]["id"], "--measures", "geometry", "--device", "cpu")
+    assert kernels.in_use() == "torch"
