@@ -24,7 +24,7 @@ from labbook_bilinear.masks import mask_outcomes, permuted, unit_masks
 from labbook_bilinear.model import BilinearMLP, model_input
 from labbook_bilinear.stored_arrays import MAX_K, keep_all_patterns, keep_spectrum
 from labbook_vision.classifier import accuracy_and_loss
-from labbook_vision.hardware import pick_device
+from labbook_vision.hardware import device_for
 
 TOP = 5
 """Eigenvectors in the spectral mass and in the sparsity of patterns."""
@@ -175,8 +175,8 @@ def _rare_pixels(run: Run) -> Tensor:
 
 
 def _model(run: Run) -> BilinearMLP:
-    return load_model(run).to(pick_device(run.device))
+    return load_model(run).to(device_for(run))
 
 
 def _images(run: Run, split: str) -> Images:
-    return Images.of(load_images(run), split, pick_device(run.device))
+    return Images.of(load_images(run), split, device_for(run))

@@ -45,7 +45,8 @@ def finding(
             label = ", ".join(filter(None, [arm.arm, size.label if arm.sizes[1:] else ""]))
             detail = size.detail if judged.paper else f"{size.detail}. Paper: {arm.paper}"
             sizes.append(Size(label, size.value, detail))
-    caveat = f"Paper: {judged.paper} {headline.limits}" if judged.paper else headline.limits
+    paper = f"Paper: {judged.paper}" if judged.paper else ""
+    caveat = " ".join(filter(None, [instance.study.source, paper, headline.limits]))
     sweeps = list(dict.fromkeys(instance.sweep(claim.sweep) for claim in ran))
     nodes = [context.snapshot.nodes[run_id] for run_id in context.snapshot.members(sweeps)]
     if any(node.run.synthetic for node in nodes):

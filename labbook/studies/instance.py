@@ -142,7 +142,7 @@ def _check(book: Database, instance: StudyInstance, sweeps: list[Spec]) -> None:
     wanted = {
         spec.name: {run.data_fingerprint for run in found.runs}
         for spec, found in zip(sweeps, planned, strict=True)
-        if "data" in spec.grid
+        if "data" in spec.grid and not found.downloads
     }
     for name, fingerprints in wanted.items():
         others = [r for r in runs_of_sweep(book, name) if r.data_fingerprint not in fingerprints]

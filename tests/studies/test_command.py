@@ -107,7 +107,8 @@ def test_unclear_data_is_refused(given, message):
 def test_a_set_that_is_not_given_is_left_out(cli, images):
     data = images("cifar10-made-up", [10] * 3)
     planned = cli("study", "cifar", "--scale", "toy", "--data", data, "--dry-run", "--json")
-    assert all(each["name"].endswith("-cifar10") for each in planned.json)
+    names = {each["name"].rpartition("/")[2] for each in planned.json}
+    assert names == {"noise-cifar10", "seeds-cifar10", "pictures-cifar10", "classes"}
     assert "Leaving out cifar100" in planned.stderr
 
 
