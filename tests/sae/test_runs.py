@@ -198,10 +198,10 @@ def test_importing_the_backend_imports_no_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("arch", ["balanced", "relu", "batchtopk"])
-def test_a_run_on_cuda(train_sae, arch):
-    run = train_sae("--device", "cuda", "--arch", arch, "--measures", "ablation")
+def test_a_run_on_a_gpu(train_sae, gpu, arch):
+    run = train_sae("--device", gpu, "--arch", arch, "--measures", "ablation")
     assert run.values["explained_variance"] > 0.5
 
 
