@@ -90,6 +90,9 @@ def inverse_rms(hidden: Tensor, eps: Tensor) -> Tensor:
     return (hidden.square().mean(1, keepdim=True) + eps).rsqrt()
 
 
-def model_input(images: Tensor, center: bool) -> Tensor:
+def model_input(images: Tensor, center: bool, in_place: bool = False) -> Tensor:
     """What the embedding sees: flat pixels, moved from [0, 1] to [-1, 1] if `center`."""
-    return (images.flatten(1) - 0.5).mul_(2) if center else images.flatten(1)
+    pixels = images.flatten(1)
+    if not center:
+        return pixels
+    return (pixels.sub_(0.5) if in_place else pixels - 0.5).mul_(2)

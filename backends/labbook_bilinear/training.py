@@ -1,5 +1,6 @@
 """Train a bilinear MLP with the shared classifier loop."""
 
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
@@ -14,7 +15,7 @@ from labbook_bilinear.config import BilinearConfig
 from labbook_bilinear.images import Images, chunk_size
 from labbook_bilinear.loading import load_images
 from labbook_bilinear.measures import score
-from labbook_bilinear.model import BilinearMLP
+from labbook_bilinear.model import BilinearMLP, model_input
 from labbook_bilinear.noise import add_noise
 from labbook_bilinear.stored_arrays import keep_class_names
 from labbook_vision.classifier import Epochs, fit, warmup_cosine
@@ -80,7 +81,9 @@ def set_gradients(
         # The mean over both halves is half the clean loss plus half the adversarial one.
         pixels = torch.cat([pixels, *_attacked(config, backprop.folded(), pixels, labels)])
         labels = labels.repeat(2)
-    loss, gradients = backprop.weight_gradients(pixels, labels)
+    # A second copy of a batch of colour images would push the first out of the cache.
+    inputs = model_input(pixels, model.center, in_place=True)
+    loss, gradients = replace(backprop, center=False).weight_gradients(inputs, labels)
     for weight, gradient in zip(model.parameters(), gradients, strict=True):
         weight.grad = gradient.float()
     return loss
