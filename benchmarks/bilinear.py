@@ -161,7 +161,8 @@ def training_row(work, epochs, noise=0, attack="none", precision="auto", **varia
 def rows():
     yield training_row("bilinear, 20 epochs", 20)
     yield training_row("the same with input noise", 20, noise=0.4)
-    yield training_row("the same without noise, float32", 20, precision="fp32")
+    if processor.BF16:
+        yield training_row("the same without noise, float32", 20, precision="fp32")
     if processor.has_more_than_avx2():
         yield training_row(f"the same, {processor.EMULATED}", 20, **processor.AVX2_ONLY)
     yield training_row("PGD-40 training, one epoch", 1, noise=0.15, attack="pgd")

@@ -7,7 +7,7 @@ import json
 
 import numpy as np
 
-from benchmarks.timing import Measurement, labbook, skipping, spelt, timed
+from benchmarks.timing import labbook, skipping, small_and_large, timed
 from labbook import plugins
 from labbook_vision.data import identify, load
 
@@ -31,16 +31,10 @@ def measure_seconds(holdout):
         run = json.loads(output)["id"]
         for name, measure in plugins.backend(backend).measures().items():
             if not measure.peers:
-                seconds[backend, name] = timed(labbook, "eval", run, "--measures", name, *db)
+                work = f"`{backend}` measure `{name}`"
+                seconds[work] = timed(labbook, "eval", run, "--measures", name, *db)
     return seconds
 
 
 def rows():
-    small, large = map(measure_seconds, HOLDOUTS)
-    for (backend, name), seconds in small.items():
-        times = f"{spelt(seconds)}, {spelt(large[backend, name])}"
-        yield Measurement(
-            f"`{backend}` measure `{name}`, {HOLDOUTS[0]} and {HOLDOUTS[1]:,} images",
-            None,
-            remark=times,
-        )
+    yield from small_and_large(measure_seconds, HOLDOUTS, " images")

@@ -4,10 +4,11 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import timed
-from labbook_vision.hardware import pick_device, pick_dtype
+from labbook_vision.hardware import native_bf16, pick_device, pick_dtype
 from labbook_vision.kernel_choice import KERNELS
 from labbook_vision.private_ops import has_onednn
 
+BF16 = native_bf16(torch.device("cpu"))
 AVX2_ONLY = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",

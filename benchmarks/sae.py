@@ -11,6 +11,7 @@ import timm
 import torch
 from torch import nn
 
+from benchmarks.processor import BF16
 from benchmarks.timing import Measurement, at_its_best, in_turn, labbook, ours, skipping, timed
 from labbook.execution.stored import open_run
 from labbook.registry.database import Database
@@ -123,29 +124,26 @@ def pair_loop(codes, embeddings):
 
 
 def step_rows():
-    peers = {
-        "relu": at_its_best("SAELens float32", saelens_step, "relu")
-        | at_its_best("SAELens autocast", saelens_step, "relu", True)
-        | at_its_best("SAELens all bf16", saelens_step, "relu", True, "bfloat16"),
-        "topk": at_its_best("SAELens float32", saelens_step, "topk")
-        | at_its_best("SAELens autocast", saelens_step, "topk", True),
-    }
     settings = {
         "relu": {
             "ReLU": ours(labbook_step, 1000),
-            "ReLU, float32": ours(labbook_step, 1000, "--precision", "fp32"),
             "ReLU, `--preset paper` (float32, never sparse)": ours(
                 labbook_step, 300, "--preset", "paper"
             ),
         },
         "topk": {"TopK": ours(labbook_step, 1000, "--arch", "topk", "--k", K)},
     }
+    if BF16:
+        settings["relu"]["ReLU, float32"] = ours(labbook_step, 1000, "--precision", "fp32")
     for arch, own in settings.items():
-        timings = in_turn(own | peers[arch])
+        peers = at_its_best("SAELens float32", saelens_step, arch)
+        if BF16:  # emulated, it only makes the peer slower
+            peers |= at_its_best("SAELens autocast", saelens_step, arch, True)
+        if BF16 and arch == "relu":
+            peers |= at_its_best("SAELens all bf16", saelens_step, arch, True, "bfloat16")
+        timings = in_turn(own | peers)
         for name in own:
-            yield Measurement(
-                f"SAE step, {name}", timings[name], {p: timings[p] for p in peers[arch]}
-            )
+            yield Measurement(f"SAE step, {name}", timings[name], {p: timings[p] for p in peers})
 
 
 def rows():

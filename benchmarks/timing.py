@@ -51,6 +51,14 @@ def spelt(seconds, items=None):
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
+def small_and_large(measure, counts, unit):
+    """Rows of two times each. `measure(count)` gives the seconds by work."""
+    small, large = map(measure, counts)
+    for work, seconds in small.items():
+        times = f"{spelt(seconds)}, {spelt(large[work])}"
+        yield Measurement(f"{work}, {counts[0]:,} and {counts[1]:,}{unit}", None, remark=times)
+
+
 def timed(work, *arguments):
     start = time.perf_counter()
     work(*arguments)

@@ -10,13 +10,12 @@ import torch
 
 from benchmarks import sae_trainers as trainers
 from benchmarks.pretrained import DINO, frozen_activations, write_images
+from benchmarks.processor import BF16
 from benchmarks.timing import Measurement, on_threads, ours, theirs, thread_counts
-from labbook_vision.hardware import native_bf16
 from labbook_vision.stream import Tap
 
 FILE = "dino.pt"
 IMAGES = {"train": 3000, "validation": 500, "test": 500}
-BF16 = native_bf16(torch.device("cpu"))
 PEERS = {  # the function, its best rate, and its other setting
     "SAELens": (trainers.saelens, 4e-3, BF16),
     "overcomplete": (trainers.overcomplete, 4e-3, BF16),

@@ -19,7 +19,6 @@ from benchmarks import processor
 from benchmarks.timing import Measurement, at_its_best, in_turn, labbook, ours, skipping, timed
 from labbook_vision.augment import random_mix
 from labbook_vision.data import identify, load
-from labbook_vision.hardware import native_bf16
 from labbook_vit import Vit
 from labbook_vit.config import paper_preset
 from labbook_vit.inputs import PAPER_MEAN, PAPER_STD, augmented
@@ -89,7 +88,7 @@ def peer_epoch(path, patch, name, batch):
     forward = torch.compile(model, dynamic=False) if name == "compiled" else model
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.1, fused=True)
     # Prisma's trainer has no mixed precision.
-    bf16 = name != "prisma" and native_bf16(torch.device("cpu"))
+    bf16 = name != "prisma" and processor.BF16
     autocast = partial(torch.autocast, "cpu", torch.bfloat16, bf16)
     (pixels, labels), (held_out, _) = split(path, "vit_train"), split(path, "vit_val")
 
