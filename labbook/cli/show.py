@@ -154,7 +154,9 @@ def _print_context(chain: list[RunRecord], facts: dict[str, Any]) -> None:
         cpu = f"{hardware['cores']} cores of {hardware['cpu']}"
         lines["Hardware"] = ", ".join([cpu, *hardware["gpus"]])
     if git:
-        lines["Git"] = git["commit"][:12] + (" with uncommitted changes" if git["dirty"] else "")
+        lines["Git"] = git["commit"][:12]
+        if git.get("dirty"):  # an imported run has only its commit
+            lines["Git"] += " with uncommitted changes"
     lines["Code"] = run.code or ""
     lines["Packages"] = _pairs(source.get("packages", {}))
     print()

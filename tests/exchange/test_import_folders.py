@@ -306,3 +306,13 @@ def test_a_resumed_wandb_run_keeps_its_first_part(found, start, losses):
         files[f"{folder}/wandb-metadata.json"] = json.dumps({"startedAt": f"2026-01-0{day}"})
     [run] = found(files).values()
     assert run.curves == {"loss": list(enumerate(losses))}
+
+
+def test_show_names_the_commit_that_a_tracker_recorded(cli, found):
+    folder = "wandb/run-20260101_120000-abcd1234/files"
+    files = {
+        f"{folder}/wandb-summary.json": '{"loss": 1.5}',
+        f"{folder}/wandb-metadata.json": '{"git": {"commit": "0123456789abcdef"}}',
+    }
+    [run] = found(files).values()
+    assert "Git: 0123456789ab\n" in cli("show", run.id).stdout
