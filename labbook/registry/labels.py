@@ -12,7 +12,7 @@ from itertools import product
 from sqlite3 import Connection
 
 from labbook.errors import UsageError
-from labbook.registry import queries
+from labbook.registry import membership, queries
 from labbook.registry.queries import among
 from labbook.registry.records import UserNote
 
@@ -26,6 +26,7 @@ def rename_sweep(db: Connection, old: str, new: str) -> None:
     db.execute("PRAGMA defer_foreign_keys = ON")
     for table, column in (("sweep", "name"), ("member", "sweep"), ("sweep_note", "sweep")):
         db.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", [new, old])
+    membership.rename_in_shards(db, old, new)
 
 
 def set_name(db: Connection, run_id: str, name: str | None) -> None:

@@ -27,6 +27,15 @@ def mark_shard(db: Connection, sweep: str, whole: str) -> None:
     db.execute("UPDATE sweep SET shard_of = ? WHERE name = ?", [whole, sweep])
 
 
+def rename_in_shards(db: Connection, old: str, new: str) -> None:
+    """Follow a sweep's new name in each `shard_of` that counts its runs."""
+    for sweep in sweep_records(db):
+        if sweep.shard_of:
+            key, size, divided = sweep.shard_of.split(" ", 2)
+            if divided == old:
+                mark_shard(db, sweep.name, f"{key} {size} {new}")
+
+
 def standalone(db: Connection, ids: Collection[str]) -> set[str]:
     """Those of the runs that were there before any sweep asked for them."""
     where, arguments = among(id=ids)

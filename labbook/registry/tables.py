@@ -125,7 +125,8 @@ class Sweep(SQLModel, table=True):
     name: str = Field(primary_key=True)
     created: float
     shard_of: str | None = None
-    """After `--shard`, a hash of the whole sweep's runs, by which `merge` knows its shards."""
+    """After `--shard`, "HASH SIZE NAME": what all the shards share, by which `merge` knows them,
+    and how many runs the sweep NAME has once they are merged."""
 
 
 class Member(SQLModel, table=True):

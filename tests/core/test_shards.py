@@ -66,3 +66,14 @@ def test_the_children_of_one_implied_parent_are_divided(cli, folder, runs):
     for share in shares:
         assert sorted(run.backend for run in share) == ["twig", "twig", "walk"]
     assert len({run.identity for share in shares for run in share}) == 5
+
+
+def test_a_renamed_sweep_is_a_share_until_the_merge_and_whole_after_it(cli, runs):
+    from_best = ("sweep", "walk", "--from", "drifts", "--best", "distance", "--length", "6")
+    in_two_shards(cli, *WALKS)
+    cli("merge", "1.db", "2.db")
+    cli("rename", "walks", "drifts")
+    cli("rename", "walks", "drifts", "--db", "1.db")
+    assert "only a share" in cli(*from_best, "--db", "1.db", code=2).stderr
+    cli(*from_best, "--name", "next")
+    assert [run.params["drift"] for run in runs() if "next" in run.sweeps] == [3]
