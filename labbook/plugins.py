@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -87,53 +86,24 @@ def backend(name: str) -> type[Backend]:
     return found
 
 
-def labels(name: str) -> Sequence[str]:
-    """The results that are no quantities, if the backend is installed to say so."""
-    with suppress(LabbookError):
-        return backend(name).labels
-    return ()
+def usable(name: str) -> type[Backend] | None:
+    """The backend, or None if it is absent or broken."""
+    try:
+        return backend(name)
+    except LabbookError:
+        return None
 
 
-def headline(name: str) -> Mapping[str, tuple[str, ...]]:
-    """The results that matter most, with their controls, if the backend is installed to say so."""
-    with suppress(LabbookError):
-        return backend(name).headline
-    return {}
+def declared(name: str) -> type[Backend]:
+    """For reading `terms`, `counts` and their like. An absent backend has the defaults."""
+    from labbook.backend import Backend
 
-
-def deterministic(name: str) -> bool:
-    """Whether seeds make no difference to a backend, if it is installed to say so."""
-    with suppress(LabbookError):
-        return backend(name).deterministic
-    return False
-
-
-def counts(name: str) -> Mapping[str, str]:
-    """What each result counts, if the backend is installed to say so."""
-    with suppress(LabbookError):
-        return backend(name).counts
-    return {}
-
-
-def terms(name: str) -> Mapping[str, str]:
-    """What each result means, if the backend is installed to say so."""
-    with suppress(LabbookError):
-        return backend(name).terms
-    return {}
-
-
-def follows(name: str) -> Mapping[str, str]:
-    """The fields that are filled in from another, if the backend is installed to say so."""
-    with suppress(LabbookError):
-        return backend(name).follows
-    return {}
+    return usable(name) or Backend
 
 
 def by_importance(name: str, results: Iterable[str]) -> list[str]:
     """Results in the order in which their backend lists them, if it is installed."""
-    first: Sequence[str] = ()
-    with suppress(LabbookError):
-        first = backend(name).reports
+    first = declared(name).reports
     return sorted(
         results, key=lambda each: (first.index(each) if each in first else len(first), each)
     )

@@ -17,7 +17,7 @@ from labbook.cli.output import print_json, print_table
 from labbook.display.watching import spark
 from labbook.formats import Table, counted, duration, escape_terminal, exact, number, text
 from labbook.plotting import origin
-from labbook.plugins import by_importance, headline
+from labbook.plugins import by_importance, declared
 from labbook.registry import labels, queries, stages
 from labbook.registry.database import Database
 from labbook.registry.records import ResultRecord, RunRecord, UserNote, as_object
@@ -80,7 +80,7 @@ def print_run(
     if not brief:
         _print_context(chain, facts)
         _print_notes(facts)
-    if brief and (chosen := headline(run.backend)):
+    if brief and (chosen := declared(run.backend).headline):
         _print_with_controls(run.id, chosen, results)
     else:
         _print_results(run.backend, results, everything)

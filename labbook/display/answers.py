@@ -62,7 +62,7 @@ def _found(family: Family, tests: Sequence[TestResult]) -> str:
         return f"The effect of {a} on {first.metric} changes with {b}, {change}."
     if sign < 0:
         size, low, high = -size, -high, -low
-    noun = plugins.counts(family.backend).get(first.metric.rpartition(".")[2])
+    noun = plugins.declared(family.backend).counts.get(first.metric.rpartition(".")[2])
     what = f"{'higher' if sign > 0 else 'lower'} {first.metric}"
     if noun:
         what = f"{'more' if sign > 0 else 'fewer'} {noun}"

@@ -63,7 +63,7 @@ def _definitions(families: Sequence[Family]) -> list[str]:
     found = {}
     for family in families:
         metric = family.tests[0].metric
-        if meaning := plugins.terms(family.backend).get(metric):
+        if meaning := plugins.declared(family.backend).terms.get(metric):
             found[metric] = f"{metric}: {meaning}"
     return list(found.values())
 

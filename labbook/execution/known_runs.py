@@ -7,14 +7,12 @@ what planning saw, and a later change of the default changes nothing.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from labbook import plugins
-from labbook.errors import LabbookError
 from labbook.execution import settings
 from labbook.execution.planned_runs import PlanningCache
 from labbook.formats import counted
@@ -212,7 +210,7 @@ class KnownRuns:
             self._by_backend.clear()
         # A child's identity holds its parent's.
         for child in amendments.child_backends(db, renamed):
-            if _is_usable(child):
+            if plugins.usable(child):
                 notices += self.amend(db, child)
         return notices
 
@@ -221,16 +219,9 @@ def amend_after_merge(book: Database) -> list[str]:
     """Make runs from two lab books comparable, as far as their backends are installed to tell."""
     known, notices = KnownRuns(book), []
     with book.read() as db:
-        usable = [name for name in queries.backends(db) if _is_usable(name)]
+        usable = [name for name in queries.backends(db) if plugins.usable(name)]
         uneven = [name for name in usable if known.of(db, name).misleads_queries]
     for name in uneven:
         with book.write() as db:
             notices += known.amend(db, name)
     return notices
-
-
-def _is_usable(backend: str) -> bool:
-    with suppress(LabbookError):
-        plugins.backend(backend)
-        return True
-    return False

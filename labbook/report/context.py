@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from labbook import plugins
 from labbook.plotting.curves import Curves
 from labbook.plotting.origin import command_line
 from labbook.query.selection import select
 from labbook.query.snapshot import Node, Snapshot
 from labbook.registry.database import Database
-from labbook.report import terms
 from labbook.stats.population import Options
 
 
@@ -37,10 +37,9 @@ class ReportContext:
 
     def offers(self, backend: str, run_id: str) -> dict[str, str]:
         """The backend's own commands for a run, each with what it gives."""
-        found = terms.installed(backend)
         return {
             self.command(*shlex.split(line.replace("{run}", run_id))[1:]): words
-            for line, words in (found.commands.items() if found else ())
+            for line, words in plugins.declared(backend).commands.items()
         }
 
 

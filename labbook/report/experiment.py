@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from labbook.plugins import by_importance, labels
+from labbook.plugins import by_importance, declared
 from labbook.query import metric_lookup
 from labbook.query.columns import LAYER, Column, Row, run_ids, split, varies
 from labbook.query.snapshot import Node
@@ -33,7 +33,8 @@ class Experiment:
         for row in self.rows:
             for result in row.node.results:
                 self.places.setdefault(result.name, {})[id(result.at)] = result.at
-        self.metrics = by_importance(self.backend, self.places.keys() - labels(self.backend))
+        quantities = self.places.keys() - declared(self.backend).labels
+        self.metrics = by_importance(self.backend, quantities)
 
     def column(self, result: str) -> Column:
         return Column("result", result, self.lineage.depth, label=self.name(result))

@@ -7,7 +7,7 @@ from functools import partial
 from labbook.formats import describe_at, number
 from labbook.plotting import curves, drawing
 from labbook.plotting.request import figure_command
-from labbook.plugins import by_importance, headline, labels
+from labbook.plugins import by_importance, declared
 from labbook.query.snapshot import Node
 from labbook.registry.records import Status
 from labbook.report import terms
@@ -23,8 +23,9 @@ def main_results(node: Node, most: int) -> dict[str, float]:
     """Those without coordinates, the backend's headline ones first."""
     backend = node.run.backend
     plain = {result.name: result.value for result in node.results if not result.at}
-    first = [name for name in headline(backend) if name in plain]
-    names = dict.fromkeys([*first, *by_importance(backend, plain.keys() - labels(backend))])
+    first = [name for name in declared(backend).headline if name in plain]
+    others = by_importance(backend, plain.keys() - declared(backend).labels)
+    names = dict.fromkeys([*first, *others])
     return {name: plain[name] for name in list(names)[:most]}
 
 
@@ -35,7 +36,7 @@ def finding(context: ReportContext) -> list[Finding]:
         return []
     run, results, sizes = node.run, main_results(node, MAX_RESULTS), []
     for name, value in results.items():
-        controls = (node.record(each, {}) for each in headline(run.backend).get(name, ()))
+        controls = (node.record(each, {}) for each in declared(run.backend).headline.get(name, ()))
         beside = {each.name: number(each.value) for each in controls if each}
         sizes.append(Size(name, number(value), describe_at(beside)))
     what = " on ".join(filter(None, [run.name or run.backend, node.data_label]))

@@ -57,10 +57,9 @@ def highlights(
 def _in_order(experiment: Experiment, metrics: Sequence[str]) -> list[str]:
     """The backend's headline results first. Where none says which matter, as for imported runs,
     those on held-out data do."""
-    declared = terms.installed(experiment.backend)
-    main = plugins.headline(experiment.backend)
-    if declared and declared.reports:
-        return sorted(metrics, key=lambda name: name not in main)
+    declared = plugins.declared(experiment.backend)
+    if declared.reports:
+        return sorted(metrics, key=lambda name: name not in declared.headline)
     return sorted(metrics, key=lambda name: not _HELD_OUT.search(name))
 
 
@@ -109,7 +108,7 @@ def _finding(
         about,
         [sizes.of_test(test)],
         Link("The tests and their runs", anchor),
-        measure=plugins.counts(experiment.backend).get(metric, metric),
+        measure=plugins.declared(experiment.backend).counts.get(metric, metric),
         caveat=caveat,
         terms=terms.define([experiment.lineage], [experiment.name(metric), factor.label]),
     )

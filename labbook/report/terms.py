@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cache
 
 from labbook import plugins
-from labbook.backend import Backend
 from labbook.errors import LabbookError
 from labbook.query.columns import Catalog
 from labbook.query.snapshot import Lineage
@@ -22,15 +21,9 @@ STATISTICS = {
 }
 
 
-def installed(backend: str) -> type[Backend] | None:
-    with suppress(LabbookError):
-        return plugins.backend(backend)
-    return None
-
-
 def of_backend(backend: str) -> dict[str, str]:
     """Its `terms`, and for the other settings their docstrings."""
-    found = installed(backend)
+    found = plugins.usable(backend)
     if found is None:
         return {}
     fields = {name: field.description for name, field in found.model_fields.items()}
@@ -58,7 +51,7 @@ def define(lineages: Iterable[Lineage], names: Iterable[str]) -> dict[str, str]:
 
 def backends(names: Iterable[str]) -> dict[str, str]:
     """What each kind of model is: the first line of its class's docstring."""
-    classes = {name: installed(name) for name in names}
+    classes = {name: plugins.usable(name) for name in names}
     return {
         name: found.__doc__.strip().splitlines()[0]
         for name, found in classes.items()

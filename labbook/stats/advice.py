@@ -77,8 +77,8 @@ def completed(
 def _backends(names: Sequence[str] | None = None) -> Backends:
     found = {}
     for name in names or plugins.installed():
-        with suppress(LabbookError):  # a broken plugin harms only itself
-            found[name] = plugins.backend(name)
+        if backend := plugins.usable(name):
+            found[name] = backend
     return found
 
 

@@ -82,7 +82,7 @@ def _candidates(
         # If no parent has two levels, the factor is as much the parent's as the child's.
         nested = len(set(zip(parents, levels, strict=True))) == len(set(parents))
         name, owner = population.backend(stratum.depth - 1), stratum.design.owner
-        if owner == stratum.depth - 1 and plugins.deterministic(name):
+        if owner == stratum.depth - 1 and plugins.declared(name).deterministic:
             nested = False  # the frozen models are themselves what is compared
         parent = _Shared(name, parents, True, nested)
         seeds = _seeds(stratum, samples, levels, stratum.depth - 1)

@@ -150,7 +150,7 @@ class Population:
     def follows(self, column: Column) -> str | None:
         """The setting from which the backend fills this one in, if it does."""
         if column.depth not in self._follows:
-            self._follows[column.depth] = plugins.follows(self.backend(column.depth))
+            self._follows[column.depth] = plugins.declared(self.backend(column.depth)).follows
         return self._follows[column.depth].get(column.name)
 
     def varying(self, rows: Sequence[Row], depths: Iterable[int]) -> list[Column]:

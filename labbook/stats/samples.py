@@ -294,7 +294,9 @@ def _one_fixed_model_a_level(
     population: Population, design: Design, rows: Sequence[Row], owner: int
 ) -> bool:
     """A frozen model is no draw from a population of models, so only its children can repeat."""
-    if owner == population.lineage.depth or not plugins.deterministic(population.backend(owner)):
+    if owner == population.lineage.depth:
+        return False
+    if not plugins.declared(population.backend(owner)).deterministic:
         return False
     return all(units.count_units(each, owner) == 1 for each in split(rows, design.factors).values())
 
