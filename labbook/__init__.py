@@ -30,10 +30,6 @@ def open(path: str | Path | None = None) -> LabBook:
 
 
 def __getattr__(name: str) -> Any:
-    if name == "sweep":
-        from labbook.tracking.sweeping import sweep
-
-        return sweep
     from labbook.tracking.wandb_names import attribute
 
     return attribute(name)

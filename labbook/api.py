@@ -73,7 +73,7 @@ class LabBook:
         self, name: Names = None, *, where: str | None = None, sweep: Names = None
     ) -> pd.DataFrame:
         """Every point of the named curves, or of all: columns `id`, `name`, `step` and `value`."""
-        ids = selection.select_ids(self._book, where, sweep)
+        ids = [node.run.id for node in selection.select(Snapshot(self._book), where, sweep)]
         with self._book.read() as db:
             found = queries.curves(db, ids, listed(name) or None)
             for each in set(listed(name)).difference(*found.values()):

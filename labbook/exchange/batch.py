@@ -19,10 +19,16 @@ from labbook.exchange.parse_values import whole
 from labbook.exchange.sheets import lines
 from labbook.formats import join_words
 from labbook.grouping import grouped
-from labbook.registry.records import RunRecord, Status, UserNote, canonical, digest, new_id
+from labbook.registry.records import (
+    NO_BACKEND,
+    RunRecord,
+    Status,
+    UserNote,
+    canonical,
+    digest,
+    new_id,
+)
 
-IMPORTED = 0
-"""The version of an imported run. No backend has it, so none mistakes such a run for its own."""
 BACKEND_NAME = re.compile(r"[^\W\d][\w-]*")
 
 
@@ -68,7 +74,7 @@ class Batch:
         run = RunRecord(
             id=run_id,
             backend=backend,
-            version=IMPORTED,
+            version=NO_BACKEND,
             identity=identity,
             parent_id=parent.id if parent else None,
             status=str(status),

@@ -84,12 +84,10 @@ class Recorder:
         if last is None or step >= last[0]:
             self.last_points[name] = (step, value)
 
-    def last_values(self) -> dict[str, float]:
-        return {name: value for name, (_, value) in self.last_points.copy().items()}
-
     def divergence(self) -> str | None:
         """Which loss curve ends non-finite, in a sentence, if any does."""
-        if (name := logged.diverged(self.last_values())) is None:
+        last = {name: value for name, (_, value) in self.last_points.copy().items()}
+        if (name := logged.diverged(last)) is None:
             return None
         step, value = self.last_points[name]
         return f'The curve "{name}" ended at {value}, at step {step}. Try a lower learning rate.'

@@ -36,11 +36,11 @@ def wide(nodes: Sequence[Node], placed_results: bool = True) -> Grid:
     A column that exists is filled for every run for which its name resolves.
     """
     everyone = list(dict.fromkeys(each for node in nodes for each in node.chain))
-    own = {
-        lineage: own_columns(members, placed_results)
-        for lineage, members in by_lineage(everyone).items()
-    }
-    place = {node: i for members in by_lineage(everyone).values() for i, node in enumerate(members)}
+    own: dict[Lineage, Grid] = {}
+    place: dict[Node, int] = {}
+    for lineage, members in by_lineage(everyone).items():
+        own[lineage] = own_columns(members, placed_results)
+        place |= {node: index for index, node in enumerate(members)}
     lineages = lineages_of(nodes)
     ancestors = list(dict.fromkeys(level for each in lineages for level in each.chain[:-1]))
     bare = dict.fromkeys(name for lineage in lineages for name in own[lineage])

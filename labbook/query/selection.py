@@ -166,11 +166,6 @@ def why_none(snapshot: Snapshot, where: str | None) -> str:
     return " ".join(["No run matches.", *doubts[:3]])
 
 
-def select_ids(book: Database, where: str | None = None, sweep: Names = None) -> list[str]:
-    """The ids of the runs that `labbook ls` lists for these options, oldest first."""
-    return [node.run.id for node in select(Snapshot(book), where, sweep)]
-
-
 def find_target(book: Database, target: str | None, sweep: Names) -> tuple[str | None, list[str]]:
     """The run that `target` names, or else the sweeps with the one that it names."""
     if target is None:

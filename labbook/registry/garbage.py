@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from sqlite3 import Connection
 
-from labbook.registry import queries
+from labbook.registry import queries, stages
 from labbook.registry.database import Database
 from labbook.registry.files import Files
 
@@ -56,7 +56,7 @@ def collect(book: Database, dry_run: bool = False, also: Collection[Path] = ()) 
     files, chosen = book.files, set(also)
     # Checkpoints move into place inside a write, and no write begins while we read.
     with book.read() as db:
-        used = {sha256 for (sha256,) in db.execute("SELECT sha256 FROM checkpoint")}
+        used = stages.hashes(db, None)
         garbage, unknown = _leftovers(files, set(queries.run_ids(db))), []
         for path in sorted(files.folder.glob("checkpoints/*.safetensors")):
             if path.stem in used:

@@ -8,7 +8,8 @@ from sqlite3 import Connection
 from typing import Any
 
 from labbook.registry.queries import among
-from labbook.registry.records import RunRecord, load_number, store_param
+from labbook.registry.recording import set_params
+from labbook.registry.records import RunRecord, load_number
 
 
 def sources(db: Connection) -> dict[str, dict[str, Any]]:
@@ -24,11 +25,7 @@ def replace_settings(db: Connection, run_id: str, run: RunRecord) -> None:
         "data_fingerprint = ? WHERE id = ?",
         [run.backend, run.identity, run.parent_id, run.data_name, run.data_fingerprint, run_id],
     )
-    db.execute("DELETE FROM param WHERE run_id = ?", [run_id])
-    db.executemany(
-        "INSERT INTO param (run_id, name, value, is_json) VALUES (?, ?, ?, ?)",
-        [(run_id, name, *store_param(value)) for name, value in run.params.items()],
-    )
+    set_params(db, run_id, run.params)
 
 
 def remove_if_childless(db: Connection, ids: Collection[str]) -> None:

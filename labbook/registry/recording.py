@@ -47,7 +47,7 @@ def add_absent_runs(db: Connection, runs: Collection[RunRecord]) -> None:
 
 
 def set_params(db: Connection, run_id: str, params: Mapping[str, Any]) -> None:
-    """Replace all of a run's parameters, for a script whose config grows while it runs."""
+    """Replace all of a run's parameters."""
     db.execute("DELETE FROM param WHERE run_id = ?", [run_id])
     put(db, "param", [(run_id, name, *store_param(value)) for name, value in params.items()])
 
@@ -60,6 +60,10 @@ def drop_results(db: Connection, run_id: str, names: Collection[str]) -> None:
 def drop_training_state(db: Connection, run_id: str) -> None:
     """Leave nothing that a later attempt would build on, so that it starts over."""
     db.execute("DELETE FROM stage WHERE run_id = ?", [run_id])
+    _drop_resume_state(db, run_id)
+
+
+def _drop_resume_state(db: Connection, run_id: str) -> None:
     query = "DELETE FROM checkpoint WHERE run_id = ? AND name = ?"
     db.execute(query, [run_id, stages.RESUME_STATE])
 
@@ -88,8 +92,7 @@ def add_products(
     for kind, group in by_kind.items():
         put(db, kind, group)
     if any(row[1] == stages.TRAIN for row in by_kind[Product.STAGE]):
-        query = "DELETE FROM checkpoint WHERE run_id = ? AND name = ?"
-        db.execute(query, [run_id, stages.RESUME_STATE])
+        _drop_resume_state(db, run_id)
     return before if before != stages.resume_state(db, run_id) else None
 
 

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+NO_BACKEND = 0
+"""The version of an imported run, and of a script's, so that no backend takes it for its own."""
 ID_LENGTH = 10
 _FIRST_LETTERS = "ghkmnpqrstuvwxyz"
 _LATER_CHARACTERS = string.digits + "abcdefghjkmnpqrstvwxyz"
@@ -97,8 +99,8 @@ class RunRecord:
 
     @property
     def imported(self) -> bool:
-        """Whether it came from a table of results, with no backend, config or weights behind it."""
-        return self.version == 0
+        """Whether it came from an import or a script, so that no backend can build its model."""
+        return self.version == NO_BACKEND
 
     def repeat(self) -> RunRecord:
         """The same experiment as a new run, queued."""

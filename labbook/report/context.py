@@ -43,10 +43,6 @@ class ReportContext:
         }
 
 
-def joined(names: Iterable[str]) -> str:
-    return ",".join(names)
-
-
 def data_labels(nodes: Iterable[Node]) -> list[str]:
     """Each data set that these runs learnt from, once."""
     return list(dict.fromkeys(node.data_label for node in nodes if node.data_label))

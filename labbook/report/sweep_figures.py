@@ -14,7 +14,7 @@ from labbook.plotting import charts, curves, drawing, results
 from labbook.plotting.drawing import Look
 from labbook.plotting.request import figure_command
 from labbook.query.columns import LAYER, Column
-from labbook.report.context import ReportContext, joined
+from labbook.report.context import ReportContext
 from labbook.report.document import Behind, Block, Gallery, Paragraph, Picture
 from labbook.report.effect_screening import FEW_LEVELS, Question
 from labbook.report.experiment import Experiment
@@ -108,11 +108,11 @@ def curve_figures(experiment: Experiment, factor: Column | None) -> list[Block]:
     for name in names[:MAX_CURVES]:
         with suppress(LabbookError):
             chart = curves.mean_chart(context.curves, [name], by, options, most_steps=MAX_STEPS)
-            command = context.command("plot", curve=name, by=joined(by), options=options)
+            command = context.command("plot", curve=name, by=",".join(by), options=options)
             pictures.append(_picture(chart, f"{name} during training.", command, by, Look()))
     blocks: list[Block] = [Gallery(pictures)] if pictures else []
     if others := names[MAX_CURVES:]:
-        command = context.command("plot", curve=others[0], by=joined(by), options=options)
+        command = context.command("plot", curve=others[0], by=",".join(by), options=options)
         blocks.append(Paragraph(f"Also logged: {join_words(others, 12)}.", "faint", [command]))
     return blocks
 
@@ -143,7 +143,7 @@ def result_picture(
     """A chart of y against x, with the command that draws it."""
     words = ["plot", "--y", y, "--x", x]
     if by:
-        words += ["--by", joined(by)]
+        words += ["--by", ",".join(by)]
     if chart.kind == "scatter":
         words.append("--scatter")
     if len(chart.panels) > 2:  # they would not fit a size that was meant for one

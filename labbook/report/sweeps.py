@@ -15,7 +15,7 @@ from labbook.query.columns import order, split
 from labbook.query.frame import by_lineage
 from labbook.query.snapshot import Node
 from labbook.report import behind, effects_section, sweep_figures, sweep_findings, terms
-from labbook.report.context import ReportContext, data_labels, joined
+from labbook.report.context import ReportContext, data_labels
 from labbook.report.document import Block, Folded, Heading, Numbers, Paragraph, Section, Terms
 from labbook.report.effect_screening import MAX_METRICS, screen
 from labbook.report.experiment import Experiment
@@ -150,7 +150,9 @@ def _means(experiment: Experiment, fold: bool) -> list[Block]:
         if len(cells) <= FEW_ROWS // 2 < len(names):
             table, cells = _turned(table), grouped(summary.groups, lambda group: (group.metric,))
         runs = [behind.means(summary, groups) for groups in cells.values()]
-        command = context.command("table", metric=joined(names), rows=joined(by), options=options)
+        command = context.command(
+            "table", metric=",".join(names), rows=",".join(by), options=options
+        )
         block = Numbers(table, command, runs)
         blocks: list[Block] = [block, Terms(terms.define([experiment.lineage], names))]
         if fold and len(runs) > FEW_ROWS:

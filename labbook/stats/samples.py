@@ -76,7 +76,6 @@ class Sample:
     seed: Key
     """The unit's seeds; empty if it has none."""
     levels: Key
-    stratum: Key
     settings: Key
     """Its value of each of its stratum's `others`."""
     values: tuple[float, ...]
@@ -264,8 +263,8 @@ def _sample(
         others = _other_settings(population, rows + lost, given)
         at = {c.label: value for c, value in zip(columns, key, strict=True) if value is not None}
         stratum = Stratum(population, design, depth, at, others, [], by_stratum[key], [])
-        stratum.samples = _samples(stratum, key, rows, design.values)
-        stratum.dropouts = _samples(stratum, key, lost, ())
+        stratum.samples = _samples(stratum, rows, design.values)
+        stratum.dropouts = _samples(stratum, lost, ())
         found.append(stratum)
     return GroupSamples(group, columns, found, exclusions)
 
@@ -301,9 +300,7 @@ def _one_fixed_model_a_level(
     return all(units.count_units(each, owner) == 1 for each in split(rows, design.factors).values())
 
 
-def _samples(
-    stratum: Stratum, key: Key, rows: Sequence[Row], values: Sequence[Column]
-) -> list[Sample]:
+def _samples(stratum: Stratum, rows: Sequence[Row], values: Sequence[Column]) -> list[Sample]:
     depth, factors = stratum.depth, stratum.design.factors
     seeds = stratum.population.seeds(depth)
 
@@ -318,7 +315,6 @@ def _samples(
                 parent=unit_of(own[0], depth - 1) if depth > 0 else None,
                 seed=tuple([_setting(column, own) for column in seeds]),
                 levels=levels,
-                stratum=key,
                 settings=tuple([_setting(column, own) for column in stratum.others]),
                 values=tuple([_mean(column, own) for column in values]),
                 rows=own,

@@ -11,10 +11,8 @@ from labbook import logged
 from labbook.errors import UsageError, unknown
 from labbook.registry import labels, live, queries, script_books
 from labbook.registry.database import Database
-from labbook.registry.records import SETTLED, RunRecord, Status, digest, new_id
+from labbook.registry.records import NO_BACKEND, SETTLED, RunRecord, Status, digest, new_id
 
-NO_BACKEND = 0
-"""The version of a script's run, as of an imported one: no backend may take it for its own."""
 RESUME_MODES = ("allow", "must", "never", "auto")
 
 
@@ -118,7 +116,7 @@ class KnownRuns:
             raise UsageError(f'The project {project} has a run "{given_id}". Give another id.')
         if found is None or resume is None:
             return free_id
-        if found.version != NO_BACKEND:
+        if not found.imported:
             raise UsageError(f"Run {found.id} is a backend's. Repeat its command to resume it.")
         return found
 
@@ -135,11 +133,7 @@ class KnownRuns:
         """For resume="auto": the newest run of this project and group that was cut off, and
         that has these settings."""
         for run in reversed(self.runs.values()):
-            same = (run.backend, run.version, run.sweeps) == (
-                wanted.backend,
-                NO_BACKEND,
-                wanted.sweeps,
-            )
+            same = run.imported and (run.backend, run.sweeps) == (wanted.backend, wanted.sweeps)
             cut_off = run.status not in (*SETTLED, Status.RUNNING)
             if same and cut_off and wanted.params.items() <= run.params.items():
                 return run

@@ -19,7 +19,6 @@ from labbook import plugins
 from labbook.errors import UsageError
 from labbook.execution import sweep as sweeps
 from labbook.execution.dispatch import make_executor
-from labbook.execution.implied_parents import with_implied_parents
 from labbook.execution.progress import ProgressListener
 from labbook.execution.signals import Stopped, stop
 from labbook.execution.spec import Spec, default_name, read_specs
@@ -73,11 +72,7 @@ def sweep(
     try:
         with stop.listening() if in_main_thread else nullcontext():
             outcomes = sweeps.run_sweeps(
-                book,
-                with_implied_parents(specs),
-                executor=executor,
-                device=device,
-                listener=_Lines(),
+                book, specs, executor=executor, device=device, listener=_Lines()
             )
     except Stopped as stopped:
         say("Stopped. The same call resumes the sweep.")

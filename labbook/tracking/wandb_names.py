@@ -13,6 +13,7 @@ _DEFINED = {
     "log": "tracking.session:log",
     "finish": "tracking.session:finish",
     "join": "tracking.session:finish",
+    "sweep": "tracking.sweeping:sweep",
     "Run": "tracking.run:Run",
     "Config": "tracking.values:Config",
     "errors": "errors:",
