@@ -105,8 +105,11 @@ def _comparison(test: Test) -> Callable[..., None]:
             _draw(findings, out, look, line)
 
     drawn = ["out", "title", "x_label", "y_label", "size"]
-    unused = {Layout.MODEL: [], Layout.ALL_LEVELS: ["margin", *drawn]}.get(test.layout, drawn)
-    return output.without_options(command, unused)
+    if test.layout == Layout.MODEL:
+        return command
+    if test.layout == Layout.ALL_LEVELS:
+        return output.without_options(command, ["margin", *drawn])
+    return output.without_options(command, drawn)
 
 
 def _correlation(test: Test) -> Callable[..., None]:

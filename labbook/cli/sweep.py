@@ -225,9 +225,8 @@ class Sweeps(flags.BackendGroup):
                     f'"{following}" belongs to no flag. Join values with commas and no spaces, '
                     f"as in {word.rstrip(',')},{following.lstrip(',')}."
                 )
-        return args[0], *super().resolve_command(ctx, _with_switches_as_values([name, *args[1:]]))[
-            1:
-        ]
+        _, command, rest = super().resolve_command(ctx, _with_switches_as_values([name, *args[1:]]))
+        return args[0], command, rest
 
 
 def _with_switches_as_values(args: list[str]) -> list[str]:

@@ -59,12 +59,15 @@ def differences(first: Node, second: Node, everything: bool = False) -> Table:
     """The columns in which two runs differ, with the change where both are results."""
     rows = []
     for name, (a, b) in frame.wide([first, second]).items():
-        fact = name.removeprefix("run.") in FACTS
         same = hashable(a) is hashable(b) or a == b
-        if name != "id" and (a, b) != (None, None) and (everything or not same):
-            kind = "run" if fact else "param" if _is_param(name, first, second) else "result"
-            numbers = kind == "result" and a is not None and b is not None
-            rows.append([name, kind, a, b, b - a if numbers else None])
+        if name == "id" or (a, b) == (None, None) or (same and not everything):
+            continue
+        if name.removeprefix("run.") in FACTS:
+            rows.append([name, "run", a, b, None])
+        elif _is_param(name, first, second):
+            rows.append([name, "param", a, b, None])
+        else:
+            rows.append([name, "result", a, b, None if a is None or b is None else b - a])
     rows.sort(key=lambda row: ("param", "result", "run").index(row[1]))
     return Table(["name", "kind", "a", "b", "change"], rows)
 

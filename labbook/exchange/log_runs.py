@@ -60,11 +60,15 @@ def _check_stray_rows(table: Table, log: Log) -> None:
         if len(gaps) == 1 and gaps in log.runs and len(log.runs) > 1:
             cause = "the cell is empty, so the row belongs to no run. Fill it in or delete the row."
             raise table.sheet.fault(table.line(gaps[0]), table.layout.params[name], cause)
-    labels = [values for values in table.params.values() if not logs.is_numeric(values)]
-    for values in labels if any(len(rows) == 1 for rows in log.runs) else ():
+    lone_rows = [rows[0] for rows in log.runs if len(rows) == 1]
+    if not lone_rows:
+        return
+    for values in table.params.values():
+        if logs.is_numeric(values):
+            continue
         usual = {str(values[rows[0]]) for rows in log.runs if len(rows) > 1}
         letters = {re.sub(r"\W", "", label) for label in usual}
-        for [row] in (rows for rows in log.runs if len(rows) == 1):
+        for row in lone_rows:
             label = str(values[row])
             if label not in usual and (
                 label.lower() in SUMMARIES or re.sub(r"\W", "", label) in letters

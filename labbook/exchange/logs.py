@@ -135,7 +135,9 @@ def _split_until_no_clash(
     """A column tells runs apart if their steps would clash without it, and if the runs that it
     makes lie side by side. A schedule's values follow each other instead."""
     clashing = _clash(runs, places, metrics)
-    for values in sorted(columns.values(), key=_distinct) if clashing else ():
+    if not clashing:
+        return runs
+    for values in sorted(columns.values(), key=_distinct):
         if None in values and not metrics:  # it may be a metric that has rows of its own
             continue
         if clashing and all(_side_by_side(_split([rows], values), steps) for rows in runs):

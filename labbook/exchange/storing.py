@@ -29,7 +29,7 @@ class Outcome:
 
 def store(book: Database, batch: Batch, sweep: str | None) -> Outcome:
     with book.write() as db:
-        return _Import(db, batch, queries.runs(db, book.files)).carry_out(sweep)
+        return _Import(db, batch, queries.runs(db, book.files)).write(sweep)
 
 
 class _Import:
@@ -41,7 +41,7 @@ class _Import:
         self.local: dict[str, str] = {}
         """For each run of the batch that is here already, its id here."""
 
-    def carry_out(self, sweep: str | None) -> Outcome:
+    def write(self, sweep: str | None) -> Outcome:
         db, batch = self.db, self.batch
         self._match()
         new = [run for run in batch.runs.values() if run.id not in self.local]

@@ -66,7 +66,9 @@ class _Room:
 def draw(chart: Chart, look: Look) -> Figure:
     check_size(chart)
     count = len(chart.panels)
-    columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
+    columns = min(count, 3 if count <= 9 else 4)
+    if count == 4:
+        columns = 2
     rows = math.ceil(count / columns)
     shrink = 1 if count == 1 else 0.8
     has_legend = any(chart.labels) and len(chart.labels) > 1
@@ -188,7 +190,9 @@ def _draw_bars(axes: Axes, x: Any, series: Series, pen: dict[str, Any], joined: 
     axes.vlines(x, series.low, series.high, color=pen["color"], lw=1.1, zorder=3)
     caps = {"color": pen["color"], "ms": 1.4 * pen["ms"], "mew": 0.9, "zorder": 3}
     axes.plot([*x, *x], [*series.low, *series.high], "_", gid="caps", **caps)
-    pen |= {"mfc": "white", "mew": 0.9} if joined else {"mfc": "white", "mew": 0.9, "ls": ""}
+    pen |= {"mfc": "white", "mew": 0.9}
+    if not joined:
+        pen["ls"] = ""
     return axes.plot(x, series.y, **pen, lw=1.2)[0]
 
 

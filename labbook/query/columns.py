@@ -233,10 +233,13 @@ def no_such_column(name: str, catalogs: Iterable[Catalog], kind: str = "column")
     for catalog in catalogs:
         varying.update(name for level in catalog.lineage.chain for name in level.varying)
         columns = {short: found[0] for short, found in catalog.bare.items()}
-        columns |= catalog.qualified if "." in name else {}
+        if "." in name:
+            columns |= catalog.qualified
         names |= {short for short, column in columns.items() if kind != "result" or column.measured}
-        for level in catalog.lineage.chain if start != name else ():
-            names |= {placed(start, at) for at in level.results.get(start.rpartition(".")[2], ())}
+        if start != name:
+            for level in catalog.lineage.chain:
+                places = level.results.get(start.rpartition(".")[2], ())
+                names |= {placed(start, at) for at in places}
     error = unknown(kind, name, names)
     if kind == "column" and varying and not error.suggestions:
         return UnknownName(

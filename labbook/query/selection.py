@@ -58,8 +58,9 @@ class Filter:
         self.condition = parse(where) if where is not None else None
         self.comparisons = list(self.condition.comparisons()) if self.condition else []
         self.names = list(dict.fromkeys(each.name for each in self.comparisons))
-        for name in self.names if scope.catalogs else ():
-            scope.require(name)
+        if scope.catalogs:
+            for name in self.names:
+                scope.require(name)
         for comparison in self.comparisons:
             self._check_types(comparison)
             self._check_status(comparison)
@@ -70,7 +71,9 @@ class Filter:
         if self.condition is None:
             return True
         verdicts = {self.condition.holds(partial(self._value, each)) for each in self._spread(row)}
-        return True if True in verdicts else None if None in verdicts else False
+        if True in verdicts:
+            return True
+        return None if None in verdicts else False
 
     def asks_for(self, name: str, text: str) -> bool:
         """Whether it has a comparison such as `status = done`."""
@@ -111,8 +114,10 @@ class Filter:
     def _check_types(self, comparison: Comparison) -> None:
         """`wd > lr` and `wd = O.1` would match nothing, in silence."""
         words = [token.text for token in comparison.operands if token.number is None]
+        if not words:
+            return
         kinds: set[type] = set()
-        for lineage in self.scope.catalogs if words else ():
+        for lineage in self.scope.catalogs:
             if column := self._lenient(lineage, comparison.name):
                 rows = (Row(node) for node in lineage.nodes)
                 kinds |= {float} if column.measured else {type(column.value(r)) for r in rows}

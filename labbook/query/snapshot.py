@@ -173,8 +173,9 @@ class Snapshot:
         for ids in twins:
             first, *others = dict.fromkeys(model(self.nodes[each].run.identity) for each in ids)
             joined |= dict.fromkeys(others, first)
-        for node in self.nodes.values() if joined else ():
-            node.model = model(node.model)
+        if joined:
+            for node in self.nodes.values():
+                node.model = model(node.model)
 
     def _name_data_sets(self) -> None:
         """Equal content gets one name, the oldest; unequal content under one name gets two."""

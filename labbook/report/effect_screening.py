@@ -175,8 +175,10 @@ def _ask(experiment: Experiment, metric: str, factor: Column, test: Test) -> Que
     for each in found.tests:
         _forget_samples(each)
     gc.collect(0)  # the collector is paused, and a question's samples lie in cycles
-    for family in found.families if pool else ():
-        family.source = "outside sweeps"
-    words = ["stats", test.name, "--pool"] if pool else ["stats", test.name]
+    words = ["stats", test.name]
+    if pool:
+        words.append("--pool")
+        for family in found.families:
+            family.source = "outside sweeps"
     command = experiment.context.command(*words, options=experiment.options, **flags)
     return Question(metric, factor, found, command)

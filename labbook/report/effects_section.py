@@ -107,11 +107,9 @@ def _verdict(questions: Sequence[Question]) -> str:
 def _cell(question: Question, anchor: str) -> Link:
     tests = question.asked
     if not question.tests:
-        return Link(
-            "constant" if question.constant else "too few runs" if tests else "no test",
-            anchor,
-            "faint",
-        )
+        if question.constant:
+            return Link("constant", anchor, "faint")
+        return Link("too few runs" if tests else "no test", anchor, "faint")
     if question.confounded:
         return Link("confounded", anchor, "faint")
     small = f"p = {p_value(question.p)}"

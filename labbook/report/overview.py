@@ -143,9 +143,9 @@ def _sweeps(context: ReportContext) -> Numbers:
     for name in context.sweeps:
         runs.append(context.snapshot.sweeps[name])
         nodes = [context.snapshot.nodes[run_id] for run_id in runs[-1]]
-        varied = {
-            p: 0 for each in frame.by_lineage(nodes).values() for p in listing.varying_params(each)
-        }
+        varied: frame.Grid = {}
+        for alike in frame.by_lineage(nodes).values():
+            varied |= listing.varying_params(alike)
         rows.append(
             [
                 Link(name, sweep_anchor(context, name)),

@@ -92,7 +92,8 @@ def _section(context: ReportContext, name: str | None, nodes: Sequence[Node]) ->
         }
         for title, blocks in parts.items():
             heading = f"{experiment.backend}: {title.lower()}" if kinds[1:] else title
-            section.blocks += [Heading(heading), *blocks] if blocks else []
+            if blocks:
+                section.blocks += [Heading(heading), *blocks]
         section.highlights += sweep_findings.highlights(
             experiment, questions, anchor, section.anchor
         )

@@ -65,9 +65,10 @@ def finish(
     result.dropout_p = dropouts.p_of_difference(counts, result.test.layout == Layout.POINTS)
     text = dropouts.describe(stratum, counts, result.dropout_p)
     p = result.outcome.p
-    for outcome in (each.outcome for each in (result.extremes if p < ALPHA else ())):
-        turned = outcome.effect * result.outcome.effect < 0
-        p = 1.0 if turned or math.isnan(outcome.p) else max(p, outcome.p)
+    if p < ALPHA:
+        for extreme in result.extremes:
+            turned = extreme.outcome.effect * result.outcome.effect < 0
+            p = 1.0 if turned or math.isnan(extreme.outcome.p) else max(p, extreme.outcome.p)
     if result.outcome.p < ALPHA <= p:
         text += (
             " The runs that finished do differ, but the missing ones might have evened that out. "

@@ -213,7 +213,9 @@ def holm(ps: Sequence[float]) -> list[float]:
 
 
 def _method(small: bool, tied: bool) -> Method:
-    return "asymptotic" if not small else "permutation" if tied else "exact"
+    if not small:
+        return "asymptotic"
+    return "permutation" if tied else "exact"
 
 
 def _groups_method(groups: Sequence[Ranks], small_group: int) -> Method:

@@ -66,14 +66,16 @@ def of_test(test: TestResult, claim: Claim) -> Verdict:
         return Verdict.INCONCLUSIVE
     if claim.shift_margin and claim.expect == "same":
         return _either(bool(test.equivalent(claim.shift_margin)), test.significant)
-    if claim.shift_margin or test.test.layout == Layout.MODEL:
-        margin = claim.shift_margin or math.inf
+    if claim.shift_margin:
+        margin = claim.shift_margin
         bounds = [each.shift or Shift() for each in [test, *test.extremes]]
         low, high = min(each.low for each in bounds), max(each.high for each in bounds)
-        if not claim.shift_margin:  # without a margin, no interval rules the effect out
-            low, high = -math.inf, math.inf
-    for extreme in () if claim.shift_margin else test.extremes:
-        low, high = min(low, extreme.outcome.interval[0]), max(high, extreme.outcome.interval[1])
+    elif test.test.layout == Layout.MODEL:  # without a margin, no interval rules the effect out
+        low, high = -math.inf, math.inf
+    else:
+        for extreme in test.extremes:
+            low = min(low, extreme.outcome.interval[0])
+            high = max(high, extreme.outcome.interval[1])
     if test.test.layout == Layout.PAIRS and test.outcome.constant:
         # r describes unequal pairs, and there are none: bound how common they could be instead.
         high = 1 - ALPHA ** (1 / len(test.values[0]))

@@ -44,9 +44,11 @@ def one_for_each_training(members: list[Found]) -> list[Found]:
     runs = max(logs or by_kind.values(), key=len)
     apart = []
     for others in by_kind.values():
+        if others is runs:
+            continue
         # A file that several trainings wrote to holds the last one's values.
-        free = [] if others is runs else list(runs)
-        for other in [] if others is runs else reversed(others):
+        free = list(runs)
+        for other in reversed(others):
             fitting = [run for run in free if run.folder == other.folder]
             if len(runs) == 1 or other.kind == Kind.TRAINER:
                 fitting = runs
@@ -57,16 +59,21 @@ def one_for_each_training(members: list[Found]) -> list[Found]:
                 apart.append(other)
     for run in runs:
         # The Trainer's last checkpoint can be older than its end, which other logs show.
-        if {"train_runtime", "train/train_runtime"} & {*run.draft.curves, *run.draft.summary}:
-            run.draft.status = Status.DONE if run.kind == Kind.TRAINER else run.draft.status
+        names = {*run.draft.curves, *run.draft.summary}
+        if run.kind == Kind.TRAINER and names & {"train_runtime", "train/train_runtime"}:
+            run.draft.status = Status.DONE
     return runs + apart
 
 
 def with_resumed_joined(found: list[Found], notes: list[str]) -> list[Found]:
     """A tracker's id can be in several folders: the run was resumed, or copied."""
+
+    def known_by(log: Found) -> object:
+        return log.draft.keys[0] if log.draft.keys else id(log)
+
     kept = []
     in_order = sorted(found, key=lambda each: each.draft.started or 0)
-    for alike in grouped(in_order, lambda each: (*each.draft.keys, id(each))[0]).values():
+    for alike in grouped(in_order, known_by).values():
         copies = grouped(alike, lambda each: each.draft.started).values()
         first, *others = (max(each, key=lambda copy: copy.draft.last_step()) for each in copies)
         for other in others:

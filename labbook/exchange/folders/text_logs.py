@@ -158,9 +158,9 @@ def read_summaries(folder: Path, files: Collection[str]) -> list[Draft]:
 
 def add_own_file(drafts: list[Draft], path: Path) -> None:
     """A file that is named after a log holds its settings, and may hold final results too."""
-    for name, value in logged.settings(
-        {} if path.suffix == ".json" and _is_log(path) else settings_files.load(path)
-    ).items():
+    if path.suffix == ".json" and _is_log(path):
+        return
+    for name, value in logged.settings(settings_files.load(path)).items():
         if isinstance(value, float) and names.is_result(name):
             drafts[-1].summary[name] = value
         else:

@@ -180,11 +180,14 @@ class _Tree:
         if single:
             self._add(Kind.TEXT, folder, [text_logs.join(single)])
         for path, drafts in logs.items():
-            for name in [] if path in own else settings_files.named_after(path, files):
+            if path in own:
+                self._add(Kind.TEXT, folder, drafts)
+                continue
+            for name in settings_files.named_after(path, files):
                 if folder / name not in logs:
                     self.files[folder] = [each for each in self.files[folder] if each != name]
                     text_logs.add_own_file(drafts, folder / name)
-            self._add(Kind.TEXT, folder if path in own else path.with_suffix(""), drafts)
+            self._add(Kind.TEXT, path.with_suffix(""), drafts)
         self._add(Kind.SUMMARY, folder, text_logs.read_summaries(folder, files))
 
     def _read_file(self, path: Path) -> None:
@@ -215,7 +218,9 @@ class _Tree:
             above = self._upwards(each.folder)
             if jobs := [folder for folder in above if folder in self.jobs]:
                 return jobs[-1] if len(counts[jobs[-1]][Kind.TRAINER]) < 2 else jobs[0]
-            for folder in above if each.kind > Kind.MLFLOW else ():
+            if each.kind <= Kind.MLFLOW:
+                return each.folder
+            for folder in above:
                 if folder != each.folder and any(len(k) > 1 for k in counts[folder].values()):
                     break
                 if settings_files.are_among(self.files.get(folder, ())):
