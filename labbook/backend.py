@@ -1,6 +1,6 @@
 """The plugin interface: subclass `Backend`, and talk to the lab book through `Run`.
 
-With `labbook.errors`, `labbook.downloads` and `labbook.style`, this is all that a backend needs.
+With labbook's `errors`, `downloads`, `formats` and `style`, this is all that a backend needs.
 """
 
 from __future__ import annotations

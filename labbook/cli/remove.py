@@ -94,7 +94,7 @@ def gc(
     with book.read() as connection:
         ids = queries.run_ids(connection)
     if not dry_run and (left := slurm.collect(book, ids, ProgressListener())):
-        say(f"{len(left)} runs are with Slurm; their files stay.")
+        say(f"Keeping the files of {counted(len(left), 'run')} that Slurm still has.")
     also = garbage.collect(book, dry_run=True).unknown if unknown else []
     if also and not dry_run:
         _confirm(f"delete {_list_unknown(also)} for good", yes)

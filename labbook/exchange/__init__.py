@@ -1,1 +1,1 @@
-"""Results in and out of the lab book, as CSV, xlsx or JSON."""
+"""Import from tables and trackers' folders, and export as CSV, xlsx or JSON."""

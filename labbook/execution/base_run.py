@@ -80,8 +80,8 @@ def _refuse_holdout(criterion: str, results: Collection[str]) -> None:
     if twin := validation_twin(name, results):
         better = criterion.removesuffix(name) + twin
         raise UsageError(
-            f"Choosing by {name} would use the holdout twice, and flatter the run that wins. "
-            f"Choose by its validation twin: --best {better}"
+            f"{name} is measured on the test data, so choosing by it would flatter the run that "
+            f"wins. Choose by the validation data instead: --best {better}"
         )
 
 

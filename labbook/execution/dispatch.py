@@ -52,7 +52,7 @@ def run_sweep(
     just_failed = {run.id for run in runs if run.status == Status.FAILED} & (submitted - with_slurm)
     left = with_work(book, [run for run in runs if run.id not in just_failed], task)
     if with_slurm and isinstance(executor, Local):
-        listener.say("", f"Leaving {len(with_slurm)} runs to the Slurm jobs that have them.")
+        listener.say("", f"Leaving {counted(len(with_slurm), 'run')} to Slurm.")
         left = [run for run in left if run.id not in with_slurm]
     listener.begin(left, finished=len(runs) - len(left))
     if left:

@@ -12,6 +12,7 @@ from labbook.execution.local import Local
 from labbook.execution.peers import Peers
 from labbook.execution.progress import ProgressListener
 from labbook.execution.stored import BookRun
+from labbook.formats import counted
 from labbook.registry import queries, stages
 from labbook.registry.database import Database
 from labbook.registry.records import RunRecord, Status
@@ -71,11 +72,9 @@ def _finished(
         runs = list(queries.runs(db, book.files, ids).values())
     done = [run for run in runs if run.status == Status.DONE and not run.imported]
     if not done:
-        raise UsageError(
-            "None of these runs was trained to its end, so there is nothing to measure."
-        )
+        raise UsageError("There is nothing to measure: no backend has finished any of these runs.")
     if others := len(runs) - len(done):
-        listener.say("", f"Leaving out {others} runs that were not trained to their end.")
+        listener.say("", f"Leaving out {counted(others, 'run')} that no backend has finished.")
     return done
 
 

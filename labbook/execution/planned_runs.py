@@ -16,6 +16,7 @@ from labbook.execution.code import code_of
 from labbook.execution.progress import ProgressListener
 from labbook.execution.spec import Spec, expand
 from labbook.execution.stored import BookRun, all_runs
+from labbook.formats import counted
 from labbook.registry import queries
 from labbook.registry.database import Database
 from labbook.registry.identity import identity
@@ -211,7 +212,7 @@ def _named_parents(
     if not newest:
         raise UsageError(f"A parent must be done: {listed}. Run its command again to finish it.")
     if waiting:
-        listener.say("", f"Leaving out {len(waiting)} parents that are not done: {listed}.")
+        listener.say("", f"Leaving out {counted(len(waiting), 'parent')}, not done: {listed}.")
     return [BookRun(book, run) for run in newest.values()]
 
 

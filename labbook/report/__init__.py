@@ -1,1 +1,1 @@
-"""Figures, and the report that is made of them and of tables."""
+"""The report's sections, as blocks that become HTML, Markdown or LaTeX."""

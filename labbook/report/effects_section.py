@@ -100,7 +100,9 @@ def _verdict(questions: Sequence[Question]) -> str:
             "would show one, on average."
         )
     if not could_hold(tests):
-        words += " With this few runs, not even complete separation could hold across so many."
+        words += (
+            " These runs are too few for any effect, however large, to survive that correction."
+        )
     return words
 
 

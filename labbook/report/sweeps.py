@@ -101,7 +101,7 @@ def _section(context: ReportContext, name: str | None, nodes: Sequence[Node]) ->
 
 
 def describe(nodes: Sequence[Node]) -> str:
-    """Such as "14 sae runs on 2 vit runs. Data: signs (synthetic). 13 done and 1 failed." """
+    """Such as "14 sae runs on 2 vit runs, trained on signs (synthetic)." """
     lineage = nodes[0].lineage
     words = counted(len(nodes), f"{lineage.backend} run")
     if lineage.depth:
