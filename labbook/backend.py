@@ -204,6 +204,9 @@ class Backend(BaseModel):
     """Fields that `prepare` neither reads nor changes. One call then serves all their values."""
     reports: ClassVar[tuple[str, ...]] = ()
     """The names of its results, headline ones first, for listings and for `stats`' advice."""
+    pilots: ClassVar[Mapping[str, Mapping[str, Scalar]]] = {}
+    """For a result that the defaults leave constant, settings under which it varies. The first
+    sweep that `stats` suggests for that result has them: {"dead": {"arch": "relu"}}."""
     headline: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """If given, the only results that `labbook run` prints, each with the controls beside it."""
     deterministic: ClassVar[bool] = False

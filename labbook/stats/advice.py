@@ -48,7 +48,12 @@ def unrecorded(
     if any(run.backend == chain[-1] for run in _finished(snapshot)):
         notes.append(Note("`labbook eval RUN|SWEEP` computes measures that finished runs lack."))
         return Findings([], notes, [])
-    return Findings([], notes, _commands(snapshot, chain, factor, test, backends))
+    commands = _commands(snapshot, chain, factor, test, backends)
+    # A factor of the same backend might not go with these settings.
+    if commands and _owner(chain, factor, backends) != chain[-1]:
+        for field, value in backends[chain[-1]].pilots.get(name, {}).items():
+            commands[-1] += " " + shlex.join([flag(field), format_param(value)])
+    return Findings([], notes, commands)
 
 
 def is_reported(metric: str) -> bool:

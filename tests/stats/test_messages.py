@@ -7,6 +7,7 @@ import shlex
 import pytest
 from statsmodels.stats.multitest import multipletests
 
+from labbook import plugins
 from labbook.cli import output
 
 COMMAND = ["stats", "mannwhitney", "--metric", "dead", "--by", "wd"]
@@ -138,9 +139,12 @@ def test_wilcoxon_names_what_keeps_runs_from_pairing(lab, cli):
 
 
 @pytest.mark.parametrize("children", [0, 1])
-def test_with_nothing_to_test_it_prints_the_sweeps_to_run(lab, cli, children):
+def test_with_nothing_to_test_it_prints_the_sweeps_to_run(lab, cli, monkeypatch, children):
+    monkeypatch.setattr(plugins.backend("sae"), "pilots", {"dead": {"arch": "relu"}})
     vit = lab.run("vit", {"accuracy": 0.9}, wd=0.1, seed=0)
-    like = ["--from", lab.run("sae", {"dead": 3}, parent=vit).id] if children else []
+    like = ["--arch", "relu"]
+    if children:
+        like = ["--from", lab.run("sae", {"dead": 3}, parent=vit).id]
     lab.save()
     lines = cli(*COMMAND).stdout.splitlines()
     assert lines[0].startswith("Nothing to test yet")
