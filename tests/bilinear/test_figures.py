@@ -122,3 +122,10 @@ def test_wrong_requests_say_what_to_do(train, stored):
     for name in Bilinear.figures():
         with pytest.raises(Unavailable, match="--layers 1"):
             getattr(deep.config, name)(deep)
+
+
+def test_figures_say_that_a_final_norm_leaves_no_eigenvectors(train, stored):
+    run = stored(train("--final-norm"))
+    for name in Bilinear.figures():
+        with pytest.raises(Unavailable, match="--no-final-norm"):
+            getattr(run.config, name)(run)

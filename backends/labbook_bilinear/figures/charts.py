@@ -83,7 +83,7 @@ def similarity(run: StoredRun, sign: str) -> Figure:
     if sign not in SIGNS:
         raise unknown("sign", sign, SIGNS)
     config, side = config_of(run), list(SIGNS).index(sign)
-    if config.layers == 1 and not run.arrays("stability/"):
+    if config.layers == 1 and not config.final_norm and not run.arrays("stability/"):
         raise Unavailable(no_peers(run))
     across = {int(width): each for width, each in stored_arrays(run, "stability").items()}
     within = _within_each_width(run)

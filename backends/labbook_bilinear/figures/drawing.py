@@ -48,9 +48,14 @@ def check_panels(count: int) -> None:
 
 def missing(run: StoredRun, measure: str) -> Unavailable:
     """The error for a figure whose measure has given nothing."""
-    if config_of(run).layers > 1:
+    config = config_of(run)
+    if config.layers > 1:
         return Unavailable(
             f"Run {run.id} has several layers, and so no eigenvectors. Train with --layers 1."
+        )
+    if config.final_norm:
+        return Unavailable(
+            f"Run {run.id} has a final norm, and so no eigenvectors. Train with --no-final-norm."
         )
     return Unavailable(
         f"Run {run.id} has no results of {measure}. Compute them with: "
