@@ -141,4 +141,4 @@ def test_frozen_models_are_compared_by_their_saes_seeds(cli, weights, photos):
     test = ("stats", "mannwhitney", "--metric", "explained_variance", "--by", "image_size")
     printed = cli(*test).stdout
     words = " ".join(printed.split())
-    assert "n = 4 v 4 sae runs" in words and "pretrained runs only" in words
+    assert "n = 4 v 4 sae runs" in words and "trained on only 2 pretrained runs" in words
