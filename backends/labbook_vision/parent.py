@@ -31,7 +31,7 @@ class BackboneBackend(ClassifierBackend):
 
     @abstractmethod
     def hook_widths(self) -> dict[str, int]:
-        """The modules of a block that can be read, with their widths. Nor does this."""
+        """The modules of a block that can be read, with their widths. It needs no weights."""
 
     @abstractmethod
     def images(self, data: Data) -> ModelImages:

@@ -107,9 +107,9 @@ def read_npz(path: Path, as_in_0_1: bool = False) -> RawDataset:
         with np.load(path, allow_pickle=False) as file:
             held = {key.lower(): key for key in file.files}  # X_train is as common as x_train
             arrays = {key: np.asarray(file[held[key]]) for key in held if NPZ_KEY.fullmatch(key)}
-        names = (
-            arrays["class_names"].astype(str).ravel().tolist() if "class_names" in held else None
-        )
+        names = None
+        if "class_names" in arrays:
+            names = arrays["class_names"].astype(str).ravel().tolist()
     pairs = {}
     for part, name in PART_NAMES.items():
         x, y = f"x_{name}", f"y_{name}"
@@ -165,9 +165,9 @@ def from_arrays(
 
 def labels_hash(labels: Array) -> str | None:
     """What MNIST and Fashion-MNIST are known by, in whatever file they come."""
-    return (
-        sha256(labels.astype(np.uint8).tobytes()).hexdigest() if labels.dtype.kind in "iu" else None
-    )
+    if labels.dtype.kind not in "iu":
+        return None
+    return sha256(labels.astype(np.uint8).tobytes()).hexdigest()
 
 
 def channels_last(images: Array, where: Path) -> Array:

@@ -48,7 +48,8 @@ def part_named(name: str) -> int | None:
 
 def is_generic(name: str) -> bool:
     """Whether a name says only that images are inside: "images", or "scans_part_2"."""
-    return is_piece(name) or set() < set(words(name)) <= GENERIC_WORDS
+    found = set(words(name))
+    return is_piece(name) or (bool(found) and found <= GENERIC_WORDS)
 
 
 def is_piece(name: str) -> bool:
@@ -66,5 +67,6 @@ def names_masks(name: str) -> bool:
     found = set(words(name))
     if found & {"masks", "gt"}:
         return not found & {"with", "without", "no"}
-    rest = found - MASK_WORDS
-    return rest < found and rest <= {"class", "object", *GENERIC_WORDS, *PARTS}
+    if not found & MASK_WORDS:
+        return False
+    return found - MASK_WORDS <= {"class", "object", *GENERIC_WORDS, *PARTS}

@@ -15,7 +15,7 @@ import numpy as np
 from labbook.errors import LabbookError, UsageError
 from labbook.formats import join_words
 from labbook_vision.data import cache
-from labbook_vision.data.decode import Decoded, UnreadableImage, decode, resized, shared_shape
+from labbook_vision.data.decode import UnreadableImage, decode, resized, shared_shape
 from labbook_vision.data.limits import MAX_CLASSES, MAX_IMAGES, MAX_SIZE, check_limit
 from labbook_vision.data.names import is_whole_cifar
 from labbook_vision.data.paths import say
@@ -91,7 +91,7 @@ class DecodingPass:
     ) -> tuple[bytes, Pixels, tuple[int, Extremes] | None, bool] | str:
         """What to keep of a file, or why it can't be read. This may run in a thread."""
         try:
-            decoded: Decoded = decode(file, self.channels, self.ranges)
+            decoded = decode(file, self.channels, self.ranges)
         except UnreadableImage as error:
             return error.line
         image = decoded.image
@@ -157,9 +157,10 @@ def ingest(
         splits = assign_splits(raw.labels, raw.parts, groups)
         copies = copies_of_holdout(splits, digests)
         official = raw.official or is_whole_cifar(raw.class_names, raw.parts.tolist())
-        dropping = bool(copies.any()) and not (official or as_in_0_1)
+        dropping = False
         if not (official or as_in_0_1):
             check_classes_differ(raw, digests, where)
+            dropping = bool(copies.any())
         if dropping:
             splits = without_copies(raw.labels, raw.parts, groups, splits, copies)
         check_splits(splits, int(copies.sum()) if dropping else 0, where)
@@ -255,6 +256,6 @@ def fingerprint_of(
     content.update(np.stack([raw.labels, raw.parts]).astype("<i8").tobytes())
     content.update(b"".join(digests))
     content.update(b"".join(groups))
-    if dropping:  # runs from when the copies were trained on are runs on other data
+    if dropping:  # labbook 0.1 trained on the copies, so its runs had other data
         content.update(b"without copies of the holdout")
     return content.hexdigest()

@@ -48,7 +48,7 @@ class Folder:
     def all_images(self) -> list[str]:
         return [image for folder in self.walk() for image in folder.images]
 
-    def all_others(self, suffixes: tuple[str, ...] = OTHERS) -> list[str]:
+    def all_others(self, suffixes: tuple[str, ...]) -> list[str]:
         files = (file for folder in self.walk() for file in folder.others)
         return [file for file in files if file.lower().endswith(suffixes)]
 

@@ -66,7 +66,8 @@ def mask_folders(parent: Folder, has_classes: bool) -> list[Folder]:
     images = list(parent.images)
     for each in others:
         images += each.all_images()
-    return [each for each in suspects if is_one_for_each(each.all_images(), images)]
+    stems = sorted(map(stem, images))
+    return [each for each in suspects if image_stems(each.all_images()) == stems]
 
 
 def masks_of_classes(parent: Folder) -> list[Folder]:
@@ -82,11 +83,6 @@ def masks_of_classes(parent: Folder) -> list[Folder]:
         if named == stems or (names_masks(masks.name) and set(named) <= set(stems)):
             found.append(masks)
     return found if len(parent.folders) - len(found) > 1 else []
-
-
-def is_one_for_each(masks: list[str], images: list[str]) -> bool:
-    """Whether masks and images pair up by name."""
-    return image_stems(masks) == sorted(map(stem, images))
 
 
 def image_stems(masks: list[str]) -> list[str]:

@@ -82,9 +82,9 @@ def parts_of(root: Path, files: list[str], single: bool) -> tuple[dict[str, int]
     for file in files:
         name = SHARD_NUMBER.sub("", os.path.relpath(file, root))
         part = part_in(Path(name).name)
-        sets.setdefault(part_in(name) if part is None else part, {}).setdefault(name, []).append(
-            file
-        )
+        if part is None:
+            part = part_in(name)
+        sets.setdefault(part, {}).setdefault(name, []).append(file)
     notes = []
     if None in sets and TRAIN in sets:
         notes.append(f"Left out (not train, val or test): {join_words(list(sets.pop(None)))}.")

@@ -25,8 +25,8 @@ class Contents:
     reading: Reading
 
 
-def read_path(path: Path, rules: int = RULES, size: int | None = None) -> Contents:
-    return read_layout(find_layout(path, rules), path, rules, size)
+def read_path(path: Path) -> Contents:
+    return read_layout(find_layout(path), path, RULES)
 
 
 def read_layout(layout: Layout, path: Path, rules: int, size: int | None = None) -> Contents:
@@ -39,13 +39,12 @@ def read_layout(layout: Layout, path: Path, rules: int, size: int | None = None)
             return Contents(path, rules, index, reading)
         raw = layout.read()
         made = ingest(raw, path, stamp.with_suffix(".npy"), size, as_in_0_1=rules == 1)
+        revised = made.revised or raw.revised or (rules > 1 and has_other_images_in_0_1(raw, path))
         reading = Reading(
             fingerprint=made.index.fingerprint,
             ranges=made.ranges,
             notes=[note.encode(errors="backslashreplace").decode() for note in made.notes],
-            revised=made.revised
-            or raw.revised
-            or (rules > 1 and has_other_images_in_0_1(raw, path)),
+            revised=revised,
         )
         write_stamp(stamp, reading)
     evict()
