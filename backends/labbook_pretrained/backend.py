@@ -36,7 +36,7 @@ class Pretrained(PretrainedConfig):
 
         config = self.model_copy(update=loading.resolved(self))
         if config.weights is None:
-            loading.weights_path(config)  # no network is then said before the images are read
+            loading.weights_path(config)  # without a network, fail before the images are read
         elif config.weights != self.weights:
             loading.check_weights(config)
         data = identify(self.data, need_labels=False).data
@@ -52,7 +52,7 @@ class Pretrained(PretrainedConfig):
 
         try:
             weights_path(self)
-        except Unavailable as error:  # more than a measure depends on them
+        except Unavailable as error:  # the whole run needs them, so no job may be sent
             raise LabbookError(str(error)) from None
 
     def clean_up(self, run: StoredRun) -> None:

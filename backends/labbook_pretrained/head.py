@@ -26,13 +26,14 @@ def train(config: PretrainedConfig, run: Run) -> None:
     """Save what identifies the backbone, and where there are labels the head."""
     assert run.data is not None
     device, _ = training_hardware(run, config.precision)
-    facts: dict[str, object] = {
+    activations = Activations(run, device, run)
+    facts = {
         "model": config.model,
         "image_size": config.size,
         "data": run.data.fingerprint,
+        "sha256": weights_hash(config),
+        "class_names": activations.class_names,
     }
-    activations = Activations(run, device, run)
-    facts |= {"sha256": weights_hash(config), "class_names": activations.class_names}
     tensors = {"backbone": json_tensor(facts)}
     if activations.class_names:
         batches = activations.read_first("train", OUTPUT, math.ceil(MAX_IMAGES / activations.batch))

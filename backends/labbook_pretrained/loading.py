@@ -46,7 +46,7 @@ def find_model(name: str, own_weights: bool = True) -> LibraryModel:
 def resolved(config: PretrainedConfig) -> dict[str, Any]:
     """The model's full name, its image size and its weights' record, all checked."""
     model = find_model(config.model, config.weights is not None)
-    own = _blank(model, None)[1]
+    _, own = _blank(model, None)
     size = config.image_size or min(own.image_size, DEFAULT_SIZE // own.patch * own.patch)
     if size % own.patch:
         lower = size // own.patch * own.patch
@@ -141,7 +141,7 @@ def check_weights(config: PretrainedConfig) -> None:
 def shared_network(
     config: PretrainedConfig, sha256: str, device: torch.device, dtype: torch.dtype
 ) -> nn.Module:
-    """The same, built once for all the runs of a sweep."""
+    """The same, built once for a whole sweep. `sha256` is only part of the cache's key."""
     return build_network(config).to(device, dtype)
 
 

@@ -80,8 +80,7 @@ def _holdout(context: EvalContext) -> Iterator[tuple[Cut, Tensor]]:
 
 
 def _margin(context: EvalContext, cut: Cut, new: Tensor, labels: Tensor) -> Tensor:
-    spec = context.sae.spec
-    return logit_margin(context.splicer.output_with(cut, spec.tokens, new), labels)
+    return logit_margin(context.splicer.output_with(cut, context.sae.spec.tokens, new), labels)
 
 
 def _groups(context: EvalContext) -> tuple[Tensor, Tensor]:

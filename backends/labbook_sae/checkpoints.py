@@ -17,7 +17,7 @@ from labbook_vision.state import from_json_tensor, json_tensor
 def to_tensors(sae: Autoencoder) -> dict[str, Tensor]:
     """A checkpoint that is complete in itself: the weights, and the spec as JSON bytes."""
     facts = asdict(sae.spec)
-    if sae.spec.hook is None:  # so that retraining gives the very file that an older run has lost
+    if sae.spec.hook is None:  # as in labbook 0.1, so that retraining its runs gives their hashes
         del facts["hook"]
     spec = json_tensor(facts)
     return {name: value.cpu() for name, value in sae.state_dict().items()} | {"spec": spec}

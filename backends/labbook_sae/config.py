@@ -45,9 +45,10 @@ def paper(given: Mapping[str, Any]) -> dict[str, Any]:
     }
     if given.get("dict_size") is None:
         values["expansion"] = 20
-    if given.get("arch") in (None, "balanced"):
-        values["arch"] = "relu"
-    if values.get("arch", given.get("arch")) in PENALTIES:
+    arch = given.get("arch")
+    if arch in (None, "balanced"):
+        arch = values["arch"] = "relu"
+    if arch in PENALTIES:
         values["l1"] = 1e-4
     return values
 
@@ -136,8 +137,9 @@ class SaeConfig(VisionBackend):
                 f"--arch {arch} has no use for --{unused}: its sparsity is set by --{used}. "
                 f"Leave it out or give --{unused} none; in a sweep, list architectures as arms."
             )
-        for name in PLAIN_ONLY if arch == "balanced" else ():
-            if (value := getattr(self, name)) != SaeConfig.model_fields[name].default:
+        for name in PLAIN_ONLY:
+            value = getattr(self, name)
+            if arch == "balanced" and value != SaeConfig.model_fields[name].default:
                 flag = name.replace("_", "-")
                 raise UsageError(f"--arch balanced has no --{flag} {value}. Use --arch topk.")
         if self.dict_size is not None and self.expansion is not None:

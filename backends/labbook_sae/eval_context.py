@@ -92,11 +92,7 @@ class EvalContext:
         return Encoded(torch.cat(pooled), totals, torch.cat(ginis))
 
     def patch_codes(self, pixels: Pixels) -> Tensor:
-        """The features on each patch, [images, rows, columns, features], of any images.
-
-        `activations.images.take(indices)` gives the pixels of the run's own images, and
-        `activations.images.fit(image)` those of any other.
-        """
+        """The features on each patch, [images, rows, columns, features]."""
         model, grid = self.activations.model, self.activations.shape.grid
         tap = self.sae.spec.tap._replace(tokens="patches")
         inputs = model.preprocess(torch.from_numpy(pixels).to(self.activations.device))

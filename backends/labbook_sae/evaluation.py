@@ -24,7 +24,7 @@ SILENT = "no feature fires"
 def record(run: Run, reason: str, suffix: str = "", **values: float) -> None:
     """Record results, with `reason` beside those that are NaN."""
     for name, value in values.items():
-        run.result(at=None, reason=reason if math.isnan(value) else None, **{name + suffix: value})
+        run.result(at=None, reason=reason, **{name + suffix: value})
 
 
 def reconstruction(run: Run, context: EvalContext) -> None:

@@ -121,10 +121,9 @@ class Usage(NamedTuple):
 
 def usage(codes: Tensor) -> Usage:
     """Count each image's top five features."""
-    counts = sum(
-        strongest(part, TOP_FEATURES).count_nonzero(0) for part in codes.split(IMAGES_AT_ONCE)
-    )
-    assert isinstance(counts, Tensor)
+    counts = torch.zeros(codes.shape[1], dtype=torch.int64, device=codes.device)
+    for part in codes.split(IMAGES_AT_ONCE):
+        counts += strongest(part, TOP_FEATURES).count_nonzero(0)
     commonest = int(counts.argmax()) if counts.any() else torch.nan
     return Usage(
         int(counts.count_nonzero()), int(counts.max()) / (TOP_FEATURES * len(codes)), commonest

@@ -15,7 +15,7 @@ from labbook_sae.vectors import Vectors
 from labbook_vision.classifier import warmup_cosine
 from labbook_vision.state import TrainingState
 
-MEDIAN_SAMPLE = 1000
+MEDIAN_SAMPLE, MEDIAN_ITERATIONS = 1000, 200
 TIED_GAIN = 0.1
 """A tied encoder starts short, or half of all features would each rebuild part of the input."""
 PENALTY_WARMUP = 0.05
@@ -66,11 +66,11 @@ def spread(u: Tensor) -> float:
     return distance if distance > 1e-6 else 1.0
 
 
-def geometric_median(points: Tensor, iterations: int = 200) -> Tensor:
+def geometric_median(points: Tensor) -> Tensor:
     """The point with the least total distance to `points`, by Weiszfeld's iteration."""
     points = points.double()
     median = points.mean(0)
-    for _ in range(iterations):
+    for _ in range(MEDIAN_ITERATIONS):
         weights = 1 / (points - median).norm(dim=1).clamp(min=1e-12)
         median, before = weights @ points / weights.sum(), median
         if (median - before).norm() <= 1e-8 * median.norm():

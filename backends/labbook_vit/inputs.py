@@ -14,12 +14,12 @@ IMAGE_EPS = 0.01
 
 def channel_statistics(config: VitConfig, channels: int) -> tuple[list[float], list[float]]:
     """The fixed mean and deviation of each channel; for grey images, their averages."""
-    pair: tuple[tuple[float, ...], ...] = PAPER_MEAN, PAPER_STD
+    mean: tuple[float, ...] = PAPER_MEAN
+    std: tuple[float, ...] = PAPER_STD
     if config.pretrained is not None and config.normalize == "pretrained":
         from labbook_vit.pretrained import pixel_statistics
 
-        pair = pixel_statistics(config.pretrained)
-    mean, std = pair
+        mean, std = pixel_statistics(config.pretrained)
     if channels == 3:
         return list(mean), list(std)
     return [sum(mean) / 3], [sum(std) / 3]

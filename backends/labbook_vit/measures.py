@@ -1,6 +1,7 @@
 """What is measured of a trained ViT, on the holdout and in float32 or float64."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -22,22 +23,16 @@ class Holdout:
     labels: Tensor
 
 
-_latest: dict[tuple[object, ...], Holdout] = {}
-
-
+@lru_cache(maxsize=1)
 def holdout_pass(run: Run) -> Holdout:
-    """Put the holdout through the model. The latest pass is kept, since the measures share it."""
-    key = run.checkpoints()["final"], run.config, run.data, run.device
-    if key not in _latest:
-        _latest.clear()
-        device = device_for(run)
-        model = load_model(run).to(device)
-        pixels, labels = split_tensors(load_images(run), "holdout", device)
-        parts = pixels.split(part_size(model.shape, device))
-        cls = torch.cat([model.cls_by_layer(model.preprocess(each)) for each in parts], 1)
-        logits = model.logits_from(cls[-1, :, None], model.shape.depth - 1)
-        _latest[key] = Holdout(cls.cpu(), logits.cpu(), labels.cpu())
-    return _latest[key]
+    """Put the holdout through the model, once for both measures."""
+    device = device_for(run)
+    model = load_model(run).to(device)
+    pixels, labels = split_tensors(load_images(run), "holdout", device)
+    parts = pixels.split(part_size(model.shape, device))
+    cls = torch.cat([model.cls_by_layer(model.preprocess(each)) for each in parts], 1)
+    logits = model.logits_from(cls[-1, :, None], model.shape.depth - 1)
+    return Holdout(cls.cpu(), logits.cpu(), labels.cpu())
 
 
 def record_accuracy(run: Run) -> None:

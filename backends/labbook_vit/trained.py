@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from itertools import islice
 
-import numpy as np
 import torch
-from PIL.Image import Image, Resampling
+from PIL.Image import Image
 from torch import Tensor, nn
 
 from labbook.backend import Data, StoredRun
 from labbook.errors import UsageError
 from labbook_vision.backbone import Backbone, ModelImages
 from labbook_vision.data import ImageSet, load
+from labbook_vision.data.decode import resized
 from labbook_vision.data.raw import Indices, Pixels
 from labbook_vision.stream import StreamShape, Tap
 from labbook_vit.config import VitConfig
@@ -103,9 +103,7 @@ def model_images(config: VitConfig, data: Data) -> ModelImages:
 
     def fit(image: Image) -> Pixels:
         converted = image.convert("L" if images.images.shape[1] == 1 else "RGB")
-        size = config.image_size
-        pixels = np.array(converted.resize((size, size), Resampling.BILINEAR))
-        return np.atleast_3d(pixels).transpose(2, 0, 1)
+        return resized(converted, config.image_size).copy()
 
     return ModelImages(images, batches, fit)
 

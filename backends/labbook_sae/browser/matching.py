@@ -38,7 +38,8 @@ def best_matches(scan: Scan, other: Scan) -> pd.DataFrame:
     """
     vectors = {"correlation": (_profiles(scan), _profiles(other))}
     if _place(scan) == _place(other):
-        by, vectors["cosine"] = "cosine", (_directions(scan), _directions(other))
+        by = "cosine"
+        vectors["cosine"] = _directions(scan), _directions(other)
         unrelated = F.normalize(lookalike(vectors["cosine"][1], seed=0))
     else:
         by = "correlation"
