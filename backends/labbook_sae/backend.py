@@ -23,6 +23,7 @@ class Sae(SaeConfig):
     reports: ClassVar[tuple[str, ...]] = RESULTS
     headline: ClassVar = HEADLINE
     terms: ClassVar = TERMS
+    pilots: ClassVar = {"dead": {"arch": "relu"}}  # the default SAE keeps its features alive
     labels = ("most_common_feature",)
     commands: ClassVar = {
         "labbook browse {run} --out features.html": (
