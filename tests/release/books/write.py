@@ -30,6 +30,13 @@ a,0,007,10,NaN,done
 b,0.1,=1+1,3,-inf,done
 b,0.1,=1+1,10,,failed
 """
+SCRIPT = """\
+import labbook
+
+with labbook.init(project="own", name="first try", tags=["pilot"], config={"lr": 0.1}) as run:
+    run.log({"loss": 0.5}, step=1)
+"""
+LABELS = ["tag wd baseline", "note wd 'Short runs, für den Test.'"]
 
 
 def labbook(command):
@@ -50,6 +57,9 @@ def fill():
         labbook(command)
     Path("results.csv").write_text(RESULTS)
     labbook("import results.csv --backend other --metrics dead --unit model --sweep été")
+    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+    for command in LABELS:
+        labbook(command)
     runs = json.loads(labbook("export --format json"))
     Path("expected.json").write_text(json.dumps({"commands": TRAINING, "runs": runs}))
 
