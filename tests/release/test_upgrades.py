@@ -81,9 +81,11 @@ def test_reading_and_merging_from_it_change_nothing(
         assert len(cli("ls", "--json").json) == len(expected["runs"])
         cli("show", expected["runs"][0]["id"])
         cli("gc", "--dry-run")
-        assert cli("sql", "SELECT count(*) AS n FROM tag", "--json").json == [{"n": 0}]
-        with book.read() as db:
-            assert not labels.run_notes(db) and not labels.sweep_notes(db)
+        tags = sum(len(run.get("tags", [])) for run in expected["runs"])
+        assert cli("sql", "SELECT count(*) AS n FROM tag", "--json").json == [{"n": tags}]
+        with book.read() as db:  # a book with tags also has a note on their sweep
+            assert not labels.run_notes(db)
+            assert list(labels.sweep_notes(db)) == (["wd"] if tags else [])
         cli("merge", book.path, "--db", elsewhere / "new.db")
         copied = cli("export", "--json", "--db", elsewhere / "new.db").json
         assert copied == cli("export", "--json").json
