@@ -37,7 +37,9 @@ def test_it_opens_with_its_findings_and_every_command_works(cli, book, monkeypat
     assert 0 < len(refused) < 10
     for command in dict.fromkeys(commands):
         words = shlex.split(html.unescape(command))[1:]
-        if command in refused:
+        if words[0] == "study":  # this would train the sweeps that have not run
+            assert cli(*words, "--dry-run", "--json").json, command
+        elif command in refused:
             assert re.search("checkpoint|data set", cli(*words, code=1).stderr), command
         else:
             assert cli(*words, "--json").json, command
