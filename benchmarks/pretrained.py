@@ -12,13 +12,13 @@ import timm
 import torch
 from PIL import Image
 
+from benchmarks.processor import BF16
 from benchmarks.timing import Measurement, in_turn, labbook, ours, skipping, spelt, timed
 from labbook.execution.stored import open_run
 from labbook.registry.database import Database
 from labbook_vision import cache
 from labbook_vision.activations import Activations
 from labbook_vision.data import identify, load
-from labbook_vision.hardware import native_bf16
 from labbook_vision.stream import Tap
 
 DINO = "vit_small_patch14_dinov2.lvd142m"
@@ -61,7 +61,7 @@ def labbook_extraction(data, size):
 
 def timm_extraction(data, size):
     """The same by timm's transform and `forward_intermediates`, in memory, at its best batch."""
-    dtype = torch.bfloat16 if native_bf16(CPU) else torch.float32
+    dtype = torch.bfloat16 if BF16 else torch.float32
     model = timm.create_model(DINO, pretrained=True, img_size=size).eval().to(dtype)
     config = timm.data.resolve_data_config({"img_size": size}, model=model)
     transform, images = timm.data.create_transform(**config), sorted(Path(data, "train").iterdir())
