@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from labbook.errors import UsageError
 from labbook.execution.implied_parents import ImpliedSpec
 from labbook.execution.planned_runs import PlannedRun
 from labbook.execution.progress import ProgressListener
 from labbook.execution.spec import Spec
-from labbook.execution.stored import runs_of_sweep
 from labbook.registry import membership
 from labbook.registry.database import Database
 from labbook.registry.records import digest
 
 Shard = tuple[int, int]
 """Which share, counted from 1, and of how many."""
-
-
-class _Whole(NamedTuple):
-    """What all the shards of a sweep have in common, on any machine."""
-
-    digest: str
-    size: int
-    divided: str
-    """The sweep that has `size` runs when whole: this one, or the one that its parents are in."""
-
-    def __str__(self) -> str:
-        return f"{self.digest} {self.size} {self.divided}"
 
 
 def take_shard(
@@ -51,7 +36,7 @@ def take_shard(
     identities = sorted({each.record.identity for each in planned})  # the same on every machine
     mine = set(identities[index - 1 :: count])
     listener.say("", f"Shard {index}/{count} of {spec.name} is {len(mine)} of {len(planned)} runs.")
-    whole = _Whole(digest(identities), len(identities), spec.name or "")
+    whole = membership.Whole(digest(identities), len(identities), spec.name or "")
     return [each for each in planned if each.record.identity in mine], str(whole)
 
 
@@ -69,14 +54,10 @@ def can_start(book: Database, spec: Spec, specs: list[Spec], listener: ProgressL
     return False
 
 
-def _lacking_whole(book: Database, sweep: str | None) -> _Whole | None:
-    """The whole, if some of the sweep's runs are in other shards' lab books, yet to be merged."""
+def _lacking_whole(book: Database, sweep: str | None) -> membership.Whole | None:
     if sweep is None or not book.exists():
         return None
     with book.read() as db:
         marks = {each.name: each.shard_of for each in membership.sweep_records(db)}
-    if not (mark := marks.get(sweep)):
-        return None
-    key, size, divided = mark.split(" ", 2)
-    present = {run.identity for run in runs_of_sweep(book, divided)}
-    return _Whole(key, int(size), divided) if len(present) < int(size) else None
+        mark = marks.get(sweep)
+        return membership.lacking_whole(db, mark) if mark else None

@@ -35,7 +35,7 @@ def local_names(
                 kept_apart.update(run.id for run in runs)
             continue
         own = ours.get(sweep.name)
-        if own is None or (sweep.shard_of is not None and sweep.shard_of == own.shard_of):
+        if own is None:
             continue
         own_runs = list(queries.runs(target, files, queries.members(target, own.name)).values())
         difference = _difference(own_runs, runs)
@@ -57,7 +57,11 @@ def copy(
     target.executemany(
         "INSERT OR IGNORE INTO sweep (name, created, shard_of) VALUES (?, ?, ?)",
         [
-            (names.get(sweep.name, sweep.name), sweep.created, sweep.shard_of)
+            (
+                names.get(sweep.name, sweep.name),
+                sweep.created,
+                membership.renamed_whole(sweep.shard_of, names),
+            )
             for sweep in membership.sweep_records(source)
             if sweep.name in wanted
         ],
@@ -69,9 +73,12 @@ def copy(
 
 
 def _copy_of(sweep: SweepRecord, ours: Iterable[SweepRecord]) -> str | None:
-    """Our name for this very sweep, if a copy of the file or a merge has brought it before."""
+    """Our name for this very sweep, if a copy of the file or a merge has brought it, or another
+    shard of it, before."""
     for own in ours:
-        if own.created == sweep.created and _stem(own.name) == _stem(sweep.name):
+        if _stem(own.name) != _stem(sweep.name):
+            continue
+        if own.created == sweep.created or membership.of_one_whole(own, sweep):
             return own.name
     return None
 

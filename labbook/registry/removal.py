@@ -43,6 +43,7 @@ def remove(
     # Where a run's origin is not recorded, its sweeps' dates tell it, and those are about to go.
     members = [run_id for sweep in sweeps for run_id in queries.members(db, sweep)]
     membership.mark_standalone(db, members, membership.standalone(db, members))
+    membership.unmark_whole_sweeps(db)
     db.execute("PRAGMA secure_delete = ON")  # or the rows' bytes stay in the file
     where, arguments = queries.among(id=ids)
     db.execute(f"DELETE FROM run {where}", arguments)

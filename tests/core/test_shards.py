@@ -77,3 +77,23 @@ def test_a_renamed_sweep_is_a_share_until_the_merge_and_whole_after_it(cli, runs
     assert "only a share" in cli(*from_best, "--db", "1.db", code=2).stderr
     cli(*from_best, "--name", "next")
     assert [run.params["drift"] for run in runs() if "next" in run.sweeps] == [3]
+
+
+def test_a_merged_sweep_stays_whole_when_a_run_is_removed(cli, runs):
+    in_two_shards(cli, *WALKS)
+    cli("merge", "1.db", "2.db")
+    [best] = [run for run in runs() if run.params["drift"] == 3]
+    cli("rm", "-y", best.id)
+    cli(*FROM_BEST, "--length", "6")
+    assert [run.params["drift"] for run in runs() if "next" in run.sweeps] == [2]
+
+
+def test_a_sweep_that_a_merge_renames_is_counted_by_its_own_runs(cli, runs):
+    from_best = ("sweep", "walk", "--from", "walks~2", "--best", "distance", "--name", "next")
+    cli("sweep", "walk", "--name", "walks", "--length", "9", "--seeds", "4")
+    in_two_shards(cli, *WALKS)
+    cli("merge", "1.db")
+    assert "only a share" in cli(*from_best, code=2).stderr
+    cli("merge", "2.db")
+    cli(*from_best, "--length", "6")
+    assert [run.params["drift"] for run in runs() if "next" in run.sweeps] == [3]
