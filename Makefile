@@ -4,14 +4,12 @@ BIN := $(abspath $(VENV))/bin
 SCRATCH := .scratch
 PEERS := .venv-peers
 LOWEST := .venv-lowest
-NEWEST := .venv-newest
-SERIES ?= 3
 UV := $(BIN)/python -m uv
 MNIST ?= mnist
 CIFAR ?= cifar100
 DEVICE ?= auto
 
-.PHONY: install demo test test-slow test-lowest test-newest peers bench gpu-check docs lint clean
+.PHONY: install demo test test-slow test-lowest peers bench gpu-check docs lint clean
 
 install: $(VENV)/.installed
 
@@ -29,7 +27,7 @@ demo: install
 
 # `make test TESTS=tests/sae` runs some of the tests, and `TESTS=--last-failed` those that failed.
 PYTEST = -m pytest --numprocesses 2 --dist loadfile $(TESTS)
-test test-slow test-lowest test-newest: export OMP_NUM_THREADS := 1
+test test-slow test-lowest: export OMP_NUM_THREADS := 1
 
 test: install
 	$(BIN)/python $(PYTEST) -m 'not slow'
@@ -38,13 +36,9 @@ test: install
 test-slow: install
 	$(BIN)/python $(PYTEST) -m slow
 
-# The quick tests again, on exactly the minimums that pyproject.toml declares...
+# The quick tests again, on exactly the minimums that pyproject.toml declares. Its venv takes about 6 GB.
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/python $(PYTEST) -m 'not slow' --disable-warnings
-
-# ...and on the newest Python and packages. Each of these two venvs takes about 6 GB.
-test-newest: $(NEWEST)/.installed
-	$(NEWEST)/bin/python $(PYTEST) -m 'not slow'
 
 WITH_EXTRAS := --editable '.[test,energy,wandb,tensorboard,mlflow]' --editable examples/ridge
 
@@ -52,17 +46,6 @@ $(LOWEST)/.installed: pyproject.toml .ci/lowest.py | install
 	$(UV) venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/python .ci/lowest.py > $(LOWEST)/pins.txt
 	$(UV) pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/pins.txt $(WITH_EXTRAS)
-	touch $@
-
-# While torch has no wheel for the very newest Python, name another: `make test-newest SERIES=3.14`.
-$(NEWEST)/.installed: pyproject.toml | install
-	rm -rf $(NEWEST)
-ifneq ($(shell command -v micromamba),)
-	micromamba create --quiet --yes --prefix $(abspath $(NEWEST)) --channel conda-forge 'python=$(SERIES)'
-else
-	$(UV) venv --quiet --managed-python --python $(SERIES) $(NEWEST)
-endif
-	$(UV) pip install --quiet --python $(NEWEST)/bin/python $(WITH_EXTRAS)
 	touch $@
 
 peers: $(PEERS)/.installed

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -24,7 +24,6 @@ Tensors = Mapping[str, Any]
 """Torch tensors, or numpy arrays, by name."""
 Preset = Mapping[str, Any] | Callable[[Mapping[str, Any]], Mapping[str, Any]]
 """Field values, or a function from the flags that the user gave to field values."""
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,9 @@ class Measure:
     peers: bool
 
 
-def measure(*, default: bool = True, peers: bool = False) -> Callable[[Method], Method]:
+def measure[Method: Callable[..., Any]](
+    *, default: bool = True, peers: bool = False
+) -> Callable[[Method], Method]:
     """Mark `def name(self, run: Run)` as an evaluation that works from the run's checkpoints.
 
     Measures run after training, in the order written, and `labbook eval` adds missing ones.
@@ -166,7 +167,7 @@ def measure(*, default: bool = True, peers: bool = False) -> Callable[[Method], 
     return mark
 
 
-def figure(method: Method) -> Method:
+def figure[Method: Callable[..., Any]](method: Method) -> Method:
     """Mark `def name(self, run: StoredRun, option: int = 3) -> Figure` for `labbook plot`."""
     vars(method)["labbook_figure"] = True
     return method

@@ -98,7 +98,7 @@ class Painter(Backend):
         width: Literal[1, 3] = 1,
         only: list[int] | None = None,
         bold: bool = False,
-    ) -> "Figure":
+    ) -> Figure:
         """Some `count` strokes."""
         from labbook.style import new_figure
 

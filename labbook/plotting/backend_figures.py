@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from types import NoneType
 from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
+from annotationlib import Format
 from pydantic import TypeAdapter, ValidationError
 
 from labbook.backend import StoredRun
@@ -45,7 +46,8 @@ def caption(run: StoredRun, name: str) -> str:
 
 
 def options(run: StoredRun, name: str) -> dict[str, inspect.Parameter]:
-    _, *others = inspect.signature(getattr(run.config, name)).parameters.values()
+    signature = inspect.signature(getattr(run.config, name), annotation_format=Format.FORWARDREF)
+    _, *others = signature.parameters.values()
     return {each.name: each for each in others}
 
 

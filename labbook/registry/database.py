@@ -40,9 +40,9 @@ class Database:
     def __init__(self, path: Path, read_only: bool = False) -> None:
         try:
             self.path = path.expanduser().resolve()
-        except RuntimeError as error:  # an unknown ~user, or a loop of links
+        except RuntimeError as error:  # an unknown ~user
             raise UsageError(f"Can't follow the path {path}: {error}") from None
-        if self.path.is_symlink():  # from Python 3.13 on, resolve() leaves a loop as it is
+        if self.path.is_symlink():  # resolve() leaves a loop as it is
             raise UsageError(f"Can't follow the path {path}: its links form a loop.")
         if (self.path / FILE_NAME).is_file():
             self.path = (self.path / FILE_NAME).resolve()

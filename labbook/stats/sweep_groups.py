@@ -10,14 +10,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from labbook.formats import join_words
 from labbook.query.columns import Row
 from labbook.query.snapshot import Snapshot
 from labbook.stats.exclusions import Exclusion
-
-Member = TypeVar("Member", bound=Hashable)
 
 
 @dataclass
@@ -54,7 +51,9 @@ class SweepGroup:
         return SweepGroup(self.sweeps, rows, exclusions, self.pooled)
 
 
-def outermost(members: Mapping[str, frozenset[Member]]) -> dict[frozenset[Member], list[str]]:
+def outermost[Member: Hashable](
+    members: Mapping[str, frozenset[Member]],
+) -> dict[frozenset[Member], list[str]]:
     """The sets of members that lie in no larger one, each with the sweeps that have that set."""
     names = defaultdict(list)
     for name, own in members.items():

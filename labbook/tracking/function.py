@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 from types import NoneType
 from typing import Annotated, Any, ClassVar, Self
 
+from annotationlib import Format
 from pydantic import AfterValidator, create_model
 
 from labbook import backend, plugins
@@ -50,7 +51,7 @@ class FunctionBackend(backend.Backend):
     def train(self, run: backend.Run) -> None:
         assert isinstance(run, ActiveRun)
         function = type(self).function
-        parameters = inspect.signature(function).parameters
+        parameters = _parameters(function)
         values = self._values()
         arguments = {name: value for name, value in values.items() if name in parameters}
         point = plugins.installed()[run.record.backend]
@@ -94,7 +95,7 @@ def as_backend(function: Callable[..., Any]) -> type[backend.Backend]:
     fields: dict[str, Any] = {}
     file = source_of(function)
     hide = partial(private_paths.hide, folder=file.parent if file else None)
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in _parameters(function).items():
         if name == "device" or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
             continue
         required = parameter.default is parameter.empty
@@ -126,6 +127,11 @@ def as_backend(function: Callable[..., Any]) -> type[backend.Backend]:
         if hasattr(function, name):
             setattr(made, name, getattr(function, name))
     return made
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """A type that is imported only for type checkers stays a reference, and raises no error."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
 
 
 def _type_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:

@@ -247,6 +247,12 @@ def test_a_function_gets_its_paths_and_the_lab_book_none(cli, write, folder, sho
     assert "--data again" in cli("run", "read.py:read", "--from", runs[0]["id"], code=2).stderr
 
 
+def test_a_type_may_be_imported_only_for_type_checkers(cli, write):
+    write("def fit(lr: float = 1, model: Net = None) -> Scores: return {'loss': lr}", "fit.py")
+    cli("sweep", "fit.py:fit", "--lr", "0.25")
+    assert "0.25" in cli("table", "--metric", "loss", "--by", "lr").stdout
+
+
 def test_an_argument_named_like_a_flag_is_explained(cli, write):
     write("def fit(name='resnet'): ...", "fit.py")
     assert 'Call it "my_name"' in cli("sweep", "fit.py:fit", code=1).stderr

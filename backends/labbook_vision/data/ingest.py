@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -31,7 +30,6 @@ from labbook_vision.data.splits import (
 )
 
 THREADED_BYTES = 20_000
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,9 @@ def digest_of(shape: tuple[int, ...], pixels: bytes) -> bytes:
     return digest.digest()
 
 
-def map_files(work: Callable[[ImageFile], Result], files: Sequence[ImageFile]) -> Iterator[Result]:
+def map_files[Result](
+    work: Callable[[ImageFile], Result], files: Sequence[ImageFile]
+) -> Iterator[Result]:
     """Map over files in order, with bounded memory. Threads pay only where files are large."""
     with ThreadPoolExecutor(decoding_threads()) as pool:
         for start in range(0, len(files), 256):

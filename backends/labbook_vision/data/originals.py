@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -15,7 +14,6 @@ from labbook_vision.data.ingest import decoding_threads
 from labbook_vision.data.ranges import Ranges
 from labbook_vision.data.raw import ImageFile, Indices, Pixels
 
-Item = TypeVar("Item")
 OVERSAMPLING = 3
 """Resizing from this many times the final size looks the same as from the whole image."""
 
@@ -35,7 +33,7 @@ class Originals(SplitSet):
         side = at_least and OVERSAMPLING * at_least
         return decode(self.sources[index], 3, self.ranges, side).image
 
-    def batches(
+    def batches[Item](
         self,
         indices: Sequence[int] | Indices,
         transform: Callable[[Image.Image], Item],
