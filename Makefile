@@ -57,7 +57,7 @@ $(PEERS)/.installed: benchmarks/peers.txt benchmarks/peers-bare.txt | install
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" \
 		> "$$($(PEERS)/bin/python $(SITE))/labbook-venv.pth"
 	$(PEERS)/bin/python -m pip install --quiet --requirement benchmarks/peers.txt
-	$(PEERS)/bin/python -m pip install --quiet --no-deps --requirement benchmarks/peers-bare.txt
+	$(PEERS)/bin/python -m pip install --quiet --no-deps --ignore-requires-python --requirement benchmarks/peers-bare.txt
 	touch $@
 
 # Needs a quiet machine. `make bench ONLY=sae` runs one group.
