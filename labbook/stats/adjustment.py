@@ -42,7 +42,7 @@ def to_one_mix(levels: Sequence[Hashable], blocks: Sequence[Hashable], y: Any) -
         adjusted += (wanted - means_by(level, adjusted))[level]
         variance = np.bincount(level, weights**2)
     freedom = len(level) - len(in_level)
-    left = max(freedom - len(in_block) + part.max() + 1, 1)
+    left = max(freedom - len(in_block) + int(part.max()) + 1, 1)
     return adjusted, np.sqrt(variance * in_level * max(freedom / left, 1))[level]
 
 
