@@ -17,9 +17,10 @@ def needs(*packages):
 
 def test_under_torchrun_only_rank_0_records(write, launch, shown):
     name = write("""
-        import os, torch, labbook
+        import os, labbook
         labbook.init(project="ddp", config={"lr": 1})
-        loader = torch.utils.data.DataLoader(range(4), num_workers=1, multiprocessing_context="fork")
+        from torch.utils.data import DataLoader
+        loader = DataLoader(range(4), num_workers=1, multiprocessing_context="fork")
         for _ in range(2):
             for batch in loader:
                 labbook.log({"rank": int(os.environ["RANK"]), "x": batch * labbook.config.lr})
