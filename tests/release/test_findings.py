@@ -16,11 +16,22 @@ from scipy import stats
 
 ROOT = Path(__file__).parents[2]
 BOOK = ROOT / "labbook.db"
-DIGITS = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST"}
-CIFAR = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
+COLLAPSED = 51
+"""The highest diversity of a collapsed SAE in the weight-decay paper."""
+DIGITS = ("mnist", "fashion-mnist")
+# The bilinear study's own figures, in percent.
+TABLES_2_AND_3 = {
+    "mnist": [93.03, 96.20, 96.43, 94.99, 41.26],
+    "fashion-mnist": [83.18, 85.25, 85.37, 83.41, 40.71],
+}
+TABLE_5 = {
+    "cifar10": [49.9, 50.5, 50.4, 48.5, 44.0, 34.8],
+    "cifar100": [21.3, 24.0, 25.6, 25.5, 22.4, 16.0],
+}
+TABLE_6 = [[24.0, 21.5, 17.2], [24.0, 22.3, 14.9], [20.6, 20.1, 18.3], [25.8, 23.4, 20.9]]
 NAMES = r"\]\(.*?\)|`.*?`|CIFAR-10+|L[02]|bf16|float32|Zen \d|(Tables?|Figure) \d( and \d)?"
-SETTINGS = r"(?:[Ll]ayers?|[Nn]oise|seed|width|[Tt]op) [\d.]+( (and|to) [\d.]+)?"
-QUOTED = r"\(paper: [^)]*\)|\| Paper \|[ \d.|]*"
+SETTINGS = r"(?:[Ll]ayers?|[Nn]oise|[Ss]eed|width|norm|k =|[Tt]op) [\d.]+( (and|to) [\d.]+)?"
+QUOTED = r"\(paper: [^)]*\)"
 """These three match numbers that are no results of ours."""
 
 
@@ -38,11 +49,12 @@ def rows(sweep, result, *others):
     for run, parent, at, value in sql(query, sweep, result):
         row = settings(parent) | settings(run) | json.loads(at)
         row["trained"] = settings(run).get("attack")  # `attack` can be the one tested against
+        row["sae_k"] = settings(run).get("k")  # and `k` the number of features in a probe
         row |= {f"vit_{name}": each for name, each in settings(parent).items()}
         for name in others:
             query = "SELECT value FROM result WHERE run_id = ? AND name = ? AND at = ?"
             ((row[name],),) = sql(query, run, name, at)
-        found.append(row | {result: value})
+        found.append(row | {result: value, "run": run})
     return pd.DataFrame(found)
 
 
@@ -87,195 +99,224 @@ def holm(p_values):
     return len(ordered)
 
 
+def note(sweep, name):
+    """What all of a sweep's runs noted under this name."""
+    query = "SELECT DISTINCT json_extract(notes, ?) FROM run JOIN member ON id = run_id"
+    ((noted,),) = sql(f"{query} WHERE sweep = ?", f"$.{name}", sweep)
+    return noted
+
+
 def collapse():
     saes, vits = "collapse/small/ends-saes", "collapse/small/ends"
-    for start in ("raw", "normalized"):
-        for name, wd in (("without", 0), ("with", 2.5)):
-            where = f"bias_init == '{start}' and wd == {wd}"
-            cells = [f"{mean(saes, each, where):,.0f}" for each in ("diversity", "dead", "l0")]
-            yield f"| {start} | {name} | {' | '.join(cells)} |"
-        diversity = rows(saes, "diversity").query(f"bias_init == '{start}'")
-        yield f"from the {start} start (p = {p_value(*sides(diversity, 'diversity')):.2g})"
+    for start, wd in product(("raw", "normalized"), (0, 2.5)):
+        where = f"bias_init == '{start}' and wd == {wd}"
+        diversity, dead, l0 = (mean(saes, each, where) for each in ("diversity", "dead", "l0"))
+        yield f"| {start} | {wd} | {diversity:.0f}"
+        yield f"| {dead:,.0f} | {l0:,.0f} |"
     first_sae = rows(saes, "dead").iloc[0]
     yield f"{first_sae.expansion * first_sae.width:,} features"
-    ((notes,),) = sql(
-        "SELECT DISTINCT json_extract(notes, '$.training_vectors') FROM run "
-        "JOIN member ON id = run_id WHERE sweep = ?",
-        saes,
-    )
-    yield f"just {notes} vectors"
+    yield f"just {note(saes, 'training_vectors')} vectors"
     without, decayed = sides(rows(vits, "accuracy"), "accuracy")
     yield f"from {without.mean():.1%} to {decayed.mean():.1%}"
     norms = sides(rows(vits, "residual_norm").query("layer == 10"), "residual_norm")
-    yield f"a norm of {norms[0].mean():.0f}, against {norms[1].mean():.0f}"
-    raw = "bias_init == 'raw'"
-    first = [
-        mean("collapse/small/saes", "diversity", f"{raw} and wd == 0 and layer == {layer}")
-        for layer in (0, 1)
-    ]
-    yield f"is {first[0]:.0f} and {first[1]:.0f}"
-    long = rows("full-length", "diversity").set_index("bias_init")
-    yield (
-        f"{long.steps['raw']:,} steps gave a diversity of {long.diversity['raw']:.0f} from the raw "
-        f"start and {long.diversity['normalized']:.0f} from the normalized one"
+    yield f"norm is {norms[0].mean():.0f} without weight decay and {norms[1].mean():.0f} with it"
+    by_layer = "collapse/small/saes"
+    assert (
+        values(by_layer, "diversity", "bias_init == 'raw' and wd == 0 and layer <= 1").min()
+        > COLLAPSED
     )
+
+
+def by_vit(sweep, result, where="index >= 0"):
+    """In the equal-sparsity study, one value for each ViT, by its weight decay and seed."""
+    found = rows(f"equal-sparsity/small/{sweep}", result).query(where)
+    vits = found.groupby(["wd", "seed" if sweep == "vits" else "vit_seed"])[result].mean()
+    assert vits.groupby("wd").size().tolist() == [6, 3, 6]
+    return vits
+
+
+def listed(means, spec):
+    return ", ".join(f"{each:{spec}}" for each in means)
+
+
+def by_decay(sweep, result, spec, where="index >= 0"):
+    return listed(by_vit(sweep, result, where).groupby("wd").mean(), spec)
+
+
+def equal_sparsity():
+    vits = rows("equal-sparsity/small/vits", "accuracy")
+    yield f"{vits.classes[0]} largest classes"
+    none, half, full = sorted(set(vits.wd))
+    yield f"weight decay {none:g}, three at {half} and six at {full}"
+    yield f"weight decay {none:g}, {half}, {full}"
+    accuracy = by_vit("vits", "accuracy")
+    difference = stats.ttest_ind(accuracy[full], accuracy[none], equal_var=False)
+    assert max(map(abs, difference.confidence_interval(0.9))) < 0.01  # two one-sided tests
+    yield f"within a point ({accuracy.mean():.0%})"
+    first_sae = rows("equal-sparsity/small/default", "dead").iloc[0]
+    yield f"{first_sae.expansion * first_sae.width} features"
+    main = by_vit("default", "diversity", "sae_k == 24")
+    yield f"in bold (p = {p_value(main[none], main[full]):.1g})"
+    for result, spec, where in [
+        ("diversity", ".0f", ""),
+        ("dead", ".0f", ""),
+        ("monosemanticity", ".3f", ""),
+        ("probe_accuracy", ".0%", " and k == 1"),
+        ("shared_features", ".0%", ""),
+    ]:
+        cells = [by_decay("default", result, spec, f"sae_k == {k}{where}") for k in (24, 8)]
+        yield " | ".join(cells)
+    yield f"chance: {by_vit('default', 'monosemanticity_baseline').mean():.3f}"
+    yield f"agrees (diversity {by_decay('topk', 'diversity', '.0f')})"
+    for k in (24, 8):
+        gains = []
+        for result in ("probe_accuracy", "probe_accuracy_random"):
+            probe = by_vit("default", result, f"sae_k == {k} and k == 1")
+            gains.append(probe[full].mean() - probe[none].mean())
+        assert gains[1] > 0.8 * gains[0], gains
+    for result in ("diversity", "monosemanticity"):
+        assert by_vit("untrained-default", result).min() > by_vit("default", result).max()
+
+    raw = "bias_init == 'raw'"
+    yield f"only {by_vit('vits', 'residual_norm', 'layer == 10')[none].mean():.0f}"
+    yield f"(diversity {by_decay('relu', 'diversity', '.0f', raw)})"
+    yield f"{by_vit('relu', 'dead', raw)[none].mean():.0f} features die"
+    yield f"({by_decay('rescaled', 'diversity', '.0f', f'{raw} and rescale == 300')})"
+    assert by_vit("rescaled", "diversity", "rescale == 10").min() > COLLAPSED
+
+
+def grid_of_one_seed(suffix):
+    """Checks what is said in words, and gives the seed's column of the table."""
+    vits, saes = (f"weight-decay/small/{each}{suffix}" for each in ("vits", "saes"))
+    for _, layer in rows(vits, "condition_number").groupby("layer"):
+        without, decayed = sides(layer, "condition_number")
+        assert decayed.mean() > without.mean()
+    results = ["dead", "diversity", "monosemanticity", "ce_recovered_all_tokens", "kl_all_tokens"]
+    everything = rows(saes, *results)
+    normalized = everything.query("bias_init == 'normalized'")
+    assert not normalized.dead.any()
+    assert stats.mannwhitneyu(*sides(normalized.query("layer == 10"), "monosemanticity"))[1] > 0.05
+    for _, layer in normalized.groupby("layer"):
+        without, decayed = sides(layer, "diversity")
+        assert decayed.mean() < without.mean()
+    early = everything.query("bias_init == 'raw' and layer <= 5")
+    for (_, wd), same in early.groupby(["layer", "wd"]):
+        slow, fast = sides(same, "dead", "vit_lr")
+        assert (fast.mean() > slow.mean()) == (wd == 0)
+
+    raw = everything.query("bias_init == 'raw' and layer == 10")
+    varied = ["wd", "vit_lr", "vit_batch", "patch", "dropout", "smoothing"]
+    shifts, p_values = {}, []
+    for name in varied:
+        pairs = raw.sort_values([each for each in varied if each != name])
+        low, high = (each.to_numpy() for each in sides(pairs, "dead", name))
+        shifts[name] = abs(high.mean() - low.mean())
+        p_values.append(stats.wilcoxon(low, high).pvalue)
+    assert max(shifts, key=shifts.get) == "wd" and holm(p_values) > 1
+    column = [listed(raw.groupby("wd").dead.mean(), ".0f")]
+    column.append(listed(raw.groupby("wd").monosemanticity.mean(), ".3f"))
+    for name in ("monosemanticity", "dead"):
+        tau = stats.kendalltau(raw[name], raw.ce_recovered_all_tokens).statistic
+        by_kl = stats.kendalltau(raw[name], raw.kl_all_tokens)
+        assert by_kl.statistic * tau < 0 and by_kl.pvalue < 0.05
+        column.append(f"{tau:.2f}")
+    return column
 
 
 def grid():
-    saes, vits = "weight-decay/small/saes", "weight-decay/small/vits"
-    accuracy = rows(vits, "accuracy")
-    assert set(accuracy.seed) == {0}
-    yield f"{len(accuracy)} narrow ViTs"
-    yield f"from {span(accuracy.accuracy, '.0%')}"
-    without, decayed = sides(accuracy, "accuracy")
-    yield f"from {without.mean():.0%} to {decayed.mean():.0%}"
-
-    everything = rows(saes, "dead", "diversity", "monosemanticity", "ce_recovered_all_tokens")
-    raw, normalized = (everything[everything.bias_init == each] for each in ("raw", "normalized"))
-    deltas = []
-    for _, layer in raw.groupby("layer"):
-        without, decayed = sides(layer, "dead")
-        test = stats.mannwhitneyu(decayed, without)
-        assert test.pvalue < 0.05 / 7
-        deltas.append(2 * test.statistic / len(without) / len(decayed) - 1)
-    yield f"Cliff's delta is {span(deltas, '.2f')}"
-    assert not normalized.dead.any()
-    yield f"any of the {len(normalized)} SAEs"
-    for each in (raw, normalized):
-        without, decayed = sides(each.query("layer >= 9"), "monosemanticity")
-        yield f"{without.mean():.3f} against {decayed.mean():.3f}"
-    yield f"baseline of {mean(saes, 'monosemanticity_baseline'):.3f}"
-    falls = [sides(layer, "diversity") for _, layer in normalized.groupby("layer")]
-    falls = [without.mean() - decayed.mean() for without, decayed in falls]
-    yield f"by {span(falls, '.0f')} features"
-    yield f"median recovery is {raw.query('layer >= 9').ce_recovered_all_tokens.median():.3f}"
-
-    others = ["vit_lr", "vit_batch", "patch", "dropout", "smoothing"]
-    matched = []
-    for _, layer in raw.query("layer >= 7").groupby("layer"):
-        for name in others:
-            pairs = layer.sort_values([each for each in ("wd", *others) if each != name])
-            low, high = sides(pairs, "dead", name)
-            matched.append(stats.wilcoxon(low.to_numpy(), high.to_numpy()).pvalue)
-    yield f"{holm(matched)} of {len(matched)} tests"
-
-    top, chance = (
-        [each.mean() for each in sides(rows("weight-decay/small/ablation", name), name)]
-        for name in ("margin_drop", "margin_drop_random")
-    )
-    yield f"{top[0]:.1f} against {top[1]:.1f} logits"
-    yield f"{top[0] / chance[0]:.1f} against {top[1] / chance[1]:.1f} times"
+    both = [rows(f"weight-decay/small/{each}", "accuracy") for each in ("vits", "vits-again")]
+    assert [set(each.seed) for each in both] == [{0}, {1}]
+    yield from (f"{len(each)} narrow ViTs" for each in both)
+    yield f"of {span(pd.concat(both).accuracy, '.0%')} accuracy"
+    for cells in zip(grid_of_one_seed(""), grid_of_one_seed("-again"), strict=True):
+        yield " | ".join(cells)
+    yield f"chance: {mean('weight-decay/small/saes', 'monosemanticity_baseline'):.3f}"
+    for name in ("margin_drop", "margin_drop_random"):
+        without, decayed = sides(rows("weight-decay/small/ablation", name), name)
+        assert without.mean() > decayed.mean()
 
 
 def task_complexity():
     vits = rows("task-complexity/small/vits", "accuracy")
     yield f"{len(vits)} ViTs"
-    yield f"{vits.epochs[0] * vits.steps_per_epoch[0]:,} steps"
-    yield f"{span(vits.classes, 'd')} classes"
-    yield f"{span(vits.per_class, ',d')} images a class"
-    results = {
-        "with the SAE": "recon_ce_all_tokens",
-        "without it": "ce_clean",
-        "what the SAE adds": "ce_increase_all_tokens",
-    }
-    saes = rows("task-complexity/small/saes", *results.values())
-    models = saes.groupby(["per_class", "classes"], as_index=False)[list(results.values())].mean()
-    for name, result in results.items():
-        test = stats.kendalltau(models.classes, models[result])
-        taus = [stats.kendalltau(g.classes, g[result])[0] for _, g in models.groupby("per_class")]
-        yield f"| {name} | {test.statistic:.2f} | {test.pvalue:.1g} | {span(taus, '.2f')} |"
-    added, whole = models.ce_increase_all_tokens.mean(), models.recon_ce_all_tokens.mean()
-    yield f"only {added / whole:.0%} of"
-    by_classes = vits.groupby("classes").accuracy.mean()
-    yield f"{by_classes[2]:.0%} with two classes, and {by_classes[8]:.0%} with eight"
+    yield f"{span(vits.accuracy, '.0%')} accuracy"
+    results = ["recon_ce_all_tokens", "ce_clean", "ce_increase_all_tokens"]
+    saes = rows("task-complexity/small/saes", *results, "diversity")
+    assert set(saes.bias_init) == {"raw"} and saes.diversity.median() <= COLLAPSED
+    models = saes.groupby(["per_class", "classes"], as_index=False)[results].mean()
+    spliced, clean, added = (stats.kendalltau(models.classes, models[each]) for each in results)
+    yield f"{spliced.statistic:.2f} with the SAE and {clean.statistic:.2f} without"
+    assert added.statistic > 0 and max(spliced.pvalue, clean.pvalue, added.pvalue) < 0.05
+    whole, _, own = (stats.linregress(models.classes, models[each]).slope for each in results)
+    yield f"{own / whole:.0%} of the slope"
 
 
 def digits():
-    for data, name in DIGITS.items():
+    for data, published in TABLES_2_AND_3.items():
         base = f"bilinear/small/base-{data}"
         cells = [mean(base, "truncated_accuracy", f"k == {k}") for k in (5, 10, 15)]
-        cells += [mean(base, "epoch_mean_accuracy"), mean(base, "accuracy")]
+        cells.append(mean(base, "epoch_mean_accuracy"))
         cells.append(mean(base, "mean_spectral_mass", "order == 'positive'"))
-        yield f"| {name} | {' | '.join(f'{100 * each:.2f}' for each in cells)} |"
-
-    def both(sweep, result, where, spec):
-        found = [mean(f"bilinear/small/{sweep}-{data}", result, where) for data in DIGITS]
-        return " | ".join(f"{each:{spec}}" for each in found)
-
-    yield both("seeds", "mean_spectral_mass", "noise == 0 and order == 'magnitude'", ".0%")
-    yield both("seeds", "rare_pixel_energy", "noise == 0", ".0%")
-    yield both("seeds", "rare_pixel_energy", "noise == 1", ".0%")
-    yield both("noise", "rare_pixel_energy", "noise == 1 and noise_kind == 'batch-l2'", ".0%")
-    losses, costs = [], []
-    for data in DIGITS:
-        seeds = f"bilinear/small/seeds-{data}"
-        few, full = (
-            mean(seeds, "truncated_accuracy", f"noise == 0 and k == {k}") for k in (10, 256)
-        )
-        clean, noisy = sides(rows(seeds, "accuracy"), "accuracy", "noise")
-        losses.append(100 * (full - few))
-        costs.append(100 * (clean.mean() - noisy.mean()))
-    yield f"they lose {losses[0]:.2f} and {losses[1]:.2f} points"
-    yield f"costs {costs[0]:.1f} and {costs[1]:.1f} points"
-    for result, where in {
-        "absolute_cosine": "rank == 1 and sign == 'positive'",
-        "signed_cosine": "rank == 1 and sign == 'positive'",
-        "cross_width_cosine": "other_width == 300 and hidden != 300",
-    }.items():
+        assert [round(100 * each, 2) for each in cells] == published
+        kept = rows(f"bilinear/small/seeds-{data}", "truncated_accuracy").query("noise == 0")
+        by_count = kept.groupby("k").truncated_accuracy.mean()
+        yield f"they lose {100 * (by_count[256] - by_count[10]):.1f} points"
+        noisy = rows(f"bilinear/small/noise-{data}", "accuracy").query("noise_kind == 'std'")
+        by_noise = noisy.set_index("noise").accuracy
+        assert by_noise[0.2] >= by_noise[0]
+    for noise, kind in [(0, "std"), (0.2, "std"), (1, "batch-l2")]:
+        where = f"noise == {noise} and noise_kind == '{kind}'"
+        dark = [mean(f"bilinear/small/noise-{data}", "rare_pixel_energy", where) for data in DIGITS]
+        yield f"| {dark[0]:.0%} | {dark[1]:.0%} |"
+    top = "rank == 1 and sign == 'positive'"
+    for result, where, by in [
+        ("absolute_cosine", top, "hidden"),
+        ("signed_cosine", top, "hidden"),
+        ("cross_width_cosine", "hidden != other_width", ["hidden", "other_width"]),
+    ]:
         widths = [rows(f"bilinear/small/widths-{data}", result).query(where) for data in DIGITS]
-        yield " | ".join(span(each.groupby("hidden")[result].mean(), ".2f") for each in widths)
+        yield " | ".join(span(each.groupby(by)[result].mean(), ".2f") for each in widths)
 
 
 def adversarial():
     seeds = "adversarial/small/seeds"
-    robust = rows(seeds, "robust_accuracy")
-    for trained, name in {
-        "none": "noise",
-        "fgsm": "noise and FGSM",
-        "pgd": "noise and PGD",
-    }.items():
-        own = f"attack == '{trained}'"
-        yield f"| {name} | {100 * mean(seeds, 'accuracy', own):.1f}"
-        for tested in ("fgsm", "pgd"):
-            found = robust[(robust.trained == trained) & (robust.attack == tested)]
-            yield f"| {100 * found.robust_accuracy.mean():.1f} (paper"
-        mass = mean(seeds, "mean_spectral_mass", f"{own} and order == 'magnitude'")
-        yield f"| {mean(seeds, 'effective_pixels', own):.0f} | {mass:.0%} |"
+    robust = rows(seeds, "robust_accuracy").groupby(["trained", "attack"]).robust_accuracy.mean()
+    assert robust["none", "pgd"] < 0.001 and robust["fgsm", "pgd"] < 0.001
+    yield f"{robust['pgd', 'pgd']:.1%} of images survive"
+    yield f"scores {robust['pgd', 'fgsm']:.1%}"
+    mass = rows(seeds, "mean_spectral_mass").query("order == 'magnitude'")
+    mass = mass.groupby("trained").mean_spectral_mass.mean()
+    yield f"{mass['pgd']:.0%} of it, against {mass['none']:.0%}"
+    own_loss = mean("adversarial/small/models", "logit_fgsm_accuracy", "trained == 'pgd'")
+    yield f"we get {own_loss:.1%}"
 
 
 def cifar():
-    for data, name in CIFAR.items():
+    for data, published in TABLE_5.items():
         table = rows(f"cifar/paper/noise-{data}", "accuracy").sort_values("noise")
-        yield f"| {name} | {' | '.join(f'{100 * each:.1f}' for each in table.accuracy)} |"
-    depth = rows("cifar/paper/depth", "accuracy").pivot_table(
-        "accuracy", ["epochs", "noise"], "layers"
-    )
+        assert abs(100 * table.query("noise <= 2").accuracy - published).max() < 1
+    depth = rows("cifar/paper/depth", "accuracy")
+    depth = 100 * depth.pivot_table("accuracy", ["epochs", "noise"], "layers")
     assert (depth[3] < depth[1]).all()
-    yield "After 100 epochs at noise 0.4, they reach {:.1%}, {:.1%} and {:.1%}".format(
-        *depth.loc[100, 0.4]
-    )
+    yield f"within {abs(depth.to_numpy() - TABLE_6).max():.1f} points"
+    length = rows("cifar/paper/length", "accuracy").groupby("epochs").accuracy.mean()
+    yield f"from 60 to 100 epochs gains only {100 * (length[100] - length[60]):.1f} points"
     for result, where, spec in [
         ("accuracy", "", ".1%"),
         ("truncated_accuracy", " and k == 30", ".1%"),
-        ("mean_spectral_mass", " and order == 'magnitude'", ".0%"),
+        ("truncated_accuracy", " and k == 10", ".1%"),
         ("absolute_cosine", " and rank == 1 and sign == 'positive'", ".2f"),
     ]:
         cells = []
-        for data, noise in product(CIFAR, (0, 0.4)):
+        for data, noise in product(TABLE_5, (0, 0.4)):
             cells.append(mean(f"cifar/paper/seeds-{data}", result, f"noise == {noise}{where}"))
         yield " | ".join(f"{each:{spec}}" for each in cells)
-    alike = rows("cifar/paper/classes", "class_cosine").query("`class` == 1 and other_class == 9")
-    clean, noisy = sides(alike, "class_cosine", "noise")
-    yield f"a cosine of {clean.mean():.2f}, and of {noisy.mean():.2f}"
+    automobile = rows("cifar/paper/classes", "class_cosine").query("`class` == 1 and noise == 0")
+    frog, truck = automobile.groupby("other_class").class_cosine.mean()[[6, 9]]
+    yield f"truck's (cosine {truck:.2f}), but also frog's ({frog:.2f})"
 
 
-def cost():
-    ((runs, hours),) = sql("SELECT count(*), sum(cpu_seconds) / 3600 FROM run")
-    yield f"the {runs:,} runs"
-    yield f"{hours:.1f} hours of CPU time"
-
-
-SECTIONS = [collapse, grid, task_complexity, digits, adversarial, cifar, cost]
+SECTIONS = [collapse, equal_sparsity, grid, task_complexity, digits, adversarial, cifar]
 
 
 def text_of(page):

@@ -27,7 +27,7 @@ def test_it_opens_with_its_findings_and_every_command_works(cli, book, monkeypat
     page = Path("report.html").read_text()
 
     titles = re.findall('<article class="finding">\n<h3>(.*?)<', page)
-    assert len(titles) == 4
+    assert len(titles) == 5
     assert "feature collapse" in titles[0]
     assert not any(title.startswith("Tested:") for title in titles)
 
@@ -37,9 +37,8 @@ def test_it_opens_with_its_findings_and_every_command_works(cli, book, monkeypat
     assert 0 < len(refused) < 10
     for command in dict.fromkeys(commands):
         words = shlex.split(html.unescape(command))[1:]
-        if words[0] == "study":  # this would train the sweeps that have not run
-            assert cli(*words, "--dry-run", "--json").json, command
-        elif command in refused:
+        assert words[0] != "study", command  # which the report offers for sweeps that have not run
+        if command in refused:
             assert re.search("checkpoint|data set", cli(*words, code=1).stderr), command
         else:
             assert cli(*words, "--json").json, command
