@@ -230,6 +230,10 @@ def grid():
     yield f"of {span(pd.concat(both).accuracy, '.0%')} accuracy"
     for cells in zip(grid_of_one_seed(""), grid_of_one_seed("-again"), strict=True):
         yield " | ".join(cells)
+    saes = pd.concat(rows(f"weight-decay/small/{each}", "dead") for each in ("saes", "saes-again"))
+    dead = saes.query("bias_init == 'raw' and layer == 10").pivot_table("dead", "vit_lr", "wd")
+    slow, fast = dead[0.0] - dead[0.5]
+    yield f"removes {fast:.0f} dead features at the higher learning rate, but {slow:.0f} at"
     yield f"chance: {mean('weight-decay/small/saes', 'monosemanticity_baseline'):.3f}"
     for name in ("margin_drop", "margin_drop_random"):
         without, decayed = sides(rows("weight-decay/small/ablation", name), name)
@@ -299,6 +303,7 @@ def cifar():
     depth = 100 * depth.pivot_table("accuracy", ["epochs", "noise"], "layers")
     assert (depth[3] < depth[1]).all()
     yield f"within {abs(depth.to_numpy() - TABLE_6).max():.1f} points"
+    assert depth.loc[100, 0][1] < 100 * mean("cifar/paper/noise-cifar100", "accuracy", "noise == 0")
     length = rows("cifar/paper/length", "accuracy").groupby("epochs").accuracy.mean()
     yield f"from 60 to 100 epochs gains only {100 * (length[100] - length[60]):.1f} points"
     for result, where, spec in [
