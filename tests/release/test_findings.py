@@ -54,7 +54,7 @@ def rows(sweep, result, *others):
         for name in others:
             query = "SELECT value FROM result WHERE run_id = ? AND name = ? AND at = ?"
             ((row[name],),) = sql(query, run, name, at)
-        found.append(row | {result: value, "run": run})
+        found.append(row | {result: value})
     return pd.DataFrame(found)
 
 
@@ -120,11 +120,8 @@ def collapse():
     yield f"from {without.mean():.1%} to {decayed.mean():.1%}"
     norms = sides(rows(vits, "residual_norm").query("layer == 10"), "residual_norm")
     yield f"norm is {norms[0].mean():.0f} without weight decay and {norms[1].mean():.0f} with it"
-    by_layer = "collapse/small/saes"
-    assert (
-        values(by_layer, "diversity", "bias_init == 'raw' and wd == 0 and layer <= 1").min()
-        > COLLAPSED
-    )
+    first_layers = "bias_init == 'raw' and wd == 0 and layer <= 1"
+    assert values("collapse/small/saes", "diversity", first_layers).min() > COLLAPSED
 
 
 def by_vit(sweep, result, where="index >= 0"):
